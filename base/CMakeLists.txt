@@ -1,0 +1,14 @@
+# What the static guest may use: nothing here needs a library.
+dsec_library(dsec_base_core SOURCES error.cc fd.cc file.cc text.cc)
+
+dsec_library(dsec_base
+  SOURCES child.cc digest.cc fiber.cc glob.cc http.cc json.cc lock.cc signals.cc sqlite.cc
+          stream.cc toml.cc units.cc web_client.cc
+  USES dsec_base_core fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE Boost::context CURL::libcurl OpenSSL::Crypto SQLite::SQLite3 tomlplusplus::tomlplusplus)
+
+if(DSEC_TESTS)
+  dsec_library(dsec_testing SOURCES testing/scratch.cc USES dsec_base GTest::gmock)
+  target_compile_definitions(dsec_testing PUBLIC
+    DSEC_BUILD_FOLDER="${PROJECT_BINARY_DIR}" DSEC_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+endif()

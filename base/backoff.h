@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+#include <random>
+
+#include "base/fiber.h"
+
+namespace dsec {
+
+// Pauses that double up to a ceiling, jittered so that those who failed together retry apart.
+class Backoff {
+ public:
+  Backoff(Duration first, Duration longest) : next_(first), longest_(longest) {}
+
+  Duration Next() {
+    std::random_device random;
+    const Duration pause(std::uniform_int_distribution(next_.count() / 2, next_.count())(random));
+    next_ = std::min(next_ * 2, longest_);
+    return pause;
+  }
+
+  void Sleep() { SleepFor(Next()); }
+
+ private:
+  Duration next_;
+  Duration longest_;
+};
+
+}  // namespace dsec

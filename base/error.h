@@ -1,0 +1,103 @@
+// What stopped us. What an agent did is a value, and never travels as an Error.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <exception>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace dsec {
+
+// The one table of error codes. Their names are part of the API.
+enum class Code : uint8_t {
+  kInvalid,      // Bad usage or input.
+  kNotFound,     // No such file, image, job or process.
+  kForbidden,    // Not allowed for this user.
+  kIsFolder,     // A file was wanted.
+  kBadName,      // No file can have this path.
+  kTooLarge,     // Past a stated limit.
+  kConflict,     // Someone else holds it, or it is in the wrong state.
+  kCrashed,      // The sandbox was destroyed from within.
+  kLost,         // The sandbox is gone through no act of its own.
+  kBusy,         // No room now; the same request can succeed later.
+  kUnavailable,  // A node or server does not answer.
+  kUnsupported,  // This host cannot do it.
+  kInternal,     // Any other failure of ours or of the host.
+};
+
+constexpr auto Names(Code /*unused*/) {
+  return std::array{"invalid",     "not_found",   "forbidden", "is_folder", "bad_name",
+                    "too_large",   "conflict",    "crashed",   "lost",      "busy",
+                    "unavailable", "unsupported", "internal"};
+}
+
+// Whether the request itself was at fault, so that repeating it cannot help.
+constexpr bool IsRefusal(Code code) { return code <= Code::kConflict; }
+
+class Error : public std::exception {
+ public:
+  Error() = default;
+  Error(Code code, std::string message, std::string hint = {})
+      : code_(code), message_(std::move(message)), hint_(std::move(hint)) {}
+
+  [[nodiscard]] const char* what() const noexcept override { return message_.c_str(); }
+  [[nodiscard]] Code code() const { return code_; }
+  [[nodiscard]] const std::string& message() const { return message_; }
+  [[nodiscard]] const std::string& hint() const { return hint_; }
+
+  // The same error, read as "context: message".
+  [[nodiscard]] Error Within(std::string_view context) const;
+
+  static void Fields(auto& self, auto&& field) {
+    field("code", self.code_);
+    field("message", self.message_);
+    field("hint", self.hint_);
+  }
+
+ private:
+  Code code_ = Code::kInternal;
+  std::string message_;
+  std::string hint_;
+};
+
+// `exception` itself if it is an Error; otherwise an internal one with its text.
+Error AsError(const std::exception& exception);
+
+// "cannot ACTION 'OBJECT': CAUSE" from errno, as a failure of ours.
+Error SystemError(std::string_view action, std::string_view object = {});
+
+// The same for a path that a user or an agent chose: the code says what is wrong with the path.
+Error PathError(std::string_view action, std::string_view path);
+
+// Passes on the result of a system call, or throws if it is negative.
+template <class T>
+T Check(T result, std::string_view action, std::string_view object = {}) {
+  if (result < 0) throw SystemError(action, object);
+  return result;
+}
+
+// Runs `body`, and says where an Error from it happened.
+template <class Body>
+decltype(auto) Within(std::string_view context, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw error.Within(context);
+  }
+}
+
+// Runs clean-up whose failure nobody could act on, and which a sweep or a timeout backs up.
+template <class Body>
+bool BestEffort(const Body& body) {
+  try {
+    body();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace dsec

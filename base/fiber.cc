@@ -1,0 +1,269 @@
+#include "base/fiber.h"
+
+#include <cxxabi.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <thread>
+#include <utility>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <boost/context/fiber.hpp>
+#include <boost/context/protected_fixedsize_stack.hpp>
+
+#include "base/defer.h"
+#include "base/error.h"
+
+namespace dsec {
+
+namespace asio = boost::asio;
+
+struct Fiber {
+  boost::context::fiber suspended;
+  boost::context::fiber scheduler;
+  // The Itanium ABI keeps the exceptions being handled per thread. Each fiber needs its own, or
+  // a wait inside a handler or a destructor would mix them up.
+  std::array<void*, 2> exceptions{};
+  bool parked = true;
+  bool cancelled = false;
+  int shields = 0;
+};
+
+namespace {
+
+// Address space; only the pages that a fiber touches cost memory.
+constexpr size_t kStackSize = KiB(512).count;
+
+struct Scheduler {
+  asio::io_context events{1};
+  std::shared_ptr<Fiber> running;
+  std::unique_ptr<asio::thread_pool> workers;
+};
+
+Scheduler& ThisScheduler() {
+  thread_local Scheduler scheduler;
+  return scheduler;
+}
+
+void SwapExceptions(Fiber& fiber) {
+  const std::array<void*, 2> own = fiber.exceptions;
+  std::memcpy(static_cast<void*>(fiber.exceptions.data()), abi::__cxa_get_globals(), sizeof(own));
+  std::memcpy(abi::__cxa_get_globals(), static_cast<const void*>(own.data()), sizeof(own));
+}
+
+void Wake(const std::shared_ptr<Fiber>& fiber) {
+  if (!std::exchange(fiber->parked, false)) return;
+  asio::post(ThisScheduler().events, [fiber] {
+    ThisScheduler().running = fiber;
+    SwapExceptions(*fiber);
+    fiber->suspended = std::move(fiber->suspended).resume();
+    SwapExceptions(*fiber);
+    ThisScheduler().running.reset();
+  });
+}
+
+void ThrowIfCancelled(const Fiber& fiber) {
+  if (fiber.cancelled && fiber.shields == 0) throw Cancelled();
+}
+
+// Suspends the running fiber until something wakes it, which may be for no reason.
+void Park(Deadline deadline) {
+  const std::shared_ptr<Fiber> fiber = ThisScheduler().running;
+  ThrowIfCancelled(*fiber);
+  std::optional<asio::steady_timer> timer;
+  if (deadline != kNever) {
+    timer.emplace(ThisScheduler().events, deadline).async_wait([fiber](auto aborted) {
+      if (!aborted) Wake(fiber);
+    });
+  }
+  fiber->parked = true;
+  fiber->scheduler = std::move(fiber->scheduler).resume();
+  ThrowIfCancelled(*fiber);
+}
+
+// `body` must not throw.
+std::shared_ptr<Fiber> StartFiber(std::function<void()> body) {
+  auto fiber = std::make_shared<Fiber>();
+  fiber->suspended = boost::context::fiber(
+      std::allocator_arg, boost::context::protected_fixedsize_stack(kStackSize),
+      [self = fiber.get(), body = std::move(body)](boost::context::fiber&& scheduler) {
+        self->scheduler = std::move(scheduler);
+        body();
+        return std::move(self->scheduler);
+      });
+  Wake(fiber);
+  return fiber;
+}
+
+asio::thread_pool& Workers() {
+  std::unique_ptr<asio::thread_pool>& workers = ThisScheduler().workers;
+  if (!workers) {
+    // Workers inherit this mask, so that signals always reach the fibers' thread.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const Defer restore([&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
+    workers = std::make_unique<asio::thread_pool>(
+        std::clamp(2 * std::thread::hardware_concurrency(), 8U, 64U));
+  }
+  return *workers;
+}
+
+}  // namespace
+
+void RunFibers(const std::function<void()>& main) {
+  asio::io_context& events = ThisScheduler().events;
+  std::exception_ptr failure;
+  const auto work = asio::make_work_guard(events);
+  events.restart();
+  StartFiber([&] {
+    try {
+      main();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    events.stop();
+  });
+  events.run();
+  if (failure) std::rethrow_exception(failure);
+}
+
+bool InFiber() { return ThisScheduler().running != nullptr; }
+
+Shield::Shield() : fiber_(ThisScheduler().running.get()) {
+  if (fiber_ != nullptr) ++fiber_->shields;
+}
+
+Shield::~Shield() {
+  if (fiber_ != nullptr) --fiber_->shields;
+}
+
+bool Condition::Await(const std::function<bool()>& holds, Deadline deadline) {
+  if (holds()) return true;
+  const auto place = waiters_.insert(waiters_.end(), ThisScheduler().running);
+  const Defer leave([&] { waiters_.erase(place); });
+  while (Clock::now() < deadline) {
+    Park(deadline);
+    if (holds()) return true;
+  }
+  return false;
+}
+
+void Condition::NotifyAll() {
+  for (const std::shared_ptr<Fiber>& fiber : waiters_) Wake(fiber);
+}
+
+void FiberGroup::Abort() {
+  const Shield shield;
+  Cancel();
+  ended_.Await([&] { return fibers_.empty(); });
+}
+
+void FiberGroup::Spawn(std::function<void()> body) {
+  std::list<std::shared_ptr<Fiber>> added(1);
+  added.front() = StartFiber([this, place = added.begin(), body = std::move(body)]() mutable {
+    try {
+      // Moved out, so that what it captured is destroyed while the fiber can still wait.
+      std::exchange(body, nullptr)();
+    } catch (const Cancelled&) {  // NOLINT(bugprone-empty-catch): the end that was asked for.
+    } catch (...) {
+      if (!failure_) failure_ = std::current_exception();
+      Cancel();
+    }
+    fibers_.erase(place);
+    ended_.NotifyAll();
+  });
+  fibers_.splice(fibers_.end(), added);
+}
+
+void FiberGroup::Cancel() {
+  for (const std::shared_ptr<Fiber>& fiber : fibers_) {
+    fiber->cancelled = true;
+    Wake(fiber);
+  }
+}
+
+void FiberGroup::Join(size_t left) {
+  ended_.Await([&] { return fibers_.size() <= (failure_ ? 0 : left); });
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void SleepFor(Duration duration) {
+  if (!InFiber()) {
+    std::this_thread::sleep_for(duration);
+    return;
+  }
+  for (const Deadline end = After(duration); Clock::now() < end;) Park(end);
+}
+
+void Yield() {
+  if (InFiber()) Park(Clock::now());
+}
+
+void OffloadVoid(const std::function<void()>& work) {
+  if (!InFiber()) {
+    work();
+    return;
+  }
+  const Shield shield;
+  std::exception_ptr failure;
+  bool done = false;
+  asio::post(Workers(),
+             [&, &events = ThisScheduler().events, fiber = ThisScheduler().running]() mutable {
+               try {
+                 work();
+               } catch (...) {
+                 failure = std::current_exception();
+               }
+               asio::post(events, [&done, fiber = std::move(fiber)] {
+                 done = true;
+                 Wake(fiber);
+               });
+             });
+  while (!done) Park(kNever);
+  if (failure) std::rethrow_exception(failure);
+}
+
+struct Poller::Registration {
+  asio::posix::stream_descriptor descriptor;
+  std::array<bool, 2> armed{};
+  Condition ready;
+};
+
+Poller::~Poller() {
+  if (registration_) registration_->descriptor.release();
+}
+
+bool Poller::Await(int direction, Deadline deadline) {
+  if (!InFiber()) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+    pollfd request{.fd = fd_, .events = static_cast<int16_t>(direction == 0 ? POLLIN : POLLOUT)};
+    const auto timeout = static_cast<int>(std::clamp<int64_t>(left.count(), 0, 3'600'000));
+    return poll(&request, 1, timeout) > 0 || Clock::now() < deadline;
+  }
+  if (!registration_) {
+    registration_ =
+        std::make_shared<Registration>(Registration{.descriptor = {ThisScheduler().events, fd_}});
+  }
+  bool& armed = registration_->armed.at(direction);
+  if (!std::exchange(armed, true)) {
+    using Descriptor = asio::posix::stream_descriptor;
+    registration_->descriptor.async_wait(
+        direction == 0 ? Descriptor::wait_read : Descriptor::wait_write,
+        [registration = registration_, &armed](auto /*failure*/) {
+          armed = false;
+          registration->ready.NotifyAll();
+        });
+  }
+  return registration_->ready.Await([&] { return !armed; }, deadline);
+}
+
+}  // namespace dsec

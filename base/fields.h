@@ -1,0 +1,76 @@
+// How a type describes itself, once, to every codec (base/json.h, base/wire.h).
+//
+//   struct Point {
+//     int x = 0;
+//     static void Fields(auto& self, auto&& field) { field("x", self.x); }
+//   };
+//   enum class Side { kLeft, kRight };
+//   constexpr auto Names(Side) { return std::array{"left", "right"}; }
+
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace dsec {
+
+template <class T>
+concept Record = requires(T& value) { T::Fields(value, [](std::string_view, auto&&) {}); };
+
+template <class T>
+concept NamedEnum = std::is_enum_v<T> && requires(T value) { Names(value); };
+
+template <class T, template <class...> class Template>
+inline constexpr bool kIsA = false;
+template <template <class...> class Template, class... Args>
+inline constexpr bool kIsA<Template<Args...>, Template> = true;
+
+// Marks a string field as arbitrary bytes, which JSON carries in base64.
+template <class String>
+struct Binary {
+  String& bytes;
+};
+template <class String>
+Binary(String&) -> Binary<String>;
+
+// A name that cannot be mixed up with the name of another kind of thing.
+template <class Tag>
+struct Id {
+  std::string text;
+
+  [[nodiscard]] bool empty() const { return text.empty(); }
+  auto operator<=>(const Id&) const = default;
+};
+
+// The message of a call that takes or gives nothing.
+struct Nothing {
+  static void Fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
+template <NamedEnum E>
+constexpr std::string_view NameOf(E value) {
+  return Names(value).at(static_cast<size_t>(value));
+}
+
+template <NamedEnum E>
+constexpr std::optional<E> EnumNamed(std::string_view name) {
+  const auto names = Names(E{});
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names.at(i) == name) return static_cast<E>(i);
+  }
+  return std::nullopt;
+}
+
+template <NamedEnum E>
+std::vector<std::string_view> AllNames() {
+  const auto names = Names(E{});
+  return {names.begin(), names.end()};
+}
+
+}  // namespace dsec

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dsec {
+
+// Path patterns. `*`, `?` and `[a-z]` stay within one name, and `**` stands for any number of
+// names. A pattern that matches a folder matches all beneath it.
+class Globs {
+ public:
+  // Patterns that are not absolute start from the folder `base`, which is no pattern.
+  Globs(const std::vector<std::string>& patterns, std::string_view base);
+
+  // `path` is absolute.
+  [[nodiscard]] bool Match(std::string_view path) const;
+  // Whether `path`, or something that could lie beneath it, matches.
+  [[nodiscard]] bool Reach(std::string_view path) const;
+
+ private:
+  std::vector<std::vector<std::string>> patterns_;
+};
+
+// `text` as a pattern that matches only itself.
+std::string EscapeGlob(std::string_view text);
+
+// `path`, taken from `base` if it is relative, without ".", ".." or a final slash.
+std::string NormalPath(std::string_view base, std::string_view path);
+
+}  // namespace dsec

@@ -1,0 +1,57 @@
+// HTTP/1.1 messages over a Stream, parsed by Beast.
+
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "base/stream.h"
+
+namespace dsec {
+
+inline constexpr Bytes kLargestHttpBody = MiB(96);
+
+// Names are in lower case.
+using HttpHeaders = std::map<std::string, std::string, std::less<>>;
+
+struct HttpRequest {
+  std::string method;
+  std::string target;
+  HttpHeaders headers;
+  std::string body;
+
+  // Empty if absent.
+  [[nodiscard]] std::string Header(std::string_view name) const;
+};
+
+struct HttpResponse {
+  int status = 200;
+  HttpHeaders headers;
+  std::string body;
+};
+
+class HttpConnection {
+ public:
+  explicit HttpConnection(Stream stream);
+  HttpConnection(HttpConnection&&) noexcept;
+  HttpConnection& operator=(HttpConnection&&) noexcept;
+  ~HttpConnection();
+
+  // The client's side. Throws kUnavailable if the connection breaks.
+  HttpResponse Exchange(const HttpRequest& request, Deadline deadline = kNever);
+
+  // The server's side: answers requests until the client leaves or stalls in the middle of one.
+  // A request that is malformed or too large is answered by `refuse`, and ends the connection.
+  void Serve(const std::function<HttpResponse(HttpRequest)>& answer,
+             const std::function<HttpResponse(const Error&)>& refuse);
+
+ private:
+  class Transport;
+  std::unique_ptr<Transport> transport_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,95 @@
+#include "base/lock.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/fiber.h"
+
+namespace dsec {
+namespace {
+
+constexpr std::string_view kScratchPrefix = "dsec-";
+
+struct flock SlotRange(uint64_t slot) {
+  constexpr uint64_t kSlots = uint64_t{1} << 62U;
+  return {.l_type = F_WRLCK,
+          .l_whence = SEEK_SET,
+          .l_start = static_cast<off_t>(slot % kSlots),
+          .l_len = 1};
+}
+
+// Empty if the folder is in use, or was swept before the lock was taken.
+std::optional<Lock> LockFolder(const Path& path) {
+  Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!folder) return std::nullopt;
+  std::optional<Lock> lock = Lock::Try(std::move(folder));
+  if (!exists(path)) return std::nullopt;
+  return lock;
+}
+
+}  // namespace
+
+std::optional<Lock> Lock::Try(Fd file) {
+  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return Lock(std::move(file));
+  if (errno == EWOULDBLOCK) return std::nullopt;
+  throw SystemError("take a lock");
+}
+
+std::optional<Lock> Lock::Try(const Path& file, uint64_t slot) {
+  Fd fd = Open(file, O_RDWR | O_CREAT);
+  struct flock range = SlotRange(slot);
+  if (fcntl(fd.get(), F_OFD_SETLK, &range) == 0) return Lock(std::move(fd));
+  if (errno == EAGAIN || errno == EACCES) return std::nullopt;
+  throw SystemError("lock", file.native());
+}
+
+Lock Lock::Await(const Path& file, uint64_t slot) {
+  // Polling lets other fibers run and a cancellation through, which a blocking call would not.
+  for (Duration pause = 200us;; pause = std::min<Duration>(pause * 2, 50ms)) {
+    if (std::optional<Lock> lock = Try(file, slot)) return std::move(*lock);
+    SleepFor(pause);
+  }
+}
+
+bool Lock::IsHeld(const Path& file, uint64_t slot) {
+  const Fd fd = Open(file, O_RDWR | O_CREAT);
+  struct flock range = SlotRange(slot);
+  Check(fcntl(fd.get(), F_OFD_GETLK, &range), "examine the lock", file.native());
+  return range.l_type != F_UNLCK;
+}
+
+ScratchFolder::ScratchFolder(const Path& parent) {
+  // Another process may sweep the folder between its creation and its locking.
+  for (int tries = 0; !lock_; ++tries) {
+    if (tries == 100) throw SystemError("lock a new folder in", parent.native());
+    path_ = parent / (std::string(kScratchPrefix) + RandomHex(8));
+    MakeFolders(path_);
+    lock_ = LockFolder(path_);
+  }
+}
+
+ScratchFolder::ScratchFolder(ScratchFolder&& other) noexcept
+    : path_(std::exchange(other.path_, {})), lock_(std::move(other.lock_)) {}
+
+ScratchFolder::~ScratchFolder() {
+  if (!path_.empty()) BestEffort([&] { RemoveTree(path_); });
+}
+
+std::vector<ScratchFolder> ScratchFolder::Abandoned(const Path& parent) {
+  std::vector<ScratchFolder> folders;
+  for (const std::string& name : ListFolder(parent)) {
+    // The parent may be the user's own folder, so only our exact form of name is ever taken.
+    if (!name.starts_with(kScratchPrefix) || !IsHex(name.substr(kScratchPrefix.size()), 8))
+      continue;
+    if (std::optional<Lock> lock = LockFolder(parent / name)) {
+      folders.push_back({parent / name, std::move(*lock)});
+    }
+  }
+  return folders;
+}
+
+}  // namespace dsec

@@ -1,0 +1,57 @@
+#include "base/signals.h"
+
+#include <sys/signalfd.h>
+
+#include <array>
+#include <bit>
+
+#include "base/defer.h"
+#include "base/error.h"
+
+namespace dsec {
+namespace {
+
+Fd Divert(std::initializer_list<int> numbers, sigset_t* before) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int number : numbers) {
+    // A blocked signal is queued even if ignored, which would defeat nohup.
+    struct sigaction action{};
+    sigaction(number, nullptr, &action);
+    if (number != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&set, number);
+  }
+  pthread_sigmask(SIG_BLOCK, &set, before);
+  return Fd(Check(signalfd(-1, &set, SFD_CLOEXEC), "watch for signals"));
+}
+
+}  // namespace
+
+Signals::Signals(std::initializer_list<int> numbers) : source_(Divert(numbers, &before_)) {}
+
+Signals::~Signals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+int Signals::Next() {
+  std::array<char, sizeof(signalfd_siginfo)> bytes{};
+  source_.Read(bytes);
+  return static_cast<int>(std::bit_cast<signalfd_siginfo>(bytes).ssi_signo);
+}
+
+void RunInterruptibly(const std::function<void()>& body) {
+  bool finished = false;
+  RunFibers([&] {
+    FiberGroup fibers;
+    fibers.Spawn([&] {
+      Signals({SIGINT, SIGTERM, SIGHUP}).Next();
+      fibers.Cancel();
+    });
+    fibers.Spawn([&] {
+      body();
+      finished = true;
+      fibers.Cancel();
+    });
+    fibers.Join();
+  });
+  if (!finished) throw Cancelled();
+}
+
+}  // namespace dsec

@@ -1,0 +1,146 @@
+#include "base/sqlite.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+
+#include "base/error.h"
+#include "base/lock.h"
+
+namespace dsec {
+namespace {
+
+void Require(sqlite3* connection, int result) {
+  if (result == SQLITE_OK) return;
+  const char* file = sqlite3_db_filename(connection, "main");
+  throw Error(Code::kInternal, fmt::format("database '{}': {}", file != nullptr ? file : "",
+                                           sqlite3_errmsg(connection)));
+}
+
+void Require(sqlite3_stmt* statement, int result) { Require(sqlite3_db_handle(statement), result); }
+
+// The write-ahead log needs memory shared among all who open the file, which these cannot give.
+bool IsOnNetworkFilesystem(const Path& folder) {
+  constexpr int64_t kLustreMagic = 0x0BD00BD0;
+  constexpr int64_t kGpfsMagic = 0x47504653;
+  struct statfs about{};
+  Check(statfs(folder.c_str(), &about), "examine", folder.native());
+  const int64_t type = about.f_type;
+  return type == NFS_SUPER_MAGIC || type == FUSE_SUPER_MAGIC || type == CEPH_SUPER_MAGIC ||
+         type == SMB2_SUPER_MAGIC || type == kLustreMagic || type == kGpfsMagic;
+}
+
+}  // namespace
+
+Rows::Rows(sqlite3_stmt* statement)
+    : statement_(statement, [](sqlite3_stmt* finished) {
+        sqlite3_reset(finished);
+        sqlite3_clear_bindings(finished);
+      }) {}
+
+bool Rows::Next() {
+  const int result = sqlite3_step(statement_.get());
+  if (result != SQLITE_ROW && result != SQLITE_DONE) Require(statement_.get(), result);
+  return result == SQLITE_ROW;
+}
+
+void Rows::BindInteger(int index, int64_t value) {
+  Require(statement_.get(), sqlite3_bind_int64(statement_.get(), index, value));
+}
+
+void Rows::BindReal(int index, double value) {
+  Require(statement_.get(), sqlite3_bind_double(statement_.get(), index, value));
+}
+
+// A null pointer would bind NULL, not an empty value.
+void Rows::BindText(int index, std::string_view value) {
+  Require(statement_.get(),
+          sqlite3_bind_text64(statement_.get(), index, value.empty() ? "" : value.data(),
+                              value.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
+}
+
+void Rows::BindBlob(int index, std::string_view value) {
+  Require(statement_.get(),
+          sqlite3_bind_blob64(statement_.get(), index, value.empty() ? "" : value.data(),
+                              value.size(), SQLITE_TRANSIENT));
+}
+
+bool Rows::IsNull(int column) {
+  return sqlite3_column_type(statement_.get(), column) == SQLITE_NULL;
+}
+
+int64_t Rows::Integer(int column) { return sqlite3_column_int64(statement_.get(), column); }
+
+double Rows::Real(int column) { return sqlite3_column_double(statement_.get(), column); }
+
+std::string_view Rows::Text(int column) {
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_.get(), column));
+  return {bytes, static_cast<size_t>(sqlite3_column_bytes(statement_.get(), column))};
+}
+
+Database::Database(const Path& file, std::span<const std::string_view> migrations)
+    : connection_(nullptr, sqlite3_close) {
+  // Changing the journal mode does not wait for other connections, so openers take turns.
+  const Lock opening = Lock::Await(file.native() + ".lock", 0);
+  sqlite3* connection = nullptr;
+  const int result =
+      sqlite3_open_v2(file.c_str(), &connection,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+  connection_.reset(connection);
+  Require(connection, result);
+  sqlite3_busy_timeout(connection, 60'000);
+  Migrate(file, migrations);
+  Execute("PRAGMA foreign_keys = ON");
+}
+
+void Database::Migrate(const Path& file, std::span<const std::string_view> migrations) {
+  const size_t version = Value<size_t>("PRAGMA user_version").value_or(0);
+  if (version > migrations.size()) {
+    throw Error(Code::kInvalid,
+                fmt::format("'{}' has format version {}, and this dsec reads up to version {}",
+                            file.native(), version, migrations.size()),
+                "upgrade dsec");
+  }
+  Execute(IsOnNetworkFilesystem(file.parent_path())
+              ? "PRAGMA journal_mode = TRUNCATE"
+              : "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+  for (size_t next = version; next < migrations.size(); ++next) {
+    Transaction transaction(*this);
+    Execute(fmt::format("{}; PRAGMA user_version = {}", migrations[next], next + 1));
+    transaction.Commit();
+  }
+}
+
+sqlite3_stmt* Database::Prepare(const char* sql) {
+  if (const auto found = statements_.find(sql); found != statements_.end()) {
+    return found->second.get();
+  }
+  sqlite3_stmt* statement = nullptr;
+  Require(connection_.get(), sqlite3_prepare_v3(connection_.get(), sql, -1,
+                                                SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
+  statements_.emplace(sql, Statement(statement, sqlite3_finalize));
+  return statement;
+}
+
+void Database::Execute(const std::string& script) {
+  Require(connection_.get(),
+          sqlite3_exec(connection_.get(), script.c_str(), nullptr, nullptr, nullptr));
+}
+
+int64_t Database::Changes() { return sqlite3_changes64(connection_.get()); }
+
+Transaction::Transaction(Database& database) : open_(&database) { database.Run("BEGIN IMMEDIATE"); }
+
+Transaction::~Transaction() {
+  if (open_ != nullptr) BestEffort([&] { open_->Run("ROLLBACK"); });
+}
+
+void Transaction::Commit() {
+  open_->Run("COMMIT");
+  open_ = nullptr;
+}
+
+}  // namespace dsec

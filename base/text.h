@@ -1,0 +1,44 @@
+// Small operations on strings.
+
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dsec {
+
+std::string_view Trim(std::string_view text);
+std::string Lower(std::string_view text);
+
+// Every piece, empty ones included.
+std::vector<std::string_view> Split(std::string_view text, char separator);
+// The pieces between runs of `separators`.
+std::vector<std::string_view> Words(std::string_view text,
+                                    std::string_view separators = " \t\r\n\f\v");
+
+std::string Replace(std::string_view text, std::string_view from, std::string_view to);
+
+// The number that is the whole of `text`, blanks aside.
+template <class T>
+std::optional<T> ParseNumber(std::string_view text) {
+  text = Trim(text);
+  T value{};
+  const auto [end, failure] = std::from_chars(text.begin(), text.end(), value);
+  if (failure != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+// `text` as exactly one word of a POSIX shell.
+std::string ShellQuote(std::string_view text);
+
+// "did you mean 'x'?" if one of `choices` is close to `word`; otherwise a list of them.
+std::string Suggest(std::string_view word, std::span<const std::string_view> choices);
+
+// Null-terminated pointers into `strings`, as execve takes them.
+std::vector<char*> CStrings(const std::vector<std::string>& strings);
+
+}  // namespace dsec

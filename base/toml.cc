@@ -1,0 +1,248 @@
+#include "base/toml.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include "base/text.h"
+
+namespace dsec {
+
+struct Toml::Document {
+  std::string file;
+  Path folder;
+  toml::table root;
+};
+
+// What needs both the library's types and a Toml's private parts.
+struct Toml::Access {
+  static const toml::node& Node(const Toml& value) {
+    return *static_cast<const toml::node*>(value.node_);
+  }
+
+  static std::string Place(const Toml& value) {
+    if (value.IsOverride()) return "--set";
+    return fmt::format("{}:{}", value.document_->file,
+                       std::max(Node(value).source().begin.line, 1U));
+  }
+
+  template <class T>
+  static const auto& As(const Toml& value, std::string_view wanted) {
+    if (const auto* typed = Node(value).as<T>()) return *typed;
+    std::ostringstream found;
+    found << Node(value).type();
+    throw value.Complaint(fmt::format("expected {}, found {}", wanted, found.str()));
+  }
+
+  static Toml Member(const Toml& table, std::string_view key, const toml::node& node) {
+    return {table.document_, &node,
+            table.key_.empty() ? std::string(key) : fmt::format("{}.{}", table.key_, key)};
+  }
+};
+
+namespace {
+
+// toml++ 3.3 bounds the nesting of values but not of dotted keys, and recurses on both.
+void RequireModestKeys(std::string_view text, const std::string& file) {
+  constexpr ptrdiff_t kMostDots = 1000;
+  for (size_t number = 1; const std::string_view line : Split(text, '\n')) {
+    const size_t end = line.find_last_of("=]");
+    if (end != std::string_view::npos && std::count(line.begin(), &line[end], '.') > kMostDots) {
+      throw Error(Code::kTooLarge, fmt::format("{}:{}: more than {} dots before a '=' or ']'", file,
+                                               number, kMostDots));
+    }
+    ++number;
+  }
+}
+
+toml::table ParseOverride(const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos) {
+    throw Error(Code::kInvalid, fmt::format("--set {}: expected key=value", assignment));
+  }
+  RequireModestKeys(assignment, "--set");
+  std::ostringstream quoted;
+  quoted << assignment.substr(0, equals + 1) << toml::value(assignment.substr(equals + 1));
+  std::string cause;
+  for (const std::string& text : {assignment, quoted.str()}) {
+    try {
+      return toml::parse(text, std::string_view("--set"));
+    } catch (const toml::parse_error& failure) {
+      cause = failure.description();
+    }
+  }
+  throw Error(Code::kInvalid, fmt::format("--set {}: {}", assignment, cause));
+}
+
+// A dotted key changes one value. A number in it picks an item of a list: `toolkit.0.version`.
+void ApplyOverride(toml::node& target, toml::table& changes) {
+  for (auto&& [key, value] : changes) {
+    toml::array* list = target.as_array();
+    toml::node* old = list != nullptr ? list->get(ParseNumber<size_t>(key.str()).value_or(SIZE_MAX))
+                                      : target.as_table()->get(key);
+    toml::table* nested = value.as_table();
+    if (old != nullptr && !old->is_value() && nested != nullptr && !nested->is_inline()) {
+      ApplyOverride(*old, *nested);
+    } else if (list != nullptr) {
+      throw Error(Code::kInvalid, fmt::format("--set: '{}' is no table of that list", key.str()),
+                  "count from 0, as in toolkit.0.version");
+    } else {
+      target.as_table()->insert_or_assign(key, std::move(value));
+    }
+  }
+}
+
+}  // namespace
+
+TomlSource TomlSource::Read(const Path& file, std::vector<std::string> overrides) {
+  const Fd input = OpenInput(file);
+  return {.file = file,
+          .folder = absolute(file).parent_path(),
+          .text = Within(file.native(), [&] { return ReadAll(input.get(), MiB(4)); }),
+          .overrides = std::move(overrides)};
+}
+
+Toml Toml::Parse(const TomlSource& source) {
+  auto document =
+      std::make_shared<Document>(Document{.file = source.file, .folder = source.folder});
+  RequireModestKeys(source.text, source.file);
+  try {
+    document->root = toml::parse(source.text, source.file);
+  } catch (const toml::parse_error& failure) {
+    throw Error(Code::kInvalid, fmt::format("{}:{}: {}", source.file, failure.source().begin.line,
+                                            failure.description()));
+  }
+  for (const std::string& assignment : source.overrides) {
+    toml::table changes = ParseOverride(assignment);
+    ApplyOverride(document->root, changes);
+  }
+  const toml::node* root = &document->root;
+  return {std::move(document), root, ""};
+}
+
+void Toml::Allow(const std::vector<std::string_view>& keys) const {
+  for (const auto& [key, value] : Members()) {
+    if (std::ranges::find(keys, key) != keys.end()) continue;
+    throw Error(Code::kInvalid,
+                fmt::format("{}: unknown key '{}'", Access::Place(value), value.key_),
+                Suggest(key, keys));
+  }
+}
+
+std::optional<Toml> Toml::Find(std::string_view key) const {
+  const toml::node* node = Access::As<toml::table>(*this, "a table").get(key);
+  if (node == nullptr) return std::nullopt;
+  return Access::Member(*this, key, *node);
+}
+
+Toml Toml::Require(std::string_view key) const {
+  if (std::optional<Toml> value = Find(key)) return std::move(*value);
+  throw Error(Code::kInvalid, fmt::format("{}: missing key '{}'", Access::Place(*this),
+                                          Access::Member(*this, key, Access::Node(*this)).key_));
+}
+
+std::vector<std::pair<std::string, Toml>> Toml::Members() const {
+  std::vector<std::pair<std::string, Toml>> members;
+  for (const auto& [key, node] : Access::As<toml::table>(*this, "a table")) {
+    members.emplace_back(key.str(), Access::Member(*this, key.str(), node));
+  }
+  return members;
+}
+
+std::vector<Toml> Toml::Items() const {
+  std::vector<Toml> items;
+  for (const toml::node& node : Access::As<toml::array>(*this, "a list")) {
+    items.push_back(Access::Member(*this, std::to_string(items.size()), node));
+  }
+  return items;
+}
+
+bool Toml::IsString() const { return Access::Node(*this).is_string(); }
+bool Toml::IsList() const { return Access::Node(*this).is_array(); }
+bool Toml::IsTable() const { return Access::Node(*this).is_table(); }
+
+bool Toml::IsOverride() const {
+  const auto& path = Access::Node(*this).source().path;
+  return path && *path == "--set";
+}
+
+std::string Toml::String() const {
+  // A shell strips the quotes of `--set name="7"`, so an override's number can serve as a string.
+  if (IsOverride()) return Scalar();
+  return Access::As<std::string>(*this, "a string").get();
+}
+
+std::string Toml::Scalar() const {
+  const toml::node& node = Access::Node(*this);
+  if (node.is_integer()) return std::to_string(node.as_integer()->get());
+  if (node.is_boolean()) return Bool() ? "true" : "false";
+  if (node.is_floating_point()) throw Complaint("expected a string", "put the value in quotes");
+  return Access::As<std::string>(*this, "a string").get();
+}
+
+std::vector<std::string> Toml::Strings() const {
+  if (IsString()) return {String()};
+  std::vector<std::string> strings;
+  for (const Toml& item : Items()) strings.push_back(item.String());
+  return strings;
+}
+
+bool Toml::Bool() const { return Access::As<bool>(*this, "true or false").get(); }
+
+int64_t Toml::Integer(int64_t least, int64_t most) const {
+  const int64_t value = Access::As<int64_t>(*this, "a whole number").get();
+  if (value >= least && value <= most) return value;
+  throw Complaint(fmt::format("{} is not between {} and {}", value, least, most));
+}
+
+double Toml::Number(double least, double most) const {
+  const auto* whole = Access::Node(*this).as_integer();
+  const double value = whole != nullptr ? static_cast<double>(whole->get())
+                                        : Access::As<double>(*this, "a number").get();
+  if (value >= least && value <= most) return value;
+  throw Complaint(fmt::format("{} is not between {} and {}", value, least, most));
+}
+
+Duration Toml::Time() const {
+  if (Access::Node(*this).is_number()) return FromSeconds(Number(1e-3, Seconds(kLongestDuration)));
+  const std::string text = Access::As<std::string>(*this, R"(a duration such as "30s")").get();
+  const Duration duration = Within(Where(), [&] { return ParseDuration(text); });
+  if (duration <= 0s) throw Complaint("must be more than zero");
+  return duration;
+}
+
+Bytes Toml::Size() const {
+  const std::string text = Access::As<std::string>(*this, R"(a size such as "2GiB")").get();
+  return Within(Where(), [&] { return ParseBytes(text); });
+}
+
+Path Toml::HostPath() const {
+  const std::string text = String();
+  if (text.empty() || text.find('\0') != std::string::npos) throw Complaint("expected a path");
+  return (IsOverride() ? std::filesystem::current_path() : document_->folder) / text;
+}
+
+std::string Toml::AsJson() const {
+  std::ostringstream text;
+  text << toml::json_formatter(Access::Node(*this));
+  return text.str();
+}
+
+size_t Toml::Choice(const std::vector<std::string_view>& choices) const {
+  const std::string text = String();
+  const auto found = std::ranges::find(choices, text);
+  if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
+  throw Complaint(fmt::format("unknown value '{}'", text), Suggest(text, choices));
+}
+
+std::string Toml::Where() const {
+  return key_.empty() ? Access::Place(*this) : fmt::format("{}: {}", Access::Place(*this), key_);
+}
+
+Error Toml::Complaint(std::string_view problem, std::string hint) const {
+  return {Code::kInvalid, fmt::format("{}: {}", Where(), problem), std::move(hint)};
+}
+
+}  // namespace dsec
