@@ -1,0 +1,194 @@
+#include "sdk/client.h"
+
+#include <mutex>
+
+#include <fmt/format.h>
+
+#include "base/fiber.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+struct Envelope {
+  SandboxId sandbox;
+  OperationId operation;
+  std::string acknowledged;
+};
+
+OperationId NewOperation() { return {RandomHex(24)}; }
+
+template <class Request, class Reply>
+Reply CallRoute(Transport& transport, const api::Route<Request, Reply>& route,
+                const Request& request, const Envelope& envelope = {}) {
+  if (envelope.sandbox.text.find_first_not_of("0123456789abcdef-") != std::string::npos) {
+    throw Error(Code::kInvalid, fmt::format("'{}' is no sandbox id", envelope.sandbox.text));
+  }
+  HttpRequest message{.method = std::string(route.method),
+                      .target = Replace(route.path, "{id}", envelope.sandbox.text),
+                      .headers = {{"host", "dsec"}}};
+  if constexpr (!std::is_same_v<Request, Nothing>) {
+    message.headers["content-type"] = "application/json";
+    message.body = ToJson(request);
+    if (message.body.size() > kLargestHttpBody.count) {
+      throw Error(Code::kTooLarge, "the request is larger than " + Format(kLargestHttpBody));
+    }
+  }
+  if (!envelope.operation.empty()) {
+    message.headers.emplace(api::kOperationHeader, envelope.operation.text);
+  }
+  if (!envelope.acknowledged.empty()) {
+    message.headers.emplace(api::kAcknowledgeHeader, envelope.acknowledged);
+  }
+  const HttpResponse response = transport.Exchange(message);
+  if (response.status != 200) throw Error(FromJson<api::Failure>(response.body).error);
+  return FromJson<Reply>(response.body);
+}
+
+}  // namespace
+
+struct Sandbox::State {
+  std::shared_ptr<Transport> transport;
+  SandboxInfo info;
+  std::mutex mutex;
+  std::string acknowledged;
+};
+
+Sandbox::Sandbox(std::shared_ptr<Transport> transport, SandboxInfo info)
+    : state_(std::make_shared<State>()) {
+  state_->transport = std::move(transport);
+  state_->info = std::move(info);
+}
+
+template <class Request, class Reply>
+Reply Sandbox::Call(const api::Route<Request, Reply>& route, const Request& request,
+                    const OperationId& operation) const {
+  const bool ours = operation.empty() && route.effect == api::Effect::kOnce;
+  Envelope envelope{.sandbox = id(), .operation = ours ? NewOperation() : operation};
+  {
+    const std::lock_guard lock(state_->mutex);
+    envelope.acknowledged.swap(state_->acknowledged);
+  }
+  Reply reply = CallRoute(*state_->transport, route, request, envelope);
+  if (ours) Acknowledge(envelope.operation);
+  return reply;
+}
+
+void Sandbox::Acknowledge(const OperationId& operation) const {
+  const std::lock_guard lock(state_->mutex);
+  if (!state_->acknowledged.empty()) state_->acknowledged += ',';
+  state_->acknowledged += operation.text;
+}
+
+const SandboxId& Sandbox::id() const { return state_->info.id; }
+const SandboxInfo& Sandbox::info() const { return state_->info; }
+
+ExecResult Sandbox::Exec(const Command& command, const OperationId& operation) const {
+  return Call(api::kExec, command, operation);
+}
+
+int64_t Sandbox::Start(const StartRequest& request) const {
+  return Call(api::kStart, request).process;
+}
+
+Received Sandbox::Receive(const ReceiveRequest& request) const {
+  return Call(api::kReceive, request);
+}
+
+void Sandbox::Send(const SendRequest& request) const { Call(api::kSend, request); }
+
+void Sandbox::WriteFile(const std::string& path, std::string_view content) const {
+  Put({.path = path, .data = std::string(content)});
+}
+
+std::string Sandbox::ReadFile(const std::string& path, Bytes limit) const {
+  std::string content;
+  for (;;) {
+    const FilePiece piece = Get({.path = path, .offset = content.size(), .limit = limit});
+    content += piece.data;
+    if (content.size() > limit.count) {
+      throw Error(Code::kTooLarge, fmt::format("'{}' is larger than {}", path, Format(limit)));
+    }
+    if (piece.last || piece.data.empty()) return content;
+  }
+}
+
+void Sandbox::Put(PutRequest request) const {
+  const std::string data = std::move(request.data);
+  // The mode comes last: it may forbid writing.
+  const std::optional<uint32_t> mode = std::exchange(request.mode, std::nullopt);
+  for (size_t sent = 0;; request.offset += request.data.size()) {
+    request.data = data.substr(sent, kLargestFilePiece.count);
+    sent += request.data.size();
+    if (sent == data.size()) request.mode = mode;
+    Call(api::kPut, request);
+    if (sent == data.size()) return;
+  }
+}
+
+FilePiece Sandbox::Get(const GetRequest& request) const { return Call(api::kGet, request); }
+FileInfo Sandbox::Stat(const std::string& path) const { return Call(api::kStat, {.path = path}); }
+
+Paused Sandbox::Pause() const { return Call(api::kPause, {}); }
+void Sandbox::Resume() const { Call(api::kResume, {}); }
+void Sandbox::Renew() const { Call(api::kRenew, {}); }
+void Sandbox::Stop() const { Call(api::kStop, {}); }
+
+std::vector<Change> Sandbox::Diff() const { return Call(api::kDiff, {}).changes; }
+
+std::optional<Snapshot> Sandbox::TakeSnapshot(const SnapshotRequest& request) const {
+  return Call(api::kSnapshot, request).snapshot;
+}
+
+Packed Sandbox::Pack(const PackRequest& request) const { return Call(api::kPack, request); }
+
+std::vector<Sandbox> Sandbox::Fork(int count) const {
+  std::vector<Sandbox> forks;
+  for (SandboxInfo& info : Call(api::kFork, {.count = count}).sandboxes) {
+    forks.push_back({state_->transport, std::move(info)});
+  }
+  return forks;
+}
+
+OwnedSandbox::~OwnedSandbox() {
+  const Shield shield;
+  if (owned_) BestEffort([&] { Stop(); });
+}
+
+Sandbox OwnedSandbox::Disown() {
+  owned_ = false;
+  return static_cast<const Sandbox&>(*this);
+}
+
+Client::Client(ClientOptions options)
+    : transport_(std::make_shared<Transport>(std::move(options))) {}
+
+Sandbox Client::Create(const CreateRequest& request, const OperationId& operation) const {
+  // A create that is abandoned halfway would leave a sandbox that nobody knows.
+  const Shield shield;
+  return {transport_, CallRoute(*transport_, api::kCreate, request,
+                                {.operation = operation.empty() ? NewOperation() : operation})};
+}
+
+Sandbox Client::Attach(const SandboxId& id) const {
+  return {transport_, CallRoute(*transport_, api::kInfo, {}, {.sandbox = id})};
+}
+
+std::vector<Sandbox> Client::List() const {
+  std::vector<Sandbox> sandboxes;
+  for (SandboxInfo& info : CallRoute(*transport_, api::kList, {}).sandboxes) {
+    sandboxes.push_back({transport_, std::move(info)});
+  }
+  return sandboxes;
+}
+
+void Client::Release(const Holder& holder) const {
+  CallRoute(*transport_, api::kRelease, {.holder = holder});
+}
+
+NodeInfo Client::Node() const { return CallRoute(*transport_, api::kNode, {}); }
+
+void Client::StopNode() const { CallRoute(*transport_, api::kStopNode, {}); }
+
+}  // namespace dsec

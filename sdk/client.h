@@ -1,0 +1,115 @@
+// The C++ SDK.
+//
+//   Client client;
+//   OwnedSandbox sandbox(client.Create({.image = "python"}));
+//   sandbox.WriteFile("hello.py", "print('hello')");
+//   ExecResult result = sandbox.Exec({.argv = {"python3", "hello.py"}, .timeout = 5s});
+//
+// Calls block the thread, or only the fiber (base/fiber.h), and throw Error. What a command did,
+// failure included, is a result.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sdk/routes.h"
+#include "sdk/transport.h"
+
+namespace dsec {
+
+// A handle; copies name the same sandbox, and none of them stops it.
+//
+// A call that takes an OperationId can be repeated with it, even by another process, to get its
+// first outcome. The node keeps that outcome until it is acknowledged.
+class Sandbox {
+ public:
+  [[nodiscard]] const SandboxId& id() const;
+  // As it was when created or attached.
+  [[nodiscard]] const SandboxInfo& info() const;
+
+  ExecResult Exec(const Command& command, const OperationId& operation = {}) const;
+  // Returns the number of the process.
+  [[nodiscard]] int64_t Start(const StartRequest& request) const;
+  [[nodiscard]] Received Receive(const ReceiveRequest& request) const;
+  // Returns once the process has taken the input.
+  void Send(const SendRequest& request) const;
+
+  void WriteFile(const std::string& path, std::string_view content) const;
+  [[nodiscard]] std::string ReadFile(const std::string& path, Bytes limit = MiB(100)) const;
+  // Sends `request.data` in as many pieces as it takes.
+  void Put(PutRequest request) const;
+  [[nodiscard]] FilePiece Get(const GetRequest& request) const;
+  [[nodiscard]] FileInfo Stat(const std::string& path) const;
+
+  // Any request that needs the sandbox's processes wakes it.
+  Paused Pause() const;
+  void Resume() const;
+  // Restarts the idle timeout, without waking the sandbox.
+  void Renew() const;
+  // Does nothing if it is already gone.
+  void Stop() const;
+
+  [[nodiscard]] std::vector<Change> Diff() const;
+  [[nodiscard]] std::optional<Snapshot> TakeSnapshot(const SnapshotRequest& request) const;
+  Packed Pack(const PackRequest& request) const;
+  [[nodiscard]] std::vector<Sandbox> Fork(int count) const;
+
+  // Tells the node, with the next request, that the outcome is no longer needed.
+  void Acknowledge(const OperationId& operation) const;
+
+ private:
+  friend class Client;
+  struct State;
+
+  Sandbox(std::shared_ptr<Transport> transport, SandboxInfo info);
+
+  template <class Request, class Reply>
+  Reply Call(const api::Route<Request, Reply>& route, const Request& request,
+             const OperationId& operation = {}) const;
+
+  std::shared_ptr<State> state_;
+};
+
+// A sandbox that stops with its owner.
+class OwnedSandbox : public Sandbox {
+ public:
+  explicit OwnedSandbox(Sandbox sandbox) : Sandbox(std::move(sandbox)) {}
+  OwnedSandbox(OwnedSandbox&& other) noexcept
+      : Sandbox(other.Disown()) {}  // NOLINT(performance-move-constructor-init)
+  OwnedSandbox& operator=(OwnedSandbox&&) = delete;
+  ~OwnedSandbox();
+
+  // Leaves it running.
+  Sandbox Disown();
+
+ private:
+  bool owned_ = true;
+};
+
+// Safe to share among threads or fibers.
+class Client {
+ public:
+  explicit Client(ClientOptions options = ClientOptions::FromEnvironment());
+
+  // Throws kBusy while the node has no room.
+  [[nodiscard]] Sandbox Create(const CreateRequest& request,
+                               const OperationId& operation = {}) const;
+  // Throws kLost if there is no such sandbox.
+  [[nodiscard]] Sandbox Attach(const SandboxId& id) const;
+  [[nodiscard]] std::vector<Sandbox> List() const;
+
+  // Deletes the layers that only `holder` kept.
+  void Release(const Holder& holder) const;
+
+  [[nodiscard]] NodeInfo Node() const;
+  // Stops the node's sandboxes and then the node.
+  void StopNode() const;
+
+ private:
+  std::shared_ptr<Transport> transport_;
+};
+
+}  // namespace dsec

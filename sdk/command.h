@@ -1,0 +1,181 @@
+// Running things in a sandbox.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fields.h"
+#include "base/units.h"
+#include "sdk/runtime.h"
+
+namespace dsec {
+
+inline constexpr Bytes kLargestOutputLimit = MiB(16);
+
+struct Command {
+  // Either a program and its arguments, or a script for the runtime's shell.
+  std::vector<std::string> argv;
+  std::optional<std::string> script;
+  // Scripts that name one session share a shell, so `cd` and variables persist. One that exits
+  // the shell or times out leaves a fresh shell for the next. They take no env, workdir, user or
+  // input of their own.
+  std::string session;
+  Variables env;
+  std::string workdir;  // Relative to the sandbox's.
+  std::string user;
+  std::string input;  // Standard input; /dev/null if empty.
+  // At the timeout, every process that the command started is killed.
+  std::optional<Duration> timeout;
+  // For each of the two streams. Past it, the head and the tail are kept.
+  Bytes output_limit = MiB(1);
+  // Also kill those processes when the command itself ends.
+  bool kill_children = false;
+
+  // As one would type it.
+  [[nodiscard]] std::string Describe() const;
+
+  static void Fields(auto& self, auto&& field) {
+    field("argv", self.argv);
+    field("script", self.script);
+    field("session", self.session);
+    field("env", self.env);
+    field("workdir", self.workdir);
+    field("user", self.user);
+    field("stdin", Binary{self.input});
+    field("timeout", self.timeout);
+    field("output_limit", self.output_limit);
+    field("kill_children", self.kill_children);
+  }
+};
+
+struct Output {
+  std::string head;
+  uint64_t omitted = 0;  // Bytes dropped between head and tail. If none were, all is in `head`.
+  std::string tail;
+
+  // Head and tail, with a line between them that says how much is missing.
+  [[nodiscard]] std::string Text() const;
+
+  static void Fields(auto& self, auto&& field) {
+    field("head", Binary{self.head});
+    field("omitted", self.omitted);
+    field("tail", Binary{self.tail});
+  }
+};
+
+enum class Exit : uint8_t { kReturned, kSignaled, kTimedOut, kOutOfMemory, kNotStarted };
+constexpr auto Names(Exit /*unused*/) {
+  return std::array{"returned", "signaled", "timed_out", "out_of_memory", "not_started"};
+}
+
+struct Usage {
+  Duration wall{};
+  Duration cpu{};      // Unknown, and zero, in a session.
+  Duration starved{};  // After a timeout: the longest that one of its threads waited for a core.
+
+  static void Fields(auto& self, auto&& field) {
+    field("wall", self.wall);
+    field("cpu", self.cpu);
+    field("starved", self.starved);
+  }
+};
+
+struct ExecResult {
+  static constexpr int kTimedOut = 124;
+  static constexpr int kCannotRun = 126;
+  static constexpr int kNoSuchProgram = 127;
+
+  Exit exit = Exit::kReturned;
+  int code = 0;  // As a shell reports it: the status, 128 plus the signal, or one of the above.
+  Output out;
+  Output err;
+  Usage usage;
+
+  [[nodiscard]] bool ok() const { return exit == Exit::kReturned && code == 0; }
+
+  // "exit code 3", "timed out".
+  [[nodiscard]] std::string Describe() const;
+
+  static void Fields(auto& self, auto&& field) {
+    field("exit", self.exit);
+    field("code", self.code);
+    field("stdout", self.out);
+    field("stderr", self.err);
+    field("usage", self.usage);
+  }
+};
+
+struct WindowSize {
+  uint16_t rows = 24;
+  uint16_t columns = 80;
+
+  static void Fields(auto& self, auto&& field) {
+    field("rows", self.rows);
+    field("columns", self.columns);
+  }
+};
+
+// A command that runs on after the request that starts it.
+struct StartRequest {
+  Command command;
+  // Keep its input open for Send, and make it wait for its reader instead of dropping output.
+  bool attach = false;
+  // Attach through a terminal. All output is then standard output.
+  std::optional<WindowSize> terminal;
+
+  static void Fields(auto& self, auto&& field) {
+    field("command", self.command);
+    field("attach", self.attach);
+    field("terminal", self.terminal);
+  }
+};
+
+struct Started {
+  int64_t process = 0;
+
+  static void Fields(auto& self, auto&& field) { field("process", self.process); }
+};
+
+struct ReceiveRequest {
+  int64_t process = 0;
+  Duration wait = 20s;  // The longest to wait for output or the end.
+
+  static void Fields(auto& self, auto&& field) {
+    field("process", self.process);
+    field("wait", self.wait);
+  }
+};
+
+// The output since the last request. Once `ended`, the rest of `result` is filled in too, and
+// the process is forgotten.
+struct Received {
+  bool ended = false;
+  ExecResult result;
+
+  static void Fields(auto& self, auto&& field) {
+    field("ended", self.ended);
+    field("result", self.result);
+  }
+};
+
+struct SendRequest {
+  int64_t process = 0;
+  std::string input;
+  bool close_input = false;
+  std::optional<int> signal;  // For the process's group.
+  std::optional<WindowSize> resize;
+
+  static void Fields(auto& self, auto&& field) {
+    field("process", self.process);
+    field("stdin", Binary{self.input});
+    field("close_stdin", self.close_input);
+    field("signal", self.signal);
+    field("resize", self.resize);
+  }
+};
+
+}  // namespace dsec

@@ -1,0 +1,29 @@
+#include "sdk/home.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include <climits>
+
+#include "base/child.h"
+#include "base/error.h"
+
+namespace dsec {
+
+Home Home::FromEnvironment() {
+  if (const Path root = Getenv("DSEC_HOME"); !root.empty()) return {absolute(root)};
+  if (const Path data = Getenv("XDG_DATA_HOME"); data.is_absolute()) return {data / "dsec"};
+  if (const Path user = Getenv("HOME"); user.is_absolute()) return {user / ".local/share/dsec"};
+  throw Error(Code::kInvalid, "there is no folder for dsec's state", "set DSEC_HOME");
+}
+
+Path Home::socket() const { return root / ("node-" + HostName() + ".sock"); }
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  Check(gethostname(name.data(), name.size()), "read the host name");
+  return name.data();
+}
+
+}  // namespace dsec

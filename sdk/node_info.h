@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "sdk/runtime.h"
+
+namespace dsec {
+
+enum class Support : uint8_t { kFull, kPartial, kMissing };
+constexpr auto Names(Support /*unused*/) { return std::array{"ok", "partial", "missing"}; }
+
+// One limit, guard or feature, and how far this host provides it.
+struct Capability {
+  std::string name;
+  Support support = Support::kFull;
+  std::string detail;
+
+  static void Fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("status", self.support);
+    field("detail", self.detail);
+  }
+};
+
+struct NodeInfo {
+  std::string id;
+  std::string name;
+  std::string version;
+  int pid = 0;
+  int cores = 0;
+  int sandboxes = 0;
+  std::vector<BackendKind> backends;
+  std::vector<Capability> capabilities;
+
+  static void Fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("name", self.name);
+    field("version", self.version);
+    field("pid", self.pid);
+    field("cores", self.cores);
+    field("sandboxes", self.sandboxes);
+    field("backends", self.backends);
+    field("capabilities", self.capabilities);
+  }
+};
+
+}  // namespace dsec

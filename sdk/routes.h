@@ -1,0 +1,87 @@
+// The HTTP API, as one table that clients and servers share. openapi.yaml describes it.
+
+#pragma once
+
+#include <string_view>
+
+#include "base/error.h"
+#include "sdk/command.h"
+#include "sdk/files.h"
+#include "sdk/node_info.h"
+#include "sdk/state.h"
+
+namespace dsec::api {
+
+// Whether repeating the request could do harm, so that its outcome is kept by operation id.
+enum class Effect : uint8_t { kRepeatable, kOnce };
+
+template <class Request, class Reply>
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  Effect effect = Effect::kRepeatable;
+};
+
+inline constexpr std::string_view kOperationHeader = "idempotency-key";
+// Operations on the same sandbox, separated by commas, whose outcomes the client no longer needs.
+inline constexpr std::string_view kAcknowledgeHeader = "dsec-acknowledge";
+
+// clang-format off
+inline constexpr Route<Nothing, NodeInfo>              kNode    {"GET",    "/v1/node"};
+inline constexpr Route<Nothing, Nothing>               kStopNode{"DELETE", "/v1/node"};
+inline constexpr Route<ReleaseRequest, Nothing>        kRelease {"POST",   "/v1/release"};
+inline constexpr Route<CreateRequest, SandboxInfo>     kCreate  {"POST",   "/v1/sandboxes", Effect::kOnce};
+inline constexpr Route<Nothing, SandboxList>           kList    {"GET",    "/v1/sandboxes"};
+inline constexpr Route<Nothing, SandboxInfo>           kInfo    {"GET",    "/v1/sandboxes/{id}"};
+inline constexpr Route<Nothing, Nothing>               kStop    {"DELETE", "/v1/sandboxes/{id}"};
+inline constexpr Route<Nothing, Nothing>               kRenew   {"POST",   "/v1/sandboxes/{id}/renew"};
+inline constexpr Route<Command, ExecResult>            kExec    {"POST",   "/v1/sandboxes/{id}/exec", Effect::kOnce};
+inline constexpr Route<StartRequest, Started>          kStart   {"POST",   "/v1/sandboxes/{id}/start", Effect::kOnce};
+inline constexpr Route<ReceiveRequest, Received>       kReceive {"POST",   "/v1/sandboxes/{id}/receive", Effect::kOnce};
+inline constexpr Route<SendRequest, Nothing>           kSend    {"POST",   "/v1/sandboxes/{id}/send", Effect::kOnce};
+inline constexpr Route<PutRequest, Nothing>            kPut     {"POST",   "/v1/sandboxes/{id}/put", Effect::kOnce};
+inline constexpr Route<GetRequest, FilePiece>          kGet     {"POST",   "/v1/sandboxes/{id}/get"};
+inline constexpr Route<StatRequest, FileInfo>          kStat    {"POST",   "/v1/sandboxes/{id}/stat"};
+inline constexpr Route<Nothing, Paused>                kPause   {"POST",   "/v1/sandboxes/{id}/pause", Effect::kOnce};
+inline constexpr Route<Nothing, Nothing>               kResume  {"POST",   "/v1/sandboxes/{id}/resume", Effect::kOnce};
+inline constexpr Route<Nothing, ChangeList>            kDiff    {"GET",    "/v1/sandboxes/{id}/diff"};
+inline constexpr Route<SnapshotRequest, SnapshotReply> kSnapshot{"POST",   "/v1/sandboxes/{id}/snapshot", Effect::kOnce};
+inline constexpr Route<PackRequest, Packed>            kPack    {"POST",   "/v1/sandboxes/{id}/pack", Effect::kOnce};
+inline constexpr Route<ForkRequest, SandboxList>       kFork    {"POST",   "/v1/sandboxes/{id}/fork", Effect::kOnce};
+// clang-format on
+
+// The body of every answer but 200.
+struct Failure {
+  Error error;
+
+  static void Fields(auto& self, auto&& field) { field("error", self.error); }
+};
+
+constexpr int StatusOf(Code code) {
+  switch (code) {
+    case Code::kInvalid:
+    case Code::kIsFolder:
+    case Code::kBadName:
+      return 400;
+    case Code::kForbidden:
+      return 403;
+    case Code::kNotFound:
+      return 404;
+    case Code::kConflict:
+      return 409;
+    case Code::kCrashed:
+    case Code::kLost:
+      return 410;
+    case Code::kTooLarge:
+      return 413;
+    case Code::kUnsupported:
+      return 501;
+    case Code::kBusy:
+    case Code::kUnavailable:
+      return 503;
+    default:
+      return 500;
+  }
+}
+
+}  // namespace dsec::api

@@ -1,0 +1,103 @@
+// How a sandbox runs: the [runtime] table of a spec or manifest.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+
+namespace dsec {
+
+enum class BackendKind : uint8_t { kContainer, kFnCall, kMicroVm, kVm };
+constexpr auto Names(BackendKind /*unused*/) {
+  return std::array{"container", "fncall", "microvm", "vm"};
+}
+
+enum class Qos : uint8_t { kBestEffort, kLatencySensitive };
+constexpr auto Names(Qos /*unused*/) { return std::array{"best-effort", "latency-sensitive"}; }
+
+enum class NetworkMode : uint8_t {
+  kNone,
+  kPublic,
+  kAllowlist,
+  kUnconfinedHost,  // The node's own network, loopback included. For build steps.
+};
+constexpr auto Names(NetworkMode /*unused*/) {
+  return std::array{"none", "public", "allowlist", "host"};
+}
+
+struct Network {
+  NetworkMode mode = NetworkMode::kNone;
+  std::vector<std::string> allow;
+
+  static void Fields(auto& self, auto&& field) {
+    field("mode", self.mode);
+    field("allow", self.allow);
+  }
+};
+
+using Variables = std::map<std::string, std::string>;
+
+// What is unset falls to the image, and then to the defaults below.
+struct Runtime {
+  std::optional<BackendKind> backend;
+  std::optional<std::string> workdir;
+  std::optional<std::string> user;
+  Variables env;
+  std::optional<std::vector<std::string>> shell;
+  std::optional<double> cpus;
+  std::optional<Bytes> memory;
+  std::optional<Bytes> disk;
+  std::optional<int> pids;
+  std::optional<Duration> idle_timeout;
+  std::optional<Qos> qos;
+  std::optional<Network> network;
+  std::optional<std::vector<std::string>> preload;
+
+  // This runtime, with every key that `overrides` sets taken from there.
+  [[nodiscard]] Runtime With(const Runtime& overrides) const;
+
+  static void Fields(auto& self, auto&& field) {
+    field("backend", self.backend);
+    field("workdir", self.workdir);
+    field("user", self.user);
+    field("env", self.env);
+    field("shell", self.shell);
+    field("cpus", self.cpus);
+    field("memory", self.memory);
+    field("disk", self.disk);
+    field("pids", self.pids);
+    field("idle_timeout", self.idle_timeout);
+    field("qos", self.qos);
+    field("network", self.network);
+    field("preload", self.preload);
+  }
+};
+
+inline constexpr const char* kDefaultWorkdir = "/workspace";
+inline constexpr Duration kDefaultIdleTimeout = 30min;
+
+struct Limits {
+  static constexpr double kFewestCpus = 0.01;
+  static constexpr double kMostCpus = 4096;
+  static constexpr int kFewestPids = 2;
+  static constexpr int kMostPids = 1 << 22;
+  static constexpr Bytes kLeastMemory = MiB(16);
+  static constexpr Bytes kLeastDisk = MiB(1);
+
+  double cpus = 2;
+  Bytes memory = GiB(2);
+  Bytes disk = GiB(4);
+  int pids = 1024;
+  Qos qos = Qos::kBestEffort;
+
+  // Throws kInvalid for a limit that no sandbox could run under.
+  static Limits Of(const Runtime& runtime);
+};
+
+}  // namespace dsec

@@ -1,0 +1,204 @@
+// A sandbox's life, and the saving and restoring of its files.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/digest.h"
+#include "base/fields.h"
+#include "sdk/node_info.h"
+#include "sdk/runtime.h"
+
+namespace dsec {
+
+// Starts with the id of its node and a dash.
+using SandboxId = Id<struct SandboxTag>;
+// Chosen by the client. A request that repeats one gets the first outcome and runs nothing.
+using OperationId = Id<struct OperationTag>;
+// Who keeps a layer in the store: words joined by '/'. Releasing one releases those beneath it.
+using Holder = Id<struct HolderTag>;
+
+using Labels = std::map<std::string, std::string>;
+
+// Chooses paths by glob (base/glob.h), relative to the working directory.
+struct PathFilter {
+  std::vector<std::string> keep;  // Everything, if empty.
+  std::vector<std::string> exclude;
+
+  [[nodiscard]] bool empty() const { return keep.empty() && exclude.empty(); }
+
+  static void Fields(auto& self, auto&& field) {
+    field("keep", self.keep);
+    field("exclude", self.exclude);
+  }
+};
+
+// What a sandbox holds beyond its image: enough to start another like it, processes aside.
+struct Snapshot {
+  std::vector<Digest> baseline;                 // Layers that count as part of the image.
+  std::vector<Digest> changes;                  // Layers that count as the sandbox's own changes.
+  std::map<std::string, std::string> sessions;  // Each shell's state, in base64.
+
+  static void Fields(auto& self, auto&& field) {
+    field("baseline", self.baseline);
+    field("changes", self.changes);
+    field("sessions", self.sessions);
+  }
+};
+
+struct CreateRequest {
+  std::string image;  // "name", "name:version" or a digest.
+  Runtime runtime;
+  Snapshot from;
+  PathFilter filter;  // Which of `from.changes` to take.
+  Labels labels;
+
+  static void Fields(auto& self, auto&& field) {
+    field("image", self.image);
+    field("runtime", self.runtime);
+    field("from", self.from);
+    field("filter", self.filter);
+    field("labels", self.labels);
+  }
+};
+
+enum class SandboxState : uint8_t { kRunning, kPaused, kCrashed, kLost };
+constexpr auto Names(SandboxState /*unused*/) {
+  return std::array{"running", "paused", "crashed", "lost"};
+}
+
+struct SandboxInfo {
+  SandboxId id;
+  std::string node;
+  std::string image;  // As it was asked for.
+  Digest digest;
+  BackendKind backend = BackendKind::kContainer;
+  SandboxState state = SandboxState::kRunning;
+  double created = 0;  // Seconds since 1970.
+  Duration idle_timeout{};
+  Labels labels;
+  std::vector<Capability> warnings;  // Limits and guards that this host cannot fully enforce.
+
+  static void Fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("node", self.node);
+    field("image", self.image);
+    field("digest", self.digest);
+    field("backend", self.backend);
+    field("state", self.state);
+    field("created", self.created);
+    field("idle_timeout", self.idle_timeout);
+    field("labels", self.labels);
+    field("warnings", self.warnings);
+  }
+};
+
+struct SandboxList {
+  std::vector<SandboxInfo> sandboxes;
+
+  static void Fields(auto& self, auto&& field) { field("sandboxes", self.sandboxes); }
+};
+
+struct Paused {
+  Bytes released;
+  Bytes held;
+
+  static void Fields(auto& self, auto&& field) {
+    field("released", self.released);
+    field("held", self.held);
+  }
+};
+
+enum class SnapshotKind : uint8_t {
+  // What changed since the last checkpoint, as one more layer, and the shells' state. Not taken
+  // while a background process lives, since no layer could bring that back.
+  kCheckpoint,
+  // All changes, as one layer.
+  kChanges,
+  // The same, and from now on they count as part of the image.
+  kBaseline,
+};
+constexpr auto Names(SnapshotKind /*unused*/) {
+  return std::array{"checkpoint", "changes", "baseline"};
+}
+
+struct SnapshotRequest {
+  SnapshotKind kind = SnapshotKind::kChanges;
+  Holder holder;      // Holds every layer that this request makes.
+  PathFilter filter;  // For kChanges.
+
+  static void Fields(auto& self, auto&& field) {
+    field("kind", self.kind);
+    field("holder", self.holder);
+    field("filter", self.filter);
+  }
+};
+
+struct SnapshotReply {
+  std::optional<Snapshot> snapshot;  // Empty if a checkpoint could not be taken.
+
+  static void Fields(auto& self, auto&& field) { field("snapshot", self.snapshot); }
+};
+
+struct ReleaseRequest {
+  Holder holder;
+
+  static void Fields(auto& self, auto&& field) { field("holder", self.holder); }
+};
+
+// Shell history and temporary files are always left out.
+struct PackRequest {
+  std::string name;  // "name" or "name:version".
+  std::vector<std::string> exclude;
+
+  static void Fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("exclude", self.exclude);
+  }
+};
+
+struct Packed {
+  std::string name;
+  Digest digest;
+  Bytes size;  // Of the new layer.
+
+  static void Fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("digest", self.digest);
+    field("size", self.size);
+  }
+};
+
+struct ForkRequest {
+  int count = 1;
+
+  static void Fields(auto& self, auto&& field) { field("count", self.count); }
+};
+
+enum class ChangeKind : uint8_t { kAdded, kModified, kDeleted };
+constexpr auto Names(ChangeKind /*unused*/) { return std::array{"added", "modified", "deleted"}; }
+
+struct Change {
+  std::string path;
+  ChangeKind kind = ChangeKind::kAdded;
+
+  bool operator==(const Change&) const = default;
+
+  static void Fields(auto& self, auto&& field) {
+    field("path", self.path);
+    field("change", self.kind);
+  }
+};
+
+struct ChangeList {
+  std::vector<Change> changes;
+
+  static void Fields(auto& self, auto&& field) { field("changes", self.changes); }
+};
+
+}  // namespace dsec
