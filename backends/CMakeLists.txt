@@ -1,0 +1,17 @@
+add_executable(dsec-guest
+  container/containment.cc container/mount_plan.cc container/spawner_main.cc
+  guest/account.cc guest/commands.cc guest/family.cc guest/files.cc guest/guest.cc
+  guest/launch.cc guest/process.cc guest/shell.cc)
+target_link_libraries(dsec-guest PRIVATE dsec_base_core)
+target_link_options(dsec-guest PRIVATE -static -s)
+
+dsec_library(dsec_backends
+  SOURCES cgroup.cc cgroup_mounts.cc cgroup_tree.cc container/container.cc
+          container/container_backend.cc container/disk_usage.cc container/layer_mounts.cc
+          container/spawner.cc container/syscall_filter.cc guest/channel.cc guest/program.cc
+  USES dsec_sdk
+  PRIVATE PkgConfig::seccomp)
+add_dependencies(dsec_backends dsec-guest)
+set_source_files_properties(guest/program.cc PROPERTIES
+  COMPILE_DEFINITIONS DSEC_GUEST_FILE="${PROJECT_BINARY_DIR}/dsec-guest"
+  OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/dsec-guest)

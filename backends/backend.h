@@ -1,0 +1,74 @@
+// What a node needs from a way of running sandboxes. All of it is called from fibers.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/guest/channel.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "sdk/node_info.h"
+#include "sdk/runtime.h"
+
+namespace dsec::backend {
+
+struct Plan {
+  std::string name;  // Unique on this node, and safe as a file name.
+  // EROFS files, lowest first. The backend's own files (/etc/hosts and the like) go between the
+  // two lists, so that they cover the image's, and the sandbox's changes cover them.
+  std::vector<Path> image;
+  std::vector<Path> changes;
+  Limits limits;
+  Network network;
+};
+
+// A sandbox's writable layer, in overlayfs's form.
+struct WritableLayer {
+  Path folder;
+  uint32_t first_id = 0;  // The owner, on the host, of the sandbox's root.
+};
+
+enum class OutOfMemory : uint8_t { kNo, kOwnLimit, kHost };
+
+// Destroying one kills its processes and removes all that it had on the host.
+class Sandbox {
+ public:
+  virtual ~Sandbox() = default;
+
+  virtual guest::Channel& guest() = 0;
+  [[nodiscard]] virtual std::vector<Capability> warnings() const = 0;
+
+  // These may throw guest::ChannelBroken.
+  virtual void Freeze() = 0;
+  virtual void Thaw() = 0;
+
+  virtual Bytes MemoryUsed() = 0;
+  // Gives back what memory the host can take from a frozen sandbox.
+  virtual void ReleaseMemory() = 0;
+  // Whether the kernel has killed a process of this sandbox for memory since the last call.
+  virtual OutOfMemory TakeOutOfMemory() = 0;
+
+  [[nodiscard]] virtual WritableLayer writable_layer() const = 0;
+  // May stop counting once past `enough`.
+  virtual Bytes DiskUsed(Bytes enough) = 0;
+
+  // Returns once no process of the sandbox is left.
+  virtual void Kill() = 0;
+  // After the channel broke: kills the sandbox and says, from evidence outside it, whether it
+  // crashed (kCrashed) or was taken from it (kLost).
+  virtual Error Autopsy(const std::string& symptom) = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // The sandbox is ready once its guest has answered guest::kSetUp.
+  virtual std::unique_ptr<Sandbox> Start(const Plan& plan) = 0;
+  [[nodiscard]] virtual std::vector<Capability> Capabilities() const = 0;
+};
+
+}  // namespace dsec::backend

@@ -1,0 +1,169 @@
+#include "backends/cgroup.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/fiber.h"
+#include "base/text.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr int kCpuPeriodMicroseconds = 100'000;
+constexpr Duration kKernelPatience = 30s;
+
+// The kernel offers no event for these in version 1. They usually take well under a millisecond.
+template <class Test>
+bool PollUntil(const Test& holds) {
+  const Deadline deadline = After(kKernelPatience);
+  for (Duration pause = 50us; !holds(); pause = std::min<Duration>(pause * 2, 20ms)) {
+    if (Clock::now() > deadline) return false;
+    SleepFor(pause);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::set<Path> DistinctFolders(const CgroupFolders& group) {
+  std::set<Path> distinct;
+  for (const auto& [controller, folder] : group.folders) distinct.insert(folder);
+  return distinct;
+}
+
+bool WriteControl(const Path& file, std::string_view value) {
+  const Fd fd(open(file.c_str(), O_WRONLY | O_CLOEXEC));
+  return fd && write(fd.get(), value.data(), value.size()) >= 0;
+}
+
+void RemoveCgroup(const Path& folder) {
+  const auto remove = [&] { return rmdir(folder.c_str()) == 0 || errno == ENOENT; };
+  if (remove()) return;
+  // Under version 1, a frozen process cannot even die.
+  WriteControl(folder / "freezer.state", "THAWED");
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (entry.is_directory()) RemoveCgroup(entry.path());
+  }
+  if (!PollUntil(remove)) throw SystemError("remove the cgroup", folder.native());
+}
+
+Cgroup::Cgroup(const CgroupFolders& parent, const std::string& name) : at_(parent) {
+  for (auto& [controller, folder] : at_.folders) folder /= name;
+  // If this fails halfway, what it made goes when the parent does.
+  for (const Path& folder : DistinctFolders(at_)) MakeFolders(folder, 0755);
+}
+
+Cgroup::~Cgroup() {
+  for (const Path& folder : DistinctFolders(at_)) BestEffort([&] { RemoveCgroup(folder); });
+}
+
+std::optional<Path> Cgroup::File(Controller controller, const char* v1, const char* v2) const {
+  if (!Has(controller)) return std::nullopt;
+  return at_.folders.at(controller) / (at_.unified ? v2 : v1);
+}
+
+void Cgroup::Write(Controller controller, const char* v1, const char* v2,
+                   const std::string& value) {
+  const std::optional<Path> file = File(controller, v1, v2);
+  if (file && !WriteControl(*file, value))
+    throw SystemError("write " + value + " to", file->native());
+}
+
+uint64_t Cgroup::ReadNumber(Controller controller, const char* v1, const char* v2,
+                            std::string_view key) const {
+  const std::optional<Path> file = File(controller, v1, v2);
+  const std::string text = file ? ReadFile(*file) : "";
+  const std::vector<std::string_view> words = Words(text);
+  auto value = words.begin();
+  if (!key.empty()) value = std::ranges::next(std::ranges::find(words, key), 1, words.end());
+  return value == words.end() ? 0 : ParseNumber<uint64_t>(*value).value_or(0);
+}
+
+void Cgroup::LimitMemory(Bytes limit) {
+  memory_limit_ = limit;
+  const std::string count = std::to_string(limit.count);
+  Write(Controller::kMemory, "memory.limit_in_bytes", "memory.max", count);
+  // Swap must not stretch the limit. These files exist only where the kernel accounts for swap.
+  if (auto swap = File(Controller::kMemory, "memory.memsw.limit_in_bytes", "memory.swap.max")) {
+    WriteControl(*swap, at_.unified ? "0" : count);
+  }
+}
+
+void Cgroup::LimitPids(int limit) {
+  Write(Controller::kPids, "pids.max", "pids.max", std::to_string(limit));
+}
+
+void Cgroup::LimitCpus(double cpus) {
+  const auto quota = std::to_string(static_cast<int64_t>(cpus * kCpuPeriodMicroseconds));
+  const std::optional<Path> file = File(Controller::kCpu, "cpu.cfs_quota_us", "cpu.max");
+  // Version 1 refuses a quota above an ancestor's, which then binds anyway.
+  if (file && !WriteControl(*file, quota) && (at_.unified || errno != EINVAL)) {
+    throw SystemError("limit CPU time in", file->native());
+  }
+}
+
+void Cgroup::MakeIdle() {
+  const std::optional<Path> idle = File(Controller::kCpu, "cpu.idle", "cpu.idle");
+  // Before Linux 5.15, the least weight comes nearest.
+  if (idle && !WriteControl(*idle, "1")) Write(Controller::kCpu, "cpu.shares", "cpu.weight", "2");
+}
+
+std::vector<Fd> Cgroup::OpenEntrances() const {
+  std::vector<Fd> entrances;
+  for (const Path& folder : DistinctFolders(at_)) {
+    entrances.push_back(at_.unified ? Open(folder, O_RDONLY | O_DIRECTORY)
+                                    : Open(folder / "tasks", O_WRONLY));
+  }
+  return entrances;
+}
+
+void Cgroup::Freeze() {
+  const std::optional<Path> state = File(Controller::kFreezer, "freezer.state", "cgroup.events");
+  const bool frozen = !state || PollUntil([&] {
+    // Asked anew each time: version 1 can miss a process that was forking.
+    Write(Controller::kFreezer, "freezer.state", "cgroup.freeze", at_.unified ? "1" : "FROZEN");
+    return ReadFile(*state).find(at_.unified ? "frozen 1" : "FROZEN") != std::string::npos;
+  });
+  if (frozen) return;
+  Thaw();
+  throw Error(Code::kInternal, "the sandbox's processes do not freeze");
+}
+
+void Cgroup::Thaw() {
+  Write(Controller::kFreezer, "freezer.state", "cgroup.freeze", at_.unified ? "0" : "THAWED");
+}
+
+void Cgroup::ReleaseMemory() {
+  // Version 2 answers EAGAIN when it could take only a part, and lacks the file before Linux 5.19.
+  if (const auto file = File(Controller::kMemory, "memory.force_empty", "memory.reclaim")) {
+    WriteControl(*file, std::to_string(MemoryUsed().count));
+  }
+}
+
+Bytes Cgroup::MemoryUsed() const {
+  return {ReadNumber(Controller::kMemory, "memory.usage_in_bytes", "memory.current")};
+}
+
+uint64_t Cgroup::OutOfMemoryKills() const {
+  return ReadNumber(Controller::kMemory, "memory.oom_control", "memory.events", "oom_kill");
+}
+
+bool Cgroup::HasReachedMemoryLimit() const {
+  if (at_.unified) return ReadNumber(Controller::kMemory, "", "memory.events", "oom") > 0;
+  const uint64_t peak = ReadNumber(Controller::kMemory, "memory.max_usage_in_bytes", "");
+  return peak >= memory_limit_.count / 10 * 9;
+}
+
+std::vector<pid_t> Cgroup::Processes() const {
+  std::vector<pid_t> pids;
+  if (at_.folders.empty()) return pids;
+  const std::string text = ReadFile(at_.folders.begin()->second / "cgroup.procs");
+  for (const std::string_view word : Words(text))
+    pids.push_back(ParseNumber<pid_t>(word).value_or(0));
+  return pids;
+}
+
+}  // namespace dsec::backend

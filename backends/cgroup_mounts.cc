@@ -1,0 +1,60 @@
+#include "backends/cgroup_mounts.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/fields.h"
+#include "base/text.h"
+
+namespace dsec::backend {
+namespace {
+
+// `controller` is empty for the unified hierarchy.
+std::optional<Path> FolderOf(std::string_view controller, std::string_view membership,
+                             std::string_view mounts) {
+  const auto lists = [&](std::string_view list) {
+    return std::ranges::count(Split(list, ','), controller) > 0;
+  };
+  std::optional<Path> group;
+  for (const std::string_view line : Words(membership, "\n")) {
+    const std::vector<std::string_view> parts = Split(line, ':');  // id:controllers:path
+    if (parts.size() >= 3 && lists(parts[1])) group = std::string(parts[2].begin(), line.end());
+  }
+  if (!group) return std::nullopt;
+
+  for (const std::string_view line : Words(mounts, "\n")) {
+    // id parent device root mount-point options [optional...] - type source super-options
+    const std::vector<std::string_view> words = Words(line);
+    if (words.size() < 10) continue;
+    const std::string_view type = words[words.size() - 3];
+    if (controller.empty() ? type != "cgroup2" : type != "cgroup" || !lists(words.back())) continue;
+    const Path below = group->lexically_relative(words[3]);
+    if (below.empty() || *below.begin() == "..") continue;
+    return below == "." ? Path(words[4]) : Path(words[4]) / below;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+CgroupFolders FindCgroups(std::string_view membership, std::string_view mounts) {
+  constexpr std::array kAll = {Controller::kMemory, Controller::kCpu, Controller::kPids,
+                               Controller::kFreezer};
+  CgroupFolders own;
+  for (const Controller controller : kAll) {
+    if (auto folder = FolderOf(NameOf(controller), membership, mounts)) {
+      own.folders[controller] = std::move(*folder);
+    }
+  }
+  if (const auto folder = FolderOf("", membership, mounts); folder && own.folders.empty()) {
+    own.unified = true;
+    for (const Controller controller : kAll) own.folders[controller] = *folder;
+  }
+  return own;
+}
+
+CgroupFolders OwnCgroups() {
+  return FindCgroups(ReadFile("/proc/self/cgroup"), ReadFile("/proc/self/mountinfo"));
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,52 @@
+// The group that caps all of a node's sandboxes together. It lies beneath the node's own group,
+// and the node is not in it.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/cgroup.h"
+#include "sdk/node_info.h"
+#include "sdk/runtime.h"
+
+namespace dsec::backend {
+
+class CgroupTree {
+ public:
+  // `state` is the node's locked folder. The groups' names are recorded there before they exist.
+  // The process must not have started any other yet.
+  explicit CgroupTree(const Path& state);
+  CgroupTree(const CgroupTree&) = delete;
+  CgroupTree& operator=(const CgroupTree&) = delete;
+  ~CgroupTree();
+
+  // Removes the groups of the dead node that owned `state`.
+  static void Sweep(const Path& state);
+
+  // Whether this is cgroup version 2 and others share our group, which then cannot have limited
+  // groups beneath it.
+  static bool NeedsOwnGroup();
+
+  // Blocks.
+  [[nodiscard]] std::unique_ptr<Cgroup> Create(const std::string& name, const Limits& limits) const;
+
+  // The most that one sandbox may have: less than all, so that it meets its own limit first.
+  [[nodiscard]] Bytes largest_memory() const { return {memory_.count / 10 * 9}; }
+  [[nodiscard]] int most_pids() const { return pids_ / 2; }
+  [[nodiscard]] std::vector<Capability> Capabilities() const;
+
+ private:
+  void Delegate(CgroupFolders& own, const std::string& name);
+
+  Path own_;   // Version 2: the group that we started in,
+  Path leaf_;  // and the one that we moved to.
+  std::string enabled_;
+  std::unique_ptr<Cgroup> parent_;
+  Bytes memory_;
+  int pids_ = 0;
+  int cores_;
+};
+
+}  // namespace dsec::backend

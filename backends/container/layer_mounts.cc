@@ -1,0 +1,132 @@
+#include "backends/container/layer_mounts.h"
+
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+
+namespace dsec::backend {
+namespace {
+
+// One filesystem on its way to being mounted.
+class Filesystem {
+ public:
+  explicit Filesystem(const char* type) : context_(fsopen(type, FSOPEN_CLOEXEC)) {
+    if (context_) return;
+    throw Error(Code::kUnsupported, SystemError("use the filesystem", type).message(),
+                fmt::format("check that the kernel has it: modprobe {}", type));
+  }
+
+  void Set(const char* key, const std::string& value) {
+    Check(fsconfig(context_.get(), FSCONFIG_SET_STRING, key, value.c_str(), 0), "set", key);
+  }
+
+  void Set(const char* flag) {
+    Check(fsconfig(context_.get(), FSCONFIG_SET_FLAG, flag, nullptr, 0), "set", flag);
+  }
+
+  // Empty, with errno set, on failure.
+  Fd Mount(unsigned attributes) {
+    if (fsconfig(context_.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) != 0) return {};
+    return Fd(fsmount(context_.get(), FSMOUNT_CLOEXEC, attributes));
+  }
+
+ private:
+  Fd context_;
+};
+
+Fd MountErofs(const std::string& source) {
+  Filesystem erofs("erofs");
+  erofs.Set("source", source);
+  erofs.Set("ro");
+  return erofs.Mount(MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
+}
+
+// The device frees itself when its last user, this descriptor or a mount, is gone.
+Fd AttachLoopDevice(const Fd& file) {
+  const Fd control = Open("/dev/loop-control", O_RDWR);
+  const loop_config config{.fd = static_cast<uint32_t>(file.get()),
+                           .info = {.lo_flags = LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR}};
+  for (;;) {
+    const int number = Check(ioctl(control.get(), LOOP_CTL_GET_FREE), "find a free loop device");
+    Fd device = Open(fmt::format("/dev/loop{}", number), O_RDONLY);
+    if (ioctl(device.get(), LOOP_CONFIGURE, &config) == 0) return device;
+    if (errno != EBUSY) throw SystemError("set up a loop device");  // Busy: another was faster.
+  }
+}
+
+Fd MountLayer(const Path& layer) {
+  const Fd file = Open(layer, O_RDONLY);
+  Fd mount = MountErofs(PathOf(file.get()));
+  // Before Linux 6.12, EROFS needs a block device.
+  if (!mount && errno == ENOTBLK) mount = MountErofs(PathOf(AttachLoopDevice(file).get()));
+  Check(mount.get(), "mount the layer", layer.native());
+  return mount;
+}
+
+}  // namespace
+
+LayerMounts::Mount LayerMounts::Acquire(const Path& layer) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = entries_.find(layer); known != entries_.end()) {
+    known->second.recent = true;
+    return known->second.mount;
+  }
+  const Fd mount = MountLayer(layer);
+  mount_attr mapping{.attr_set = MOUNT_ATTR_IDMAP,
+                     .userns_fd = static_cast<uint64_t>(id_namespace_)};
+  if (mount_setattr(mount.get(), "", AT_EMPTY_PATH, &mapping, sizeof(mapping)) != 0) {
+    throw Error(Code::kUnsupported, SystemError("map the owners of a layer").message(),
+                "containers need Linux 5.19 or later");
+  }
+  if (free_names_.empty()) free_names_.insert(fmt::format("{:x}", entries_.size()));
+  const std::string name = *free_names_.begin();
+  MakeFolders(name);
+  Check(move_mount(mount.get(), "", AT_FDCWD, name.c_str(), MOVE_MOUNT_F_EMPTY_PATH),
+        "attach the layer", layer.native());
+  free_names_.erase(name);
+  return (entries_[layer] = {.mount = std::make_shared<const std::string>(name)}).mount;
+}
+
+void LayerMounts::ReleaseUnused() {
+  const std::lock_guard lock(mutex_);
+  for (auto it = entries_.begin(); it != entries_.end();) {
+    Entry& entry = it->second;
+    const bool held = entry.mount.use_count() > 1;
+    if (std::exchange(entry.recent, held) || held ||
+        umount2(entry.mount->c_str(), MNT_DETACH) != 0) {
+      ++it;
+    } else {
+      free_names_.insert(*entry.mount);
+      it = entries_.erase(it);
+    }
+  }
+}
+
+Fd MountOverlay(const std::vector<std::string>& lower, const std::string& upper,
+                const std::string& work) {
+  constexpr size_t kLongestOption = 255;
+  Filesystem overlay("overlay");
+  const std::string joined = fmt::format("{}", fmt::join(lower.rbegin(), lower.rend(), ":"));
+  if (joined.size() <= kLongestOption) {
+    overlay.Set("lowerdir", joined);
+  } else {  // Linux 6.8 and later.
+    for (size_t i = lower.size(); i-- > 0;) overlay.Set("lowerdir+", lower[i]);
+  }
+  overlay.Set("upperdir", upper);
+  overlay.Set("workdir", work);
+  // With these off, the upper folder holds every change in full, and so can be packed alone.
+  for (const char* feature : {"redirect_dir", "metacopy", "index"}) overlay.Set(feature, "off");
+  // Otherwise each unmount, and each sync in a sandbox, would flush the host's whole filesystem.
+  overlay.Set("volatile");
+  Fd mount = overlay.Mount(MOUNT_ATTR_NODEV);
+  if (mount) return mount;
+  throw Error(Code::kInternal, SystemError("mount an overlay").message(),
+              "its upper folder cannot be on NFS or overlayfs; set DSEC_SCRATCH to a local disk");
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,49 @@
+// Mounted layers, and overlay roots over them, in the node's private mount namespace.
+//
+// Mount points are short names in the node's current folder. So overlayfs's options stay short
+// and free of anything that needs escaping, and a container's mount table shows no host path.
+
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+namespace dsec::backend {
+
+// All containers share one mount of a layer, and so one copy of its pages. Every call blocks, and
+// is safe from any thread.
+class LayerMounts {
+ public:
+  // The name of a mount point. The layer stays mounted for as long as one is held.
+  using Mount = std::shared_ptr<const std::string>;
+
+  // Files appear to belong to the ids of `id_namespace`, so no layer is ever chowned.
+  explicit LayerMounts(int id_namespace) : id_namespace_(id_namespace) {}
+
+  Mount Acquire(const Path& layer);
+  // Unmounts the layers that nobody has held since the last call.
+  void ReleaseUnused();
+
+ private:
+  struct Entry {
+    Mount mount;
+    bool recent = true;
+  };
+
+  int id_namespace_;
+  std::mutex mutex_;
+  std::map<Path, Entry> entries_;
+  std::set<std::string> free_names_;
+};
+
+// An overlay that is attached nowhere yet. `lower` is lowest first.
+Fd MountOverlay(const std::vector<std::string>& lower, const std::string& upper,
+                const std::string& work);
+
+}  // namespace dsec::backend

@@ -1,0 +1,111 @@
+#include "backends/container/mount_plan.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace dsec::backend {
+namespace {
+
+using Kind = MountStep::Kind;
+
+constexpr uint64_t kInert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+void Seal(const char* target) {
+  mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};
+  Check(mount_setattr(AT_FDCWD, target, AT_RECURSIVE, &change, sizeof(change)), "seal", target);
+}
+
+void Apply(const MountStep& step) {
+  const char* target = step.target.c_str();
+  const char* source = step.source.c_str();
+  switch (step.kind) {
+    case Kind::kFolder:
+      MakeFolders(target, 0755);
+      break;
+    case Kind::kFile:
+      WriteFile(target, "");
+      break;
+    case Kind::kLink:
+      Check(symlink(source, target), "link", target);
+      break;
+    case Kind::kFilesystem:
+      Check(mount(source, target, source, step.flags, step.options.c_str()), "mount", target);
+      break;
+    case Kind::kBind:
+    case Kind::kReadOnlyBind:
+      Check(mount(source, target, nullptr, MS_BIND | MS_REC, nullptr), "mount", target);
+      if (step.kind == Kind::kReadOnlyBind) Seal(target);
+      break;
+    case Kind::kSeal:
+      Seal(target);
+      break;
+  }
+}
+
+}  // namespace
+
+MountPlan SkeletonPlan() {
+  MountPlan plan;
+  for (const char* folder : {"root", "proc", "dev", "sys"}) plan.push_back({Kind::kFolder, folder});
+  // A user namespace may mount /proc only where one is already in full view.
+  plan.push_back({Kind::kFilesystem, "proc", "proc", kInert});
+
+  plan.push_back({Kind::kFilesystem, "dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=755"});
+  plan.push_back({Kind::kFolder, "dev/pts"});
+  plan.push_back({Kind::kFolder, "dev/shm"});
+  for (const std::string device : {"null", "zero", "full", "random", "urandom", "tty"}) {
+    plan.push_back({Kind::kFile, "dev/" + device});
+    plan.push_back({Kind::kBind, "dev/" + device, "/dev/" + device});
+  }
+  plan.push_back({Kind::kLink, "dev/ptmx", "pts/ptmx"});
+  plan.push_back({Kind::kLink, "dev/fd", "/proc/self/fd"});
+  plan.push_back({Kind::kLink, "dev/stdin", "/proc/self/fd/0"});
+  plan.push_back({Kind::kLink, "dev/stdout", "/proc/self/fd/1"});
+  plan.push_back({Kind::kLink, "dev/stderr", "/proc/self/fd/2"});
+  plan.push_back({Kind::kSeal, "dev"});
+
+  // Of /sys, only what numerical libraries read to size themselves.
+  plan.push_back({Kind::kFilesystem, "sys", "tmpfs", kInert, "mode=755"});
+  if (const std::string cpus = "sys/devices/system/cpu"; exists(Path("/" + cpus))) {
+    plan.push_back({Kind::kFolder, cpus});
+    plan.push_back({Kind::kBind, cpus, "/" + cpus});
+  }
+  plan.push_back({Kind::kSeal, "sys"});
+  return plan;
+}
+
+MountPlan ContainerPlan() {
+  MountPlan plan = {
+      {Kind::kBind, "dev", "/dev"},
+      {Kind::kFilesystem, "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+       "newinstance,ptmxmode=0666,mode=0620,max=64"},
+      // Its pages count as the sandbox's memory, so it needs no size of its own.
+      {Kind::kFilesystem, "dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"},
+      {Kind::kBind, "sys", "/sys"},
+      {Kind::kFilesystem, "proc", "proc", kInert},
+  };
+  for (const std::string name : {"sys", "sysrq-trigger", "irq", "bus", "fs"}) {
+    if (!exists(Path("/proc/" + name))) continue;
+    plan.push_back({Kind::kReadOnlyBind, "proc/" + name, "proc/" + name});
+  }
+  for (const std::string name :
+       {"kcore", "keys", "timer_list", "sched_debug", "kpagecgroup", "kpagecount", "kpageflags"}) {
+    if (exists(Path("/proc/" + name))) plan.push_back({Kind::kBind, "proc/" + name, "/dev/null"});
+  }
+  return plan;
+}
+
+void BecomeRoot(const MountPlan& plan) {
+  for (const MountStep& step : plan) Apply(step);
+  // With both arguments the same, the old root ends up on top of the new, and is then detached.
+  Check(syscall(SYS_pivot_root, ".", "."), "change the root");
+  Check(umount2(".", MNT_DETACH), "detach the old root");
+  Check(chdir("/"), "enter the new root");
+}
+
+}  // namespace dsec::backend

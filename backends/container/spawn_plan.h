@@ -1,0 +1,53 @@
+// What the node and its spawner say to each other, in packets.
+//
+// The node sends the syscall filter, and gets a SpawnReply with a user namespace that has the
+// sandboxes' id map. Each SpawnPlan after that gets a SpawnReply with a pidfd.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace dsec::backend {
+
+// Ids 0 to 65535 in a container are these on the host: above the ranges that useradd and systemd
+// give out, and below 2^31, which some programs mistake for negative.
+inline constexpr uint32_t kFirstHostId = 0x70010000;
+inline constexpr uint32_t kIdCount = 65536;
+
+inline constexpr const char* kSandboxHostName = "sandbox";
+// The spawner's socket, and an empty folder, in the node's current one, for it to mount on.
+inline constexpr int kSpawnerSocket = 3;
+inline constexpr const char* kSkeletonFolder = "skeleton";
+
+// Travels with the guest's channel, the root's mount, and then the cgroup's entrances.
+struct SpawnPlan {
+  static constexpr size_t kChannel = 0;
+  static constexpr size_t kRoot = 1;
+  static constexpr size_t kFirstEntrance = 2;
+
+  bool unified_cgroup = false;
+  bool share_host_network = false;
+  Bytes largest_file;
+
+  static void Fields(auto& self, auto&& field) {
+    field("unified_cgroup", self.unified_cgroup);
+    field("share_host_network", self.share_host_network);
+    field("largest_file", self.largest_file);
+  }
+};
+
+struct SpawnReply {
+  std::optional<Error> error;
+  int pid = 0;
+
+  static void Fields(auto& self, auto&& field) {
+    field("error", self.error);
+    field("pid", self.pid);
+  }
+};
+
+}  // namespace dsec::backend

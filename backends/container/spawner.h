@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "backends/container/spawn_plan.h"
+#include "base/child.h"
+#include "base/semaphore.h"
+
+namespace dsec::backend {
+
+// The node's handle on its spawner (spawner_main.cc), which it starts again if it dies.
+class Spawner {
+ public:
+  Spawner() { Restart(); }
+
+  // The container's PID 1. `fds` are as SpawnPlan lists them.
+  Child Spawn(const SpawnPlan& plan, std::span<const int> fds);
+
+  [[nodiscard]] const Fd& id_namespace() const { return id_namespace_; }
+
+ private:
+  void Restart();
+  Packet Exchange(std::string_view request, std::span<const int> fds);
+
+  Semaphore turn_;
+  std::unique_ptr<Stream> socket_;
+  std::unique_ptr<Child> process_;
+  Fd id_namespace_;
+};
+
+}  // namespace dsec::backend

@@ -1,0 +1,113 @@
+#include "backends/container/syscall_filter.h"
+
+#include <linux/net.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+
+#include <seccomp.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr std::array kRefusedCalls = {
+    // Mounts, by both APIs, and namespaces.
+    "mount", "umount", "umount2", "pivot_root", "open_tree", "move_mount", "fsopen", "fsconfig",
+    "fsmount", "fspick", "mount_setattr", "unshare", "setns",
+    // Large surfaces, shared with the host or with a record of exploits.
+    "add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd", "io_uring_setup",
+    "io_uring_enter", "io_uring_register", "open_by_handle_at", "fanotify_init", "lookup_dcookie",
+    // The machine itself.
+    "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
+    "swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "syslog", "iopl", "ioperm", "uselib",
+    "vm86", "vm86old"};
+
+constexpr std::array<uint32_t, 7> kNamespaceFlags = {CLONE_NEWNS,    CLONE_NEWUSER, CLONE_NEWPID,
+                                                     CLONE_NEWNET,   CLONE_NEWIPC,  CLONE_NEWUTS,
+                                                     CLONE_NEWCGROUP};
+
+constexpr std::array<uint32_t, 10> kRefusedIoctls = {
+    TIOCSTI,     // Types into a terminal.
+    TIOCLINUX,   // The same, on a console.
+    0xC028660F,  // EXT4_IOC_MOVE_EXT. This and the rest swap extents between files.
+    0x00006611,  // EXT4_IOC_SWAP_BOOT
+    0xC0C0586D,  // XFS_IOC_SWAPEXT
+    0xC0A8586D,  // The same, from a 32-bit program.
+    0x40285881,  // XFS_IOC_EXCHANGE_RANGE
+    0x40585883,  // XFS_IOC_COMMIT_RANGE
+    0xC020F509,  // F2FS_IOC_MOVE_RANGE
+    0xC01CF509,  // The same, from a 32-bit program.
+};
+
+// The kernel reads these arguments as 32 bits, so the upper half must not hide a match.
+scmp_arg_cmp Low32Equals(unsigned argument, uint32_t value) {
+  return {.arg = argument, .op = SCMP_CMP_MASKED_EQ, .datum_a = UINT32_MAX, .datum_b = value};
+}
+
+class Filter {
+ public:
+  Filter() {
+    if (!context_) throw Error(Code::kInternal, "cannot start libseccomp");
+    Require(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
+    // A call by any ABI that is not added here kills the process.
+    Require(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
+    if (seccomp_arch_native() == SCMP_ARCH_X86_64) Require(seccomp_arch_add(get(), SCMP_ARCH_X86));
+    if (seccomp_arch_native() == SCMP_ARCH_AARCH64) Require(seccomp_arch_add(get(), SCMP_ARCH_ARM));
+  }
+
+  void Refuse(const char* call, int cause, std::initializer_list<scmp_arg_cmp> when = {}) {
+    Require(seccomp_rule_add_array(get(), SCMP_ACT_ERRNO(cause), seccomp_syscall_resolve_name(call),
+                                   when.size(), when.begin()));
+  }
+
+  std::string Export() {
+    const Fd file(Check(memfd_create("filter", MFD_CLOEXEC), "create a file in memory"));
+    Require(seccomp_export_bpf(get(), file.get()));
+    lseek(file.get(), 0, SEEK_SET);
+    return ReadAll(file.get(), MiB(1));
+  }
+
+ private:
+  scmp_filter_ctx get() { return context_.get(); }
+
+  static void Require(int result) {
+    errno = -result;
+    Check(result, "build the syscall filter");
+  }
+
+  std::unique_ptr<void, void (*)(void*)> context_{seccomp_init(SCMP_ACT_ALLOW), seccomp_release};
+};
+
+}  // namespace
+
+std::string CompileSyscallFilter() {
+  Filter filter;
+  for (const char* call : kRefusedCalls) filter.Refuse(call, EPERM);
+  for (const uint32_t flag : kNamespaceFlags) {
+    filter.Refuse("clone", EPERM,
+                  {{.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = flag, .datum_b = flag}});
+  }
+  // Its flags lie in memory, where a filter cannot look. On ENOSYS the C library uses clone.
+  filter.Refuse("clone3", ENOSYS);
+  for (const uint32_t request : kRefusedIoctls)
+    filter.Refuse("ioctl", EPERM, {Low32Equals(1, request)});
+  // The first reaches past the network namespace; the second is the kernel's cipher interface.
+  for (const uint32_t family : {AF_VSOCK, AF_ALG}) {
+    filter.Refuse("socket", EAFNOSUPPORT, {Low32Equals(0, family)});
+  }
+  // 32-bit x86 also has socketcall, whose arguments lie in memory: there it opens no socket at all.
+  filter.Refuse("socketcall", ENOSYS, {Low32Equals(0, SYS_SOCKET)});
+  // A CPU limit on the guest would end in a SIGKILL that looked like the host's doing.
+  filter.Refuse("prlimit64", EPERM, {Low32Equals(0, 1)});
+  return filter.Export();
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,168 @@
+#include "backends/guest/commands.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "backends/guest/files.h"
+#include "backends/guest/shell.h"
+
+namespace dsec::guest {
+namespace {
+
+constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+// Linux refuses a single argument of 128 KiB.
+constexpr size_t kLongestInlineScript = KiB(120).count;
+constexpr Duration kSaveTimeout = 10s;
+
+}  // namespace
+
+Commands::Commands(Settings settings, const AwakeClock& clock)
+    : settings_(std::move(settings)), clock_(clock) {
+  EnsureWorkdir(settings_.workdir, AccountOf(""));
+}
+
+std::string Commands::Resolve(const std::string& path) const {
+  if (path.starts_with('/')) return path;
+  return path.empty() ? settings_.workdir : settings_.workdir + "/" + path;
+}
+
+Account Commands::AccountOf(const std::string& user) const {
+  return FindAccount(user.empty() ? settings_.user : user);
+}
+
+int64_t Commands::Start(const StartRequest& request) {
+  const Command& command = request.command;
+  ++family_.number;
+  try {
+    if (command.script && command.script->find('\0') != std::string::npos) {
+      throw Error(Code::kInvalid, "the script holds a NUL byte");
+    }
+    return command.session.empty() ? StartProcess(request) : StartInSession(command);
+  } catch (const Error& error) {
+    const int64_t number = Add({});
+    processes_[number]->Begin(command, family_);
+    processes_[number]->FailToStart(error);
+    return number;
+  }
+}
+
+LaunchPlan Commands::PlanFor(const Command& command) const {
+  LaunchPlan plan{.argv = command.argv,
+                  .env = command.env,
+                  .workdir = Resolve(command.workdir),
+                  .account = AccountOf(command.user),
+                  .family = family_};
+  plan.env.insert(settings_.env.begin(), settings_.env.end());
+  plan.env.emplace("PATH", kDefaultPath);
+  plan.env.emplace("HOME", plan.account.home);
+  if (command.script) {
+    plan.argv = settings_.shell;
+    if (plan.argv.empty()) plan.argv = {"/bin/sh", "-c"};
+    if (command.script->size() > kLongestInlineScript) plan.script = command.script;
+    plan.argv.push_back(plan.script ? ". /proc/self/fd/" + std::to_string(kScriptFd)
+                                    : *command.script);
+  }
+  return plan;
+}
+
+int64_t Commands::StartProcess(const StartRequest& request) {
+  const Command& command = request.command;
+  const bool attached = request.attach || request.terminal;
+  LaunchPlan plan = PlanFor(command);
+  plan.with_input = attached || !command.input.empty();
+  plan.terminal = request.terminal;
+  const int64_t number = Add(Launch(plan));
+  Process& process = *processes_[number];
+  process.Begin(command, family_, attached ? Process::WhenFull::kWait : Process::WhenFull::kDrop);
+  process.Feed(command.input);
+  if (!attached) process.CloseInput();
+  return number;
+}
+
+int64_t Commands::StartInSession(const Command& command) {
+  const auto known = shells_.find(command.session);
+  const int64_t number = known != shells_.end() ? known->second : StartShell(command.session);
+  Process& shell = *processes_.at(number);
+  if (shell.has_command()) throw Error(Code::kConflict, "the session is running another command");
+  family_.Enrol(shell.pid());
+  shell.Begin(command, family_);
+  shell.Feed(SessionLine(command.script.value_or("")));
+  return number;
+}
+
+int64_t Commands::StartShell(const std::string& session) {
+  LaunchPlan plan = PlanFor({.argv = SessionArgv(settings_.shell)});
+  plan.with_input = plan.with_reports = true;
+  if (auto saved = settings_.sessions.extract(session)) {
+    // The state holds every variable, so one that had been unset stays so.
+    plan.script = std::move(saved.mapped());
+    std::erase_if(plan.env, [](const auto& variable) { return variable.first != "PATH"; });
+    plan.workdir = "/";
+  } else {
+    EnsureWorkdir(plan.workdir, plan.account);
+  }
+  const int64_t number = Add(Launch(plan));
+  processes_[number]->Feed(SessionPrologue(plan.script.has_value()));
+  return shells_[session] = number;
+}
+
+int64_t Commands::Add(Launched launched) {
+  processes_[++last_number_] = std::make_shared<Process>(std::move(launched), clock_);
+  return last_number_;
+}
+
+Commands::Handle Commands::Find(int64_t number) const {
+  const auto found = processes_.find(number);
+  if (found != processes_.end() && found->second->has_command()) return found->second;
+  throw Error(Code::kNotFound, "there is no process " + std::to_string(number));
+}
+
+std::map<std::string, Commands::Handle> Commands::AskForStates() {
+  std::map<std::string, Handle> asked;
+  for (const auto& [session, number] : shells_) {
+    const Handle& shell = processes_.at(number);
+    if (shell->has_command()) continue;
+    ++family_.number;
+    family_.Enrol(shell->pid());
+    shell->Begin({.timeout = kSaveTimeout}, family_);
+    shell->Feed(SaveStateLine());
+    asked[session] = shell;
+  }
+  return asked;
+}
+
+bool Commands::Busy() const {
+  return std::ranges::any_of(LivingProcesses(), [&](pid_t pid) {
+    return std::ranges::none_of(shells_, [&](const auto& session) {
+      const Process& shell = *processes_.at(session.second);
+      return shell.pid() == pid && !shell.has_command();
+    });
+  });
+}
+
+Deadline Commands::Watch(std::vector<pollfd>& fds) const {
+  Deadline first = kNever;
+  for (const auto& [number, process] : processes_) {
+    process->Watch(fds);
+    first = std::min(first, process->deadline());
+  }
+  return first;
+}
+
+void Commands::Pump() {
+  int status = 0;
+  rusage usage{};
+  // As PID 1, the guest also reaps every orphan.
+  for (pid_t pid = 0; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
+    for (const auto& [number, process] : processes_) {
+      if (process->pid() == pid) process->Reaped(status, usage);
+    }
+  }
+  for (const auto& [number, process] : processes_) process->Pump();
+  std::erase_if(shells_,
+                [&](const auto& shell) { return processes_.at(shell.second)->pid() == 0; });
+  std::erase_if(processes_, [](const auto& process) { return process.second->spent(); });
+}
+
+}  // namespace dsec::guest

@@ -1,0 +1,54 @@
+// The commands and sessions of one sandbox.
+
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/guest/process.h"
+#include "backends/guest/protocol.h"
+
+namespace dsec::guest {
+
+class Commands {
+ public:
+  using Handle = std::shared_ptr<Process>;
+
+  Commands(Settings settings, const AwakeClock& clock);
+
+  // A command that cannot start has ended at once, as a result. Returns its number.
+  int64_t Start(const StartRequest& request);
+  [[nodiscard]] Handle Find(int64_t number) const;
+
+  // Has each idle shell print its state, and returns them by session.
+  std::map<std::string, Handle> AskForStates();
+  // The states of sessions that were restored and have not been used since.
+  [[nodiscard]] const SessionStates& dormant() const { return settings_.sessions; }
+  // Whether anything runs besides idle shells.
+  [[nodiscard]] bool Busy() const;
+
+  [[nodiscard]] std::string Resolve(const std::string& path) const;
+  [[nodiscard]] Account AccountOf(const std::string& user) const;
+
+  // The event loop's side.
+  Deadline Watch(std::vector<pollfd>& fds) const;
+  void Pump();
+
+ private:
+  [[nodiscard]] LaunchPlan PlanFor(const Command& command) const;
+  int64_t StartProcess(const StartRequest& request);
+  int64_t StartInSession(const Command& command);
+  int64_t StartShell(const std::string& session);
+  int64_t Add(Launched launched);
+
+  Settings settings_;
+  const AwakeClock& clock_;
+  Family family_;  // Of the latest command.
+  int64_t last_number_ = 0;
+  std::map<int64_t, Handle> processes_;
+  std::map<std::string, int64_t> shells_;
+};
+
+}  // namespace dsec::guest

@@ -1,0 +1,156 @@
+#include "backends/guest/launch.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace dsec::guest {
+namespace {
+
+// The child's descriptors, by the number that each will have. All lie above those numbers.
+using ChildEnds = std::map<int, Fd>;
+
+struct Handover {
+  const LaunchPlan& plan;
+  const ChildEnds& ends;
+  std::vector<char*> argv;
+  std::vector<char*> env;
+  // Written by the child, which shares our memory until it executes.
+  enum class Stage : uint8_t { kIdentity, kWorkdir, kProgram } stage = Stage::kIdentity;
+  int cause = 0;
+};
+
+void Hand(ChildEnds& ends, int number, const Fd& fd) {
+  ends[number] = Fd(Check(fcntl(fd.get(), F_DUPFD_CLOEXEC, kReportFd + 1), "copy a descriptor"));
+}
+
+Fd HandPipe(ChildEnds& ends, int number, const Account& account) {
+  Pipe pipe = MakePipe();
+  // Opening /dev/stdout checks the pipe's owner.
+  if (account.uid != 0)
+    Check(fchown(pipe.read.get(), account.uid, account.gid), "hand over a pipe");
+  if (number == STDIN_FILENO) std::swap(pipe.read, pipe.write);
+  Hand(ends, number, pipe.write);
+  SetNonBlocking(pipe.read.get());
+  return std::move(pipe.read);
+}
+
+Fd HandTerminal(ChildEnds& ends, WindowSize size, const Account& account) {
+  Fd master = Open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK);
+  const winsize window{.ws_row = size.rows, .ws_col = size.columns};
+  Check(unlockpt(master.get()), "unlock a terminal");
+  Check(ioctl(master.get(), TIOCSWINSZ, &window), "size a terminal");
+  const Fd peer(
+      Check(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a terminal"));
+  Check(fchown(peer.get(), account.uid, account.gid), "hand over a terminal");
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) Hand(ends, number, peer);
+  return master;
+}
+
+Launched Connect(const LaunchPlan& plan, ChildEnds& ends) {
+  Launched launched;
+  if (plan.terminal) {
+    launched.out = HandTerminal(ends, *plan.terminal, plan.account);
+    launched.input = Duplicate(launched.out.get());
+  } else {
+    // The guest's own standard input is /dev/null.
+    if (plan.with_input) launched.input = HandPipe(ends, STDIN_FILENO, plan.account);
+    launched.out = HandPipe(ends, STDOUT_FILENO, plan.account);
+    launched.err = HandPipe(ends, STDERR_FILENO, plan.account);
+  }
+  if (plan.with_reports) launched.reports = HandPipe(ends, kReportFd, plan.account);
+  if (plan.script) Hand(ends, kScriptFd, SealedFile("script", *plan.script));
+  return launched;
+}
+
+// Runs on a borrowed stack and in the guest's memory: it may not allocate or throw.
+int BecomeCommand(void* argument) {
+  auto& handover = *static_cast<Handover*>(argument);
+  const LaunchPlan& plan = handover.plan;
+  const Account& account = plan.account;
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  plan.family.Enrol(0);
+  setsid();
+  for (const auto& [number, fd] : handover.ends) dup2(fd.get(), number);
+  if (plan.terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+
+  const bool is_root = account.uid == 0 && account.gid == 0;
+  if (is_root || (setgroups(account.groups.size(), account.groups.data()) == 0 &&
+                  setgid(account.gid) == 0 && setuid(account.uid) == 0)) {
+    handover.stage = Handover::Stage::kWorkdir;
+    if (chdir(plan.workdir.c_str()) == 0) {
+      handover.stage = Handover::Stage::kProgram;
+      execvpe(handover.argv[0], handover.argv.data(), handover.env.data());
+    }
+  }
+  handover.cause = errno;
+  _exit(ExecResult::kCannotRun);
+}
+
+pid_t CloneAndExecute(Handover& handover) {
+  // execvpe copies the argument pointers to the stack when it falls back on a shell.
+  const size_t words = (KiB(32).count / sizeof(max_align_t)) + handover.argv.size();
+  const auto stack = std::make_unique_for_overwrite<max_align_t[]>(words);  // NOLINT(*-c-arrays)
+  const pid_t pid =
+      clone(BecomeCommand, stack.get() + words, CLONE_VM | CLONE_VFORK | SIGCHLD, &handover);
+  Check(pid, "start", handover.argv[0]);
+  // The child's change of user has marked the memory that it shared with us.
+  if (handover.plan.account.uid != 0 || handover.plan.account.gid != 0) GuardSelf();
+  if (handover.cause == 0) return pid;
+
+  waitpid(pid, nullptr, 0);
+  errno = handover.cause;
+  switch (handover.stage) {
+    case Handover::Stage::kIdentity:
+      throw SystemError("change user");
+    case Handover::Stage::kWorkdir:
+      throw SystemError("enter", handover.plan.workdir);
+    default:
+      throw PathError("run", handover.argv[0]);
+  }
+}
+
+}  // namespace
+
+Launched Launch(const LaunchPlan& plan) {
+  std::vector<std::string> variables;
+  for (const auto& [name, value] : plan.env) variables.push_back(std::string(name) += "=" + value);
+  const auto has_nul = [](const std::string& text) { return text.find('\0') != std::string::npos; };
+  if (std::ranges::any_of(plan.argv, has_nul) || std::ranges::any_of(variables, has_nul)) {
+    throw Error(Code::kInvalid, "an argument or a variable holds a NUL byte");
+  }
+  // execvpe searches the caller's PATH, not the one that it passes on.
+  if (const auto path = plan.env.find("PATH"); path != plan.env.end()) {
+    setenv("PATH", path->second.c_str(), 1);
+  }
+
+  ChildEnds ends;
+  Launched launched = Connect(plan, ends);
+  Handover handover{
+      .plan = plan, .ends = ends, .argv = CStrings(plan.argv), .env = CStrings(variables)};
+  launched.pid = CloneAndExecute(handover);
+  // When memory runs out, the kernel should take any command before the guest or the node.
+  const std::string score = "/proc/" + std::to_string(launched.pid) + "/oom_score_adj";
+  if (const Fd file(open(score.c_str(), O_WRONLY | O_CLOEXEC)); file) {
+    std::ignore = write(file.get(), "1000", 4);
+  }
+  return launched;
+}
+
+}  // namespace dsec::guest

@@ -1,0 +1,44 @@
+// Starts one process inside the sandbox.
+
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/guest/account.h"
+#include "backends/guest/family.h"
+#include "base/fd.h"
+#include "sdk/command.h"
+
+namespace dsec::guest {
+
+// Where a launched process finds `LaunchPlan::script`, and where it writes its reports.
+inline constexpr int kScriptFd = 7;
+inline constexpr int kReportFd = 9;
+
+struct LaunchPlan {
+  std::vector<std::string> argv;
+  Variables env;
+  std::string workdir;
+  Account account;
+  Family family;
+  bool with_input = false;
+  bool with_reports = false;
+  std::optional<WindowSize> terminal;
+  std::optional<std::string> script;
+};
+
+// The guest's ends, all non-blocking.
+struct Launched {
+  pid_t pid = 0;
+  Fd input;
+  Fd out;
+  Fd err;
+  Fd reports;
+};
+
+// Throws kNotFound if there is no such program, and other errors if it cannot run.
+Launched Launch(const LaunchPlan& plan);
+
+}  // namespace dsec::guest

@@ -1,0 +1,80 @@
+// A process that the guest started, and the command that it is running. An ordinary process runs
+// one command. A session's shell runs one after another, and reports the end of each.
+
+#pragma once
+
+#include <poll.h>
+#include <sys/resource.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/guest/awake_clock.h"
+#include "backends/guest/launch.h"
+#include "backends/guest/output_buffer.h"
+#include "base/error.h"
+
+namespace dsec::guest {
+
+class Process {
+ public:
+  // With kWait, a process whose output nobody takes is held up instead of losing some.
+  enum class WhenFull : uint8_t { kDrop, kWait };
+
+  Process(Launched launched, const AwakeClock& clock) : io_(std::move(launched)), clock_(clock) {}
+
+  void Begin(const Command& command, Family family, WhenFull when_full = WhenFull::kDrop);
+  // Ends the command before it ran.
+  void FailToStart(const Error& error);
+
+  void Feed(std::string_view input) { unsent_ += input; }
+  void CloseInput() { close_input_ = true; }
+  void Signal(int signal) const;
+  void Resize(WindowSize size) const;
+
+  // The event loop's side: what to wait for, and what to do after any wait.
+  void Watch(std::vector<pollfd>& fds) const;
+  [[nodiscard]] Deadline deadline() const;
+  void Pump();
+  void Reaped(int status, const rusage& usage);
+
+  // The output so far. If the command has ended, this is the last of it.
+  Received Take();
+
+  [[nodiscard]] pid_t pid() const { return io_.pid; }  // 0 once it has exited.
+  [[nodiscard]] bool has_command() const { return run_.has_value(); }
+  [[nodiscard]] bool has_output() const { return run_ && run_->out.size() + run_->err.size() > 0; }
+  [[nodiscard]] bool ended() const { return run_ && run_->ended; }
+  [[nodiscard]] bool fed() const { return unsent_.empty(); }
+  // Nothing is left to do for it. Until then its children's output is drained and dropped.
+  [[nodiscard]] bool spent() const { return io_.pid == 0 && !run_ && !io_.out && !io_.err; }
+
+ private:
+  struct Run {
+    Family family;
+    Deadline started;
+    Deadline deadline;
+    WhenFull when_full;
+    bool kill_children;
+    OutputBuffer out;
+    OutputBuffer err;
+    ExecResult result;
+    bool ended = false;
+  };
+
+  [[nodiscard]] bool backed_up() const;
+  void PumpInput();
+  bool PumpOutput();
+  void PumpReports();
+  void End(Exit exit, int code);
+
+  Launched io_;
+  const AwakeClock& clock_;
+  std::string unsent_;
+  size_t sent_ = 0;
+  bool close_input_ = false;
+  std::optional<Run> run_;
+};
+
+}  // namespace dsec::guest

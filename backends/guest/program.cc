@@ -1,0 +1,18 @@
+#include "backends/guest/program.h"
+
+asm(".pushsection .rodata\n"
+    "kDsecGuestBegin: .incbin \"" DSEC_GUEST_FILE
+    "\"\n"
+    "kDsecGuestEnd:\n"
+    ".popsection");
+
+extern "C" {
+[[gnu::visibility("hidden")]] extern const char kDsecGuestBegin[];  // NOLINT(*-c-arrays)
+[[gnu::visibility("hidden")]] extern const char kDsecGuestEnd[];    // NOLINT(*-c-arrays)
+}
+
+namespace dsec::guest {
+
+std::string_view Program() { return {&kDsecGuestBegin[0], &kDsecGuestEnd[0]}; }
+
+}  // namespace dsec::guest
