@@ -1,0 +1,64 @@
+#include "envspec/runtime_table.h"
+
+#include "base/glob.h"
+
+namespace dsec {
+namespace {
+
+Network ParseNetwork(const Toml& value) {
+  if (value.IsList()) return {.mode = NetworkMode::kAllowlist, .allow = value.Strings()};
+  return {.mode =
+              value.Choice({"none", "public"}) == 0 ? NetworkMode::kNone : NetworkMode::kPublic};
+}
+
+std::vector<std::string> ParseShell(const Toml& value) {
+  if (value.IsList() && !value.Items().empty()) return value.Strings();
+  throw value.Complaint("expected a program and its arguments", R"(as in ["bash", "-lc"])");
+}
+
+Bytes ParseAtLeast(const Toml& value, Bytes least) {
+  if (value.Size() < least) throw value.Complaint("must be at least " + Format(least));
+  return value.Size();
+}
+
+}  // namespace
+
+Runtime ParseRuntime(const Toml& document) {
+  Runtime runtime;
+  const std::optional<Toml> table = document.Find("runtime");
+  if (!table) return runtime;
+  table->Allow({"backend", "workdir", "user", "env", "shell", "cpus", "memory", "disk", "pids",
+                "idle_timeout", "qos", "network", "preload"});
+  table->Read("backend", runtime.backend, &Toml::Enum<BackendKind>);
+  table->Read("workdir", runtime.workdir, ParseSandboxFolder);
+  table->Read("user", runtime.user, &Toml::Scalar);
+  table->Read("env", runtime.env, ParseVariables);
+  table->Read("shell", runtime.shell, ParseShell);
+  table->Read("cpus", runtime.cpus, &Toml::Number, Limits::kFewestCpus, Limits::kMostCpus);
+  table->Read("memory", runtime.memory, ParseAtLeast, Limits::kLeastMemory);
+  table->Read("disk", runtime.disk, ParseAtLeast, Limits::kLeastDisk);
+  table->Read("pids", runtime.pids, &Toml::Integer, Limits::kFewestPids, Limits::kMostPids);
+  table->Read("idle_timeout", runtime.idle_timeout, &Toml::Time);
+  table->Read("qos", runtime.qos, &Toml::Enum<Qos>);
+  table->Read("network", runtime.network, ParseNetwork);
+  table->Read("preload", runtime.preload, &Toml::Strings);
+  return runtime;
+}
+
+Variables ParseVariables(const Toml& table) {
+  Variables variables;
+  for (const auto& [name, value] : table.Members()) {
+    if (name.empty() || name.find('=') != std::string::npos) {
+      throw value.Complaint("no variable can have this name");
+    }
+    variables[name] = value.Scalar();
+  }
+  return variables;
+}
+
+std::string ParseSandboxFolder(const Toml& value) {
+  if (!value.String().starts_with('/')) throw value.Complaint("expected an absolute path");
+  return NormalPath("/", value.String());
+}
+
+}  // namespace dsec

@@ -1,0 +1,183 @@
+#include "envspec/spec.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include <fmt/format.h>
+
+#include "envspec/runtime_table.h"
+
+namespace dsec {
+namespace {
+
+Spec ParseSpecAtDepth(const TomlSource& source, int depth);
+
+Path ExistingPath(const Toml& value) {
+  Path path = value.HostPath();
+  if (access(path.c_str(), R_OK) != 0)
+    throw PathError("read", value.String()).Within(value.Where());
+  return path;
+}
+
+std::string ParseNamePart(const Toml& value) {
+  std::string part = value.Scalar();
+  Within(value.Where(), [&] { ImageName::Validate(part); });
+  return part;
+}
+
+// These become arguments of apt and mmdebstrap, where they must not pass for options or lists.
+std::string ParseDebianWord(const Toml& value) {
+  std::string word = value.String();
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("+-.:=~/_").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (word.empty() || std::isalnum(static_cast<unsigned char>(word[0])) == 0 ||
+      !std::ranges::all_of(word, is_allowed)) {
+    throw value.Complaint(fmt::format("'{}' is no Debian name", word));
+  }
+  return word;
+}
+
+template <class Parse>
+auto OneOrMany(const Toml& value, const Parse& parse) {
+  std::vector<decltype(parse(value))> parsed;
+  for (const Toml& item : value.IsList() ? value.Items() : std::vector{value}) {
+    parsed.push_back(parse(item));
+  }
+  return parsed;
+}
+
+std::vector<std::string> ParsePackages(const Toml& value) {
+  std::vector<std::string> packages = OneOrMany(value, ParseDebianWord);
+  std::ranges::sort(packages);  // So that their order is no reason to build again.
+  return packages;
+}
+
+Command ParseBuildCommand(const Toml& value) {
+  if (!value.IsList()) return {.script = value.String()};
+  if (value.Items().empty()) throw value.Complaint("the command is empty");
+  return {.argv = value.Strings()};
+}
+
+std::string ParseMirror(const Toml& value) {
+  std::string url = value.String();
+  if (url.find("://") == std::string::npos || url.find_first_of(" \t\r\n") != std::string::npos) {
+    throw value.Complaint("expected a URL");
+  }
+  return url;
+}
+
+void ParseBase(const Toml& table, Spec& spec, int depth) {
+  constexpr int kDeepestExtension = 16;
+  const std::vector<std::string_view> sources = {"debian", "tar", "dir", "spec"};
+  table.Allow({"debian", "tar", "dir", "spec", "packages", "mirror"});
+  if (std::ranges::count_if(sources, [&](auto key) { return table.Find(key).has_value(); }) != 1) {
+    throw table.Complaint(fmt::format("expected exactly one of {}", fmt::join(sources, ", ")));
+  }
+  table.Read("packages", spec.base_packages, ParsePackages);
+  if (const auto suite = table.Find("debian")) {
+    DebianSource debian{.suite = ParseDebianWord(*suite),
+                        .packages = std::exchange(spec.base_packages, {})};
+    table.Read("mirror", debian.mirror, ParseMirror);
+    spec.base = std::move(debian);
+  } else if (const auto mirror = table.Find("mirror")) {
+    throw mirror->Complaint("applies only to a 'debian' base");
+  } else if (const auto tar = table.Find("tar")) {
+    spec.base = TarSource{ExistingPath(*tar)};
+  } else if (const auto dir = table.Find("dir")) {
+    if (!is_directory(ExistingPath(*dir))) throw dir->Complaint("expected a folder");
+    spec.base = FolderSource{dir->HostPath()};
+  } else {
+    const Toml parent = table.Require("spec");
+    if (depth == kDeepestExtension) {
+      throw parent.Complaint(
+          fmt::format("specs extend each other in a circle, or more than {} deep", depth));
+    }
+    spec.base = SpecSource{std::make_shared<const Spec>(
+        ParseSpecAtDepth(TomlSource::Read(ExistingPath(parent)), depth + 1))};
+  }
+}
+
+std::optional<GitSource> ParseGit(const Toml& table) {
+  const std::optional<Toml> git = table.Find("git");
+  if (!git) {
+    if (const auto revision = table.Find("rev")) throw revision->Complaint("needs 'git' beside it");
+    return std::nullopt;
+  }
+  const bool is_url = git->String().find("://") != std::string::npos;
+  GitSource source{.where = git->Where(),
+                   .location = is_url ? git->String() : ExistingPath(*git).native()};
+  table.Read("rev", source.revision, &Toml::String);
+  return source;
+}
+
+Section ParseSection(const Toml& table, LayerKind kind, const Runtime& runtime) {
+  std::vector<std::string_view> keys = {"git", "rev", "copy",    "exclude", "dest",    "packages",
+                                        "run", "env", "timeout", "network", "portable"};
+  if (kind == LayerKind::kToolkit) keys.insert(keys.end(), {"name", "version"});
+  table.Allow(keys);
+
+  Section section{
+      .kind = kind, .name = "workspace", .dest = runtime.workdir.value_or(kDefaultWorkdir)};
+  if (kind == LayerKind::kToolkit) {
+    section.name = ParseNamePart(table.Require("name"));
+    section.dest = "/opt/" + section.name;
+  }
+  section.git = ParseGit(table);
+  table.Read("version", section.version, ParseNamePart);
+  table.Read("copy", section.copy,
+             [](const Toml& value) { return OneOrMany(value, ExistingPath); });
+  table.Read("exclude", section.exclude, &Toml::Strings);
+  table.Read("dest", section.dest, ParseSandboxFolder);
+  table.Read("packages", section.packages, ParsePackages);
+  table.Read("run", section.run,
+             [](const Toml& value) { return OneOrMany(value, ParseBuildCommand); });
+  table.Read("env", section.env, ParseVariables);
+  table.Read("timeout", section.timeout, &Toml::Time);
+  table.Read("network", section.offline,
+             [](const Toml& value) { return value.Choice({"none", "host"}) == 0; });
+  table.Read("portable", section.portable, &Toml::Bool);
+  if (!section.has_files() && !section.has_commands()) {
+    throw table.Complaint("there is nothing to build", "add git, copy, packages or run");
+  }
+  return section;
+}
+
+Spec ParseSpecAtDepth(const TomlSource& source, int depth) {
+  const Toml document = Toml::Parse(source);
+  document.Allow({"name", "version", "base", "workspace", "toolkit", "runtime"});
+  Spec spec{.name = {.name = ParseNamePart(document.Require("name"))}};
+  document.Read("version", spec.name.version, ParseNamePart);
+  ParseBase(document.Require("base"), spec, depth);
+  spec.runtime = ParseRuntime(document);
+  if (const auto* parent = std::get_if<SpecSource>(&spec.base)) {
+    spec.runtime = parent->spec->runtime.With(spec.runtime);
+  }
+  if (const auto workspace = document.Find("workspace")) {
+    spec.sections.push_back(ParseSection(*workspace, LayerKind::kWorkspace, spec.runtime));
+  }
+  if (const auto toolkits = document.Find("toolkit")) {
+    if (toolkits->IsTable()) throw toolkits->Complaint("expected a list", "write [[toolkit]]");
+    for (const Toml& table : toolkits->Items()) {
+      Section toolkit = ParseSection(table, LayerKind::kToolkit, spec.runtime);
+      if (std::ranges::count(spec.sections, toolkit.name, &Section::name) > 0) {
+        throw table.Require("name").Complaint(fmt::format("'{}' is used twice", toolkit.name));
+      }
+      spec.sections.push_back(std::move(toolkit));
+    }
+  }
+  return spec;
+}
+
+}  // namespace
+
+Spec ParseSpec(const TomlSource& source) { return ParseSpecAtDepth(source, 0); }
+
+bool NamesSpecFile(std::string_view environment) {
+  return environment.ends_with(".toml") || environment.find('/') != std::string_view::npos;
+}
+
+}  // namespace dsec

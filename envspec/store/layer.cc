@@ -1,0 +1,154 @@
+#include "envspec/store/layer.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/wire.h"
+#include "envspec/store/erofs.h"
+
+namespace dsec {
+namespace {
+
+constexpr std::string_view kIndexHeading = "dsec layer 1\n";
+constexpr size_t kChunkSize = KiB(256).count;
+
+struct IndexHeader {
+  Bytes size;
+  Bytes metadata;
+  std::vector<Digest> chunks;
+  uint64_t entries = 0;
+
+  static void Fields(auto& self, auto&& field) {
+    field("size", self.size);
+    field("metadata", self.metadata);
+    field("chunks", self.chunks);
+    field("entries", self.entries);
+  }
+};
+
+struct IndexEntry {
+  uint64_t shared = 0;  // How much of the path is the previous entry's.
+  std::string rest;
+  Entry entry;
+  uint64_t file = 0;  // Counts files from 1. Hard links repeat a number.
+  uint64_t offset = 0;
+
+  static void Fields(auto& self, auto&& field) {
+    field("shared", self.shared);
+    field("rest", self.rest);
+    field("entry", self.entry);
+    field("file", self.file);
+    field("offset", self.offset);
+  }
+};
+
+class ChunkWriter {
+ public:
+  explicit ChunkWriter(const Path& path) : file_(Open(path, O_WRONLY | O_CREAT | O_EXCL, 0644)) {}
+
+  void Write(std::string_view bytes) {
+    while (!bytes.empty()) {
+      const std::string_view piece = bytes.substr(0, kChunkSize - chunk_.size());
+      chunk_ += piece;
+      bytes.remove_prefix(piece.size());
+      if (chunk_.size() == kChunkSize) Flush();
+    }
+  }
+
+  std::vector<Digest> Finish() {
+    if (!chunk_.empty()) Flush();
+    return std::move(digests_);
+  }
+
+ private:
+  void Flush() {
+    WriteAll(file_.get(), chunk_);
+    digests_.push_back(DigestOf(chunk_));
+    chunk_.clear();
+  }
+
+  Fd file_;
+  std::string chunk_;
+  std::vector<Digest> digests_;
+};
+
+Error Damaged(const Digest& digest) {
+  return {Code::kInternal, fmt::format("the layer {} is damaged", Abbreviate(digest))};
+}
+
+// What follows the heading.
+std::string ReadIndex(const Path& folder, const Digest& digest) {
+  std::string index = ReadFile(folder / kLayerIndex);
+  if (DigestOf(index) != digest) throw Damaged(digest);
+  if (!index.starts_with(kIndexHeading)) {
+    throw Error(Code::kInvalid, fmt::format("the layer {} has a newer format", Abbreviate(digest)),
+                "upgrade dsec");
+  }
+  return index.erase(0, kIndexHeading.size());
+}
+
+}  // namespace
+
+Digest WriteLayer(const Tree& tree, const Path& folder) {
+  ChunkWriter erofs(folder / kLayerErofs);
+  ErofsLayout layout = WriteErofs(tree, [&](std::string_view bytes) { erofs.Write(bytes); });
+
+  WireWriter writer;
+  writer.Write(IndexHeader{layout.size, layout.metadata, erofs.Finish(), tree.size()});
+  std::unordered_map<const Content*, uint64_t> files;
+  std::string_view previous;
+  for (const auto& [path, entry] : tree) {
+    const auto shared =
+        static_cast<size_t>(std::ranges::mismatch(path, previous).in1 - path.begin());
+    IndexEntry row{.shared = shared, .rest = path.substr(shared), .entry = entry};
+    if (entry.content) {
+      row.file = files.try_emplace(entry.content.get(), files.size() + 1).first->second;
+      row.offset = layout.offsets[entry.content.get()];
+    }
+    writer.Write(row);
+    previous = path;
+  }
+  const std::string index = std::string(kIndexHeading) + writer.Take();
+  WriteFile(folder / kLayerIndex, index);
+  return DigestOf(index);
+}
+
+Tree ReadLayer(const Path& folder, const Digest& digest) {
+  const std::string index = ReadIndex(folder, digest);
+  WireReader reader(index);
+  const auto source = std::make_shared<const Path>(folder / kLayerErofs);
+  std::vector<std::shared_ptr<const Content>> files = {nullptr};
+  TreeBudget budget;
+  Tree tree;
+  std::string path;
+  for (uint64_t left = reader.Read<IndexHeader>().entries; left > 0; --left) {
+    auto row = reader.Read<IndexEntry>();
+    if (row.shared > path.size() || row.file > files.size()) throw Damaged(digest);
+    path.replace(row.shared, std::string::npos, row.rest);
+    budget.Add(path, row.entry, row.file < files.size());
+    if (row.file == files.size()) {
+      files.push_back(std::make_shared<Content>(Content{.source = source, .offset = row.offset}));
+    }
+    row.entry.content = files[row.file];
+    tree.emplace_hint(tree.end(), path, std::move(row.entry));
+  }
+  reader.Finish();
+  return tree;
+}
+
+void VerifyLayer(const Path& folder, const Digest& digest) {
+  const auto header = WireReader(ReadIndex(folder, digest)).Read<IndexHeader>();
+  const Fd file = Open(folder / kLayerErofs, O_RDONLY);
+  std::string chunk(std::min(kChunkSize, header.size.count), '\0');
+  for (uint64_t offset = 0; const Digest& expected : header.chunks) {
+    const size_t count = ReadAt(file.get(), offset, chunk);
+    if (DigestOf({chunk.data(), count}) != expected) throw Damaged(digest);
+    offset += kChunkSize;
+  }
+}
+
+}  // namespace dsec

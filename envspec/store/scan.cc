@@ -1,0 +1,167 @@
+#include "envspec/store/scan.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/limits.h>
+#include <linux/openat2.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+struct ScanRules {
+  std::optional<uint32_t> first_id;  // Without one, owners and xattrs are dropped.
+  bool overlay = false;
+  Globs exclude{{}, "/"};
+  TreeBudget budget;
+};
+
+Duration SinceEpoch(timespec time) {
+  constexpr int64_t kLatest = 9'000'000'000;  // What fits in 64 bits of nanoseconds.
+  return std::chrono::seconds(std::clamp<int64_t>(time.tv_sec, 0, kLatest)) +
+         Duration(time.tv_nsec);
+}
+
+std::optional<EntryKind> KindOf(const struct stat& status, bool overlay) {
+  if (S_ISREG(status.st_mode)) return EntryKind::kFile;
+  if (S_ISDIR(status.st_mode)) return EntryKind::kFolder;
+  if (S_ISLNK(status.st_mode)) return EntryKind::kLink;
+  if (S_ISFIFO(status.st_mode)) return EntryKind::kFifo;
+  if (overlay && S_ISCHR(status.st_mode) && status.st_rdev == 0) return EntryKind::kWhiteout;
+  return std::nullopt;
+}
+
+// A capability set inside a user namespace names that namespace's root; a layer's names nobody.
+std::string PortableCapability(std::string value) {
+  if (value.size() != XATTR_CAPS_SZ_3) return value;
+  value.resize(XATTR_CAPS_SZ_2);
+  value[3] = VFS_CAP_REVISION_2 >> VFS_CAP_REVISION_SHIFT;
+  return value;
+}
+
+class Scanner {
+ public:
+  Scanner(const Path& folder, ScanRules rules)
+      : source_(std::make_shared<const Path>(folder)),
+        root_(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)),
+        rules_(std::move(rules)) {
+    if (!root_) throw PathError("read", folder.native());
+  }
+
+  Tree Everything() {
+    for (folders_ = {""}; !folders_.empty();) {
+      const std::string path = std::move(folders_.back());
+      folders_.pop_back();
+      const Fd folder = TryOpenAt(root_.get(), "." + path, O_RDONLY | O_DIRECTORY,
+                                  RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+      if (!folder) throw PathError("read", source_->native() + path);
+      for (const std::string& name : ListFolder(folder.get())) Add(folder.get(), path, name);
+    }
+    return std::move(tree_);
+  }
+
+  Tree Only(const std::string& name) {
+    Add(root_.get(), "", name);
+    return std::move(tree_);
+  }
+
+ private:
+  void Add(int folder, const std::string& parent, const std::string& name) {
+    const std::string path = parent + "/" + name;
+    if (rules_.exclude.Match(path)) return;
+    struct stat status{};
+    if (fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+      throw PathError("read", source_->native() + path);
+    }
+    const std::optional<EntryKind> kind = KindOf(status, rules_.overlay);
+    if (!kind) return;
+    Entry entry{.kind = *kind, .mode = 0};
+    if (kind != EntryKind::kWhiteout) Describe(entry, status, folder, name);
+
+    bool is_hard_link = false;
+    if (kind == EntryKind::kFile) {
+      entry.size = static_cast<uint64_t>(status.st_size);
+      entry.content = std::make_shared<Content>(Content{.source = source_, .beneath = "." + path});
+      if (status.st_nlink > 1) {
+        const auto [first, added] =
+            linked_.try_emplace({status.st_dev, status.st_ino}, entry.content);
+        entry.content = first->second;
+        is_hard_link = !added;
+      }
+    }
+    rules_.budget.Add(path, entry, is_hard_link);
+    if (entry.is_folder()) folders_.push_back(path);
+    tree_.emplace(path, std::move(entry));
+  }
+
+  void Describe(Entry& entry, const struct stat& status, int folder, const std::string& name) {
+    entry.mode = status.st_mode & 07777U;
+    entry.modified = SinceEpoch(status.st_mtim);
+    entry.stamp = {.inode = status.st_ino, .changed = SinceEpoch(status.st_ctim)};
+    if (entry.kind == EntryKind::kLink) {
+      const ssize_t size = readlinkat(folder, name.c_str(), buffer_.data(), PATH_MAX);
+      entry.target.assign(buffer_.data(), Check(size, "read the link", name));
+    }
+    if (!rules_.first_id) return;
+    entry.uid = status.st_uid - std::min(status.st_uid, *rules_.first_id);
+    entry.gid = status.st_gid - std::min(status.st_gid, *rules_.first_id);
+    if (entry.kind != EntryKind::kLink) ReadXattrs(entry, PathOf(folder) + "/" + name);
+  }
+
+  void ReadXattrs(Entry& entry, const std::string& file) {
+    const ssize_t listed = llistxattr(file.c_str(), buffer_.data(), buffer_.size());
+    const std::string names(buffer_.data(), std::max<ssize_t>(listed, 0));
+    for (const std::string_view word : Words(names, {"\0", 1})) {
+      const std::string name(word);
+      const bool is_opaque_mark = rules_.overlay && name == "trusted.overlay.opaque";
+      if (!is_opaque_mark && !IsKeptXattr(name)) continue;
+      const ssize_t size = lgetxattr(file.c_str(), name.c_str(), buffer_.data(), buffer_.size());
+      const std::string value(buffer_.data(), Check(size, "read the attribute", name));
+      if (is_opaque_mark) {
+        entry.opaque = value == "y";
+      } else {
+        entry.xattrs[name] = name.starts_with("security.") ? PortableCapability(value) : value;
+      }
+    }
+  }
+
+  std::shared_ptr<const Path> source_;
+  Fd root_;
+  ScanRules rules_;
+  std::vector<char> buffer_ = std::vector<char>(XATTR_SIZE_MAX);
+  std::vector<std::string> folders_;
+  std::map<std::pair<dev_t, ino_t>, std::shared_ptr<const Content>> linked_;
+  Tree tree_;
+};
+
+}  // namespace
+
+Tree ScanFiles(const Path& path, const std::vector<std::string>& exclude) {
+  ScanRules rules{.exclude = Globs(exclude, "/")};
+  if (is_directory(path)) return Scanner(path, std::move(rules)).Everything();
+  // A file that is named through a link arrives as the file, under the link's name.
+  const Path real = weakly_canonical(path);
+  Tree tree = Scanner(real.parent_path(), {}).Only(real.filename());
+  if (tree.empty()) throw Error(Code::kInvalid, "'" + path.native() + "' is no ordinary file");
+  return {{"/" + path.filename().native(), std::move(tree.begin()->second)}};
+}
+
+Tree ScanRoot(const Path& folder) {
+  return Scanner(folder, {.first_id = 0, .exclude = Globs({"dev/*", "proc/*", "sys/*"}, "/")})
+      .Everything();
+}
+
+Tree ScanUpper(const Path& folder, uint32_t first_id, Bytes limit) {
+  return Scanner(folder, {.first_id = first_id, .overlay = true, .budget = TreeBudget(limit)})
+      .Everything();
+}
+
+}  // namespace dsec

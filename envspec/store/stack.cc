@@ -1,0 +1,178 @@
+#include "envspec/store/stack.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace dsec {
+namespace {
+
+const Entry* EntryAt(const Tree& tree, std::string_view path) {
+  const auto found = tree.find(path);
+  return found == tree.end() ? nullptr : &found->second;
+}
+
+bool IsFolder(const Entry* entry) { return entry != nullptr && entry->is_folder(); }
+
+Entry Whiteout() { return {.kind = EntryKind::kWhiteout, .mode = 0}; }
+
+// Whether one of the parents of `path` in `layer` keeps the layers beneath from showing it.
+bool Covers(const Tree& layer, std::string_view path) {
+  while (!(path = ParentOf(path)).empty()) {
+    const Entry* parent = EntryAt(layer, path);
+    if (parent != nullptr && (!parent->is_folder() || parent->opaque)) return true;
+  }
+  return false;
+}
+
+// Has `layer` name each thing in the folder `path` that it hides.
+void SpellOutChildren(Tree& layer, const std::string& path, const Stack& beneath) {
+  for (const std::string& hidden : beneath.Descendants(path)) {
+    if (ParentOf(hidden) != path) continue;
+    Entry& cover = layer.try_emplace(hidden, Whiteout()).first->second;
+    cover.opaque = cover.is_folder();
+  }
+}
+
+void DropIdleFolders(Tree& layer, const Stack& beneath) {
+  // From the end, so that a folder is judged after all that was in it.
+  for (auto it = layer.end(); it != layer.begin();) {
+    const auto& [path, entry] = *--it;
+    if (!entry.is_folder() || !Beneath(layer, path).empty()) continue;
+    const Entry* old = beneath.Find(path);
+    if (IsFolder(old) && old->SameAccess(entry)) it = layer.erase(it);
+  }
+}
+
+}  // namespace
+
+const Entry* Stack::Find(std::string_view path) const {
+  for (size_t i = layers_.size(); i-- > 0;) {
+    if (const Entry* entry = EntryAt(*layers_[i], path)) {
+      return entry->kind == EntryKind::kWhiteout ? nullptr : entry;
+    }
+    if (Covers(*layers_[i], path)) break;
+  }
+  return nullptr;
+}
+
+std::set<std::string> Stack::Descendants(std::string_view path) const {
+  std::set<std::string> paths;
+  for (const auto& layer : layers_) {
+    for (const auto& [name, entry] : Beneath(*layer, path)) {
+      if (Find(name) == &entry) paths.insert(name);
+    }
+  }
+  return paths;
+}
+
+std::string Stack::Resolve(const std::string& path) const {
+  constexpr int kMostLinks = 40;
+  std::string resolved = path;
+  for (int links = 0; links < kMostLinks; ++links) {
+    // At most one of these is a link: nothing lies beneath one.
+    std::string_view prefix = resolved;
+    while (!prefix.empty() && Find(prefix) == nullptr) prefix = ParentOf(prefix);
+    const Entry* entry = prefix.empty() ? nullptr : Find(prefix);
+    if (entry == nullptr || entry->kind != EntryKind::kLink) return resolved;
+    resolved = NormalPath(std::string(ParentOf(prefix)) + "/",
+                          entry->target + resolved.substr(prefix.size()));
+  }
+  throw Error(Code::kInvalid, "'" + path + "' leads through too many links");
+}
+
+void Squash(Tree& lower, const Tree& upper) {
+  for (const auto& [path, entry] : upper) {
+    const auto [place, added] = lower.try_emplace(path, entry);
+    if (added) continue;
+    const bool merges = entry.is_folder() && !entry.opaque && place->second.is_folder();
+    const bool opaque = entry.is_folder() && (!merges || place->second.opaque);
+    if (!merges) EraseBeneath(lower, path);
+    place->second = entry;
+    place->second.opaque = opaque;
+  }
+}
+
+Tree Delta(const Tree& before, const Tree& after) {
+  Tree delta;
+  const auto add = [&](const std::string& path, Entry entry) {
+    delta.emplace(path, std::move(entry));
+    for (auto parent = ParentOf(path); !parent.empty() && !delta.contains(parent);
+         parent = ParentOf(parent)) {
+      delta.insert(*after.find(parent)).first->second.opaque = false;
+    }
+  };
+  for (auto [path, entry] : after) {
+    const Entry* old = Covers(delta, path) ? nullptr : EntryAt(before, path);
+    if (old != nullptr && old->kind == entry.kind) {
+      // Two opaque folders both list all that they hold, so their difference says enough.
+      if (old->opaque) entry.opaque = false;
+      const bool same = entry.is_folder() ? !entry.opaque && old->SameAccess(entry)
+                                          : old->stamp == entry.stamp && old->size == entry.size;
+      if (same) continue;
+    }
+    add(path, std::move(entry));
+  }
+  for (const auto& [path, old] : before) {
+    if (old.kind == EntryKind::kWhiteout || after.contains(path) || Covers(delta, path)) continue;
+    add(path, Whiteout());
+  }
+  return delta;
+}
+
+Tree Simplify(Tree layer, const Stack& beneath) {
+  // Children sort after their parent, so the loop goes on to those that it adds.
+  for (auto it = layer.begin(); it != layer.end();) {
+    auto& [path, entry] = *it;
+    if (std::exchange(entry.opaque, false)) SpellOutChildren(layer, path, beneath);
+    const bool hides_nothing = entry.kind == EntryKind::kWhiteout && beneath.Find(path) == nullptr;
+    it = hides_nothing ? layer.erase(it) : std::next(it);
+  }
+  DropIdleFolders(layer, beneath);
+  return layer;
+}
+
+Tree Select(Tree layer, const Stack& beneath, const Globs& keep, const Globs& exclude) {
+  const auto spares_something = [&](const std::string& path) {
+    if (!keep.Match(path)) return true;
+    return exclude.Reach(path) &&
+           std::ranges::any_of(beneath.Descendants(path),
+                               [&](const std::string& name) { return exclude.Match(name); });
+  };
+  for (auto it = layer.begin(); it != layer.end();) {
+    auto& [path, entry] = *it;
+    const Entry* old = beneath.Find(path);
+    const bool concerned = keep.Reach(path) && !exclude.Match(path);
+    if (concerned && IsFolder(old) && !entry.is_folder() && spares_something(path)) {
+      entry = *old;
+      SpellOutChildren(layer, path, beneath);
+    }
+    // What is not chosen stays only as a way to something that is, and as it was beneath.
+    if (concerned && entry.is_folder() && IsFolder(old) && !keep.Match(path)) entry = *old;
+    entry.opaque = false;
+    const bool stays = concerned && (entry.is_folder() || keep.Match(path));
+    it = stays ? std::next(it) : layer.erase(it);
+  }
+  for (auto it = layer.end(); it != layer.begin();) {
+    if (--it; !keep.Match(it->first) && Beneath(layer, it->first).empty()) it = layer.erase(it);
+  }
+  DropIdleFolders(layer, beneath);
+  return layer;
+}
+
+std::vector<Change> ListChanges(const Tree& layer, const Stack& beneath) {
+  std::vector<Change> changes;
+  for (const auto& [path, entry] : layer) {
+    const Entry* old = beneath.Find(path);
+    if (entry.kind == EntryKind::kWhiteout) {
+      changes.push_back({path, ChangeKind::kDeleted});
+    } else if (old == nullptr) {
+      changes.push_back({path, ChangeKind::kAdded});
+    } else if (!entry.is_folder() || !old->is_folder() || !old->SameAccess(entry)) {
+      changes.push_back({path, ChangeKind::kModified});
+    }
+  }
+  return changes;
+}
+
+}  // namespace dsec

@@ -1,0 +1,139 @@
+#include "envspec/store/tar.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <optional>
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+constexpr Bytes kLargestUnpacked = GiB(256);
+
+std::string PathInArchive(const char* name) {
+  const std::string_view text = name != nullptr ? name : "";
+  if (std::ranges::count(Split(text, '/'), "..") > 0) {
+    throw Error(Code::kInvalid, fmt::format("the name '{}' holds '..'", text));
+  }
+  return NormalPath("/", text);
+}
+
+std::optional<EntryKind> KindOfHeader(archive_entry* header) {
+  switch (archive_entry_filetype(header)) {
+    case AE_IFREG:
+      return EntryKind::kFile;
+    case AE_IFDIR:
+      return EntryKind::kFolder;
+    case AE_IFLNK:
+      return EntryKind::kLink;
+    case AE_IFIFO:
+      return EntryKind::kFifo;
+    default:
+      return std::nullopt;
+  }
+}
+
+Entry EntryOfHeader(archive_entry* header, EntryKind kind) {
+  constexpr int64_t kLatestSecond = 9'000'000'000;
+  const int64_t second = std::clamp<int64_t>(archive_entry_mtime(header), 0, kLatestSecond);
+  Entry entry{
+      .kind = kind,
+      .mode = archive_entry_perm(header),
+      .uid = static_cast<uint32_t>(archive_entry_uid(header)),
+      .gid = static_cast<uint32_t>(archive_entry_gid(header)),
+      .modified = std::chrono::seconds(second) + Duration(archive_entry_mtime_nsec(header))};
+  if (kind == EntryKind::kFile) entry.size = static_cast<uint64_t>(archive_entry_size(header));
+  if (const char* target = archive_entry_symlink(header)) entry.target = target;
+  const char* name = nullptr;
+  const void* value = nullptr;
+  size_t size = 0;
+  archive_entry_xattr_reset(header);
+  while (archive_entry_xattr_next(header, &name, &value, &size) == ARCHIVE_OK) {
+    if (IsKeptXattr(name)) entry.xattrs[name].assign(static_cast<const char*>(value), size);
+  }
+  return entry;
+}
+
+class TarReader {
+ public:
+  TarReader(const Path& archive, const Path& spool)
+      : input_(OpenInput(archive)),
+        spool_path_(std::make_shared<const Path>(spool)),
+        spool_(Open(spool, O_WRONLY | O_CREAT | O_EXCL)) {
+    archive_read_support_filter_all(archive_.get());
+    archive_read_support_format_tar(archive_.get());
+    Require(archive_read_open_fd(archive_.get(), input_.get(), buffer_.size()));
+  }
+
+  Tree Read() {
+    archive_entry* header = nullptr;
+    while (Require(archive_read_next_header(archive_.get(), &header)) != ARCHIVE_EOF) {
+      const std::string path = PathInArchive(archive_entry_pathname(header));
+      if (path == "/") continue;
+      if (const char* original = archive_entry_hardlink(header)) {
+        AddHardLink(path, PathInArchive(original));
+      } else if (const std::optional<EntryKind> kind = KindOfHeader(header)) {
+        Entry entry = EntryOfHeader(header, *kind);
+        budget_.Add(path, entry, false);
+        if (kind == EntryKind::kFile) entry.content = Spool(entry.size);
+        Insert(tree_, path, std::move(entry));
+      }
+    }
+    return std::move(tree_);
+  }
+
+ private:
+  // A warning is a name that does not suit the locale, which then arrives as its bytes.
+  int64_t Require(int64_t result) {
+    if (result >= 0 || result == ARCHIVE_WARN) return result;
+    const char* cause = archive_error_string(archive_.get());
+    throw Error(Code::kInvalid, cause != nullptr ? cause : "not a tar archive");
+  }
+
+  void AddHardLink(const std::string& path, const std::string& original) {
+    const auto found = tree_.find(original);
+    if (found == tree_.end() || found->second.is_folder()) {
+      throw Error(Code::kInvalid,
+                  fmt::format("'{}' links to '{}', which is no earlier file", path, original));
+    }
+    budget_.Add(path, found->second, true);
+    Insert(tree_, path, found->second);
+  }
+
+  std::shared_ptr<const Content> Spool(uint64_t size) {
+    auto content = std::make_shared<Content>(Content{.source = spool_path_, .offset = spooled_});
+    for (const uint64_t end = spooled_ + size; spooled_ < end;) {
+      const int64_t count = Require(archive_read_data(archive_.get(), buffer_.data(),
+                                                      std::min(buffer_.size(), end - spooled_)));
+      if (count <= 0) throw Error(Code::kInvalid, "the archive ends in the middle of a file");
+      WriteAll(spool_.get(), {buffer_.data(), static_cast<size_t>(count)});
+      spooled_ += static_cast<uint64_t>(count);
+    }
+    return content;
+  }
+
+  Fd input_;
+  std::shared_ptr<const Path> spool_path_;
+  Fd spool_;
+  uint64_t spooled_ = 0;
+  std::vector<char> buffer_ = std::vector<char>(KiB(256).count);
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+  TreeBudget budget_{kLargestUnpacked};
+  Tree tree_;
+};
+
+}  // namespace
+
+Tree ReadTar(const Path& archive, const Path& spool) {
+  return Within(archive.native(), [&] { return TarReader(archive, spool).Read(); });
+}
+
+}  // namespace dsec

@@ -1,0 +1,116 @@
+// What a layer holds, in memory. Every source of files becomes a Tree, and every layer is
+// written from one.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <ranges>
+#include <string>
+#include <string_view>
+
+#include "base/fields.h"
+#include "base/file.h"
+
+namespace dsec {
+
+enum class EntryKind : uint8_t {
+  kFile,
+  kFolder,
+  kLink,
+  kFifo,
+  kWhiteout,  // Hides whatever the layers beneath have at this path.
+};
+constexpr auto Names(EntryKind /*unused*/) {
+  return std::array{"file", "folder", "link", "fifo", "whiteout"};
+}
+
+// Where a file's bytes are: at `offset` in the file `source`, or at the relative path `beneath`
+// in the folder `source`. Entries that share one Content are hard links to each other.
+struct Content {
+  std::shared_ptr<const Path> source;
+  std::string beneath;
+  uint64_t offset = 0;
+};
+
+// Differs once a scanned file has been changed or replaced. It is never stored.
+struct Stamp {
+  uint64_t inode = 0;
+  Duration changed{};
+
+  bool operator==(const Stamp&) const = default;
+};
+
+struct Entry {
+  EntryKind kind = EntryKind::kFolder;
+  uint32_t mode = 0755;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  Duration modified{};  // Since 1970. Kept, because .pyc files and make depend on it.
+  uint64_t size = 0;    // Of a file.
+  std::string target;   // Of a link.
+  bool opaque = false;  // A folder that hides the content of those beneath it.
+  std::map<std::string, std::string> xattrs;
+  std::shared_ptr<const Content> content;
+  Stamp stamp;
+
+  [[nodiscard]] bool is_folder() const { return kind == EntryKind::kFolder; }
+  [[nodiscard]] bool SameAccess(const Entry& other) const {
+    return mode == other.mode && uid == other.uid && gid == other.gid && xattrs == other.xattrs;
+  }
+
+  static void Fields(auto& self, auto&& field) {
+    field("kind", self.kind);
+    field("mode", self.mode);
+    field("uid", self.uid);
+    field("gid", self.gid);
+    field("modified", self.modified);
+    field("size", self.size);
+    field("target", self.target);
+    field("opaque", self.opaque);
+    field("xattrs", self.xattrs);
+  }
+};
+
+// By absolute path. The root is implied, every other parent is present, and a parent sorts before
+// its children. It is flat so that no depth of folders becomes a depth of recursion.
+using Tree = std::map<std::string, Entry, std::less<>>;
+
+inline constexpr size_t kLongestPath = 4000;
+
+// Throws kTooLarge once the entries added to it are more than a layer may hold.
+class TreeBudget {
+ public:
+  TreeBudget() = default;
+  explicit TreeBudget(Bytes content) : content_limit_(content) {}
+
+  void Add(std::string_view path, const Entry& entry, bool is_hard_link);
+
+ private:
+  Bytes content_limit_ = GiB(1024);
+  Bytes content_;
+  Bytes metadata_;
+};
+
+// Empty for what lies in the root.
+inline std::string_view ParentOf(std::string_view path) { return path.substr(0, path.rfind('/')); }
+
+// All that lies beneath `path`. '0' is the character after '/'.
+template <class AnyTree>
+auto Beneath(AnyTree& tree, std::string_view path) {
+  return std::ranges::subrange(tree.lower_bound(std::string(path) + '/'),
+                               tree.lower_bound(std::string(path) + '0'));
+}
+
+void EraseBeneath(Tree& tree, std::string_view path);
+
+// Replaces what is at `path`, but a folder keeps the content of a folder. Missing parents become
+// plain folders. Throws kInvalid if a parent is anything else: nothing is written through a link.
+void Insert(Tree& tree, const std::string& path, Entry entry);
+
+// Of all extended attributes, layers keep the user's own and file capabilities.
+bool IsKeptXattr(std::string_view name);
+
+}  // namespace dsec
