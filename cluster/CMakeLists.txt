@@ -1,0 +1,4 @@
+dsec_library(dsec_cluster
+  SOURCES node/admission.cc node/api.cc node/change_tracker.cc node/hosted_sandbox.cc node/node.cc
+          node/operations.cc node/server.cc
+  USES dsec_backends dsec_envspec)

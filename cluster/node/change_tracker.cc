@@ -1,0 +1,142 @@
+#include "cluster/node/change_tracker.h"
+
+#include <ctime>
+
+#include "base/fiber.h"
+#include "envspec/store/scan.h"
+
+namespace dsec {
+namespace {
+
+// Each layer of a restored sandbox slows its lookups a little.
+constexpr size_t kDeepestCheckpoint = 12;
+
+// File times come from a clock that ticks every few milliseconds. A file that changed again within
+// the tick of its last change would look untouched to the next scan.
+void OutwaitStamps(const Tree& scan) {
+  Duration newest{};
+  for (const auto& [path, entry] : scan) newest = std::max(newest, entry.stamp.changed);
+  for (const Deadline give_up = After(20ms); Clock::now() < give_up; SleepFor(500us)) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec) > newest) return;
+  }
+}
+
+}  // namespace
+
+ChangeTracker::ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest> image,
+                             std::string workdir, Bytes limit)
+    : layers_(layers),
+      hold_(std::move(hold)),
+      image_(std::move(image)),
+      workdir_(std::move(workdir)),
+      limit_(limit) {}
+
+void ChangeTracker::Restore(const Snapshot& from, const PathFilter& filter, backend::Plan& plan) {
+  baseline_ = from.baseline;
+  inherited_ = from.changes;
+  for (const auto* layers : {&baseline_, &inherited_}) {
+    for (const Digest& layer : *layers) {
+      layers_.Hold(layer, Hold("start"));
+      layers_.Verify(layer);
+    }
+  }
+  if (!filter.empty() && !inherited_.empty())
+    inherited_ = Publish(Merged({}, filter), Hold("start"));
+  checkpoint_ = inherited_;
+  for (const Digest& layer : image_) plan.image.push_back(layers_.File(layer));
+  for (const auto* layers : {&baseline_, &inherited_}) {
+    for (const Digest& layer : *layers) plan.changes.push_back(layers_.File(layer));
+  }
+}
+
+Snapshot ChangeTracker::Checkpoint(const backend::WritableLayer& upper, const Holder& holder) {
+  Tree scan = Scan(upper);
+  if (const Tree delta = Delta(at_checkpoint_, scan); !delta.empty()) {
+    const Holder own = Hold("checkpoint");
+    if (checkpoint_.size() < kDeepestCheckpoint) {
+      checkpoint_.push_back(layers_.Publish(delta, own));
+    } else {
+      checkpoint_ = Publish(Merged(scan, {}), holder);
+      layers_.Release(own);
+      for (const Digest& layer : checkpoint_) layers_.Hold(layer, own);
+    }
+    OutwaitStamps(scan);
+    at_checkpoint_ = std::move(scan);
+  }
+  return Held(checkpoint_, holder);
+}
+
+Snapshot ChangeTracker::Changes(const backend::WritableLayer& upper, const PathFilter& filter,
+                                const Holder& holder) {
+  Snapshot snapshot = Held({}, holder);
+  snapshot.changes = Publish(Merged(Scan(upper), filter), holder);
+  return snapshot;
+}
+
+Snapshot ChangeTracker::Baseline(const backend::WritableLayer& upper, const Holder& holder) {
+  Tree scan = Scan(upper);
+  for (Digest& layer : Publish(Merged(scan, {}), Hold("start")))
+    baseline_.push_back(std::move(layer));
+  OutwaitStamps(scan);
+  inherited_.clear();
+  checkpoint_.clear();
+  at_checkpoint_ = at_baseline_ = std::move(scan);
+  return Held({}, holder);
+}
+
+std::vector<Change> ChangeTracker::Diff(const backend::WritableLayer& upper) {
+  return ListChanges(Merged(Scan(upper), {}), Beneath());
+}
+
+void ChangeTracker::Release() {
+  if (holds_something_) layers_.Release(hold_);
+}
+
+Tree ChangeTracker::Scan(const backend::WritableLayer& upper) const {
+  return ScanUpper(upper.folder, upper.first_id, limit_);
+}
+
+Stack ChangeTracker::Beneath() {
+  Stack stack = layers_.Stacked(image_);
+  for (const Digest& layer : baseline_)
+    stack.Push(std::make_shared<const Tree>(layers_.Read(layer)));
+  return stack;
+}
+
+Tree ChangeTracker::Merged(const Tree& scan, const PathFilter& filter) {
+  Tree tree;
+  for (const Digest& layer : inherited_) Squash(tree, layers_.Read(layer));
+  Squash(tree, at_baseline_.empty() ? scan : Delta(at_baseline_, scan));
+  const Stack beneath = Beneath();
+  // Every sandbox creates its working directory, so an empty one is no change.
+  for (std::string_view path = workdir_; beneath.Find(path) == nullptr; path = ParentOf(path)) {
+    const auto folder = tree.find(path);
+    if (folder == tree.end() || !folder->second.is_folder() || !dsec::Beneath(tree, path).empty())
+      break;
+    tree.erase(folder);
+  }
+  tree = Simplify(std::move(tree), beneath);
+  if (filter.empty()) return tree;
+  const Globs keep(filter.keep.empty() ? std::vector<std::string>{"/"} : filter.keep, workdir_);
+  return Select(std::move(tree), beneath, keep, Globs(filter.exclude, workdir_));
+}
+
+std::vector<Digest> ChangeTracker::Publish(const Tree& tree, const Holder& holder) {
+  if (tree.empty()) return {};
+  return {layers_.Publish(tree, holder)};
+}
+
+Snapshot ChangeTracker::Held(std::vector<Digest> changes, const Holder& holder) {
+  for (const Digest& layer : baseline_) layers_.Hold(layer, holder);
+  for (const Digest& layer : changes) layers_.Hold(layer, holder);
+  return {.baseline = baseline_, .changes = std::move(changes)};
+}
+
+Holder ChangeTracker::Hold(const std::string& purpose) {
+  holds_something_ = true;
+  return {hold_.text + "/" + purpose};
+}
+
+}  // namespace dsec

@@ -1,0 +1,56 @@
+// What a sandbox has changed, as trees and layers. Every call blocks, and needs the sandbox's
+// processes to stand still.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "envspec/store/layer_store.h"
+
+namespace dsec {
+
+class ChangeTracker {
+ public:
+  // `hold` is the sandbox's own holder, for the layers that it still needs.
+  ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest> image, std::string workdir,
+                Bytes limit);
+
+  // Starts from `from`, as far as `filter` allows, and fills in the layers of `plan`.
+  void Restore(const Snapshot& from, const PathFilter& filter, backend::Plan& plan);
+
+  // Each of these has `holder` hold every layer of its result. None has sessions.
+  Snapshot Checkpoint(const backend::WritableLayer& upper, const Holder& holder);
+  Snapshot Changes(const backend::WritableLayer& upper, const PathFilter& filter,
+                   const Holder& holder);
+  Snapshot Baseline(const backend::WritableLayer& upper, const Holder& holder);
+
+  std::vector<Change> Diff(const backend::WritableLayer& upper);
+
+  // Lets go of the layers that the sandbox held.
+  void Release();
+
+ private:
+  [[nodiscard]] Tree Scan(const backend::WritableLayer& upper) const;
+  Stack Beneath();
+  Tree Merged(const Tree& scan, const PathFilter& filter);
+  std::vector<Digest> Publish(const Tree& tree, const Holder& holder);
+  Snapshot Held(std::vector<Digest> changes, const Holder& holder);
+  Holder Hold(const std::string& purpose);
+
+  LayerStore& layers_;
+  Holder hold_;
+  bool holds_something_ = false;
+  std::vector<Digest> image_;
+  std::string workdir_;
+  Bytes limit_;
+
+  std::vector<Digest> baseline_;
+  std::vector<Digest> inherited_;  // The changes that lie beneath the writable layer.
+  Tree at_baseline_;               // The writable layer at the baseline.
+  std::vector<Digest> checkpoint_;
+  Tree at_checkpoint_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,276 @@
+#include "cluster/node/hosted_sandbox.h"
+
+namespace dsec {
+namespace {
+
+// How long a guest may take beyond what a request allows it.
+constexpr Duration kGuestGrace = 60s;
+
+void Validate(const Command& command) {
+  const auto require = [](bool holds, const char* rule) {
+    if (!holds) throw Error(Code::kInvalid, rule);
+  };
+  require(command.argv.empty() == command.script.has_value(),
+          "a command has either argv or a script");
+  require(command.session.empty() ||
+              (command.script && command.env.empty() && command.input.empty() &&
+               command.workdir.empty() && command.user.empty() && !command.kill_children),
+          "a command in a session has only a script, a timeout and an output limit");
+  if (command.output_limit > kLargestOutputLimit) {
+    throw Error(Code::kTooLarge, "output_limit is at most " + Format(kLargestOutputLimit));
+  }
+}
+
+std::map<std::string, std::string> Recode(std::map<std::string, std::string> sessions,
+                                          std::string (*code)(std::string_view)) {
+  for (auto& [name, state] : sessions) state = code(state);
+  return sessions;
+}
+
+std::vector<std::string> LeftOutOfImages(const std::string& workdir) {
+  std::vector<std::string> globs = {"/root/.*_history", "/home/*/.*_history", "/.*_history"};
+  for (const std::string temporary : {"/tmp/", "/var/tmp/"}) {
+    if (!(workdir + "/").starts_with(temporary)) globs.push_back(temporary + "*");
+  }
+  return globs;
+}
+
+}  // namespace
+
+HostedSandbox::HostedSandbox(SandboxInfo info, Image image, Store& store, const Holder& hold)
+    : info_(std::move(info)),
+      image_(std::move(image)),
+      limits_(Limits::Of(image_.runtime)),
+      store_(store),
+      tracker_(store.layers(), hold, image_.digests(),
+               image_.runtime.workdir.value_or(kDefaultWorkdir), limits_.disk) {}
+
+HostedSandbox::~HostedSandbox() {
+  Vacate();
+  BestEffort([&] { Offload([&] { tracker_.Release(); }); });
+}
+
+void HostedSandbox::Boot(backend::Backend& backend, const Snapshot& from,
+                         const PathFilter& filter) {
+  const Runtime& runtime = image_.runtime;
+  backend::Plan plan{
+      .name = info_.id.text, .limits = limits_, .network = runtime.network.value_or(Network())};
+  const auto restore = [&] { tracker_.Restore(from, filter, plan); };
+  from.baseline.empty() && from.changes.empty() ? restore() : Offload(restore);
+  backend_ = backend.Start(plan);
+  for (Capability& warning : backend_->warnings()) info_.warnings.push_back(std::move(warning));
+  try {
+    backend_->guest().Ask(guest::kSetUp,
+                          {.workdir = runtime.workdir.value_or(kDefaultWorkdir),
+                           .user = runtime.user.value_or("root"),
+                           .env = runtime.env,
+                           .shell = runtime.shell.value_or(std::vector<std::string>()),
+                           .sessions = Recode(from.sessions, DecodeBase64)},
+                          kGuestGrace);
+  } catch (const guest::ChannelBroken& broken) {
+    throw Error(Code::kInternal, "the sandbox did not start: " + broken.cause);
+  }
+}
+
+void HostedSandbox::End(const Error& fate) {
+  if (!fate_) {
+    fate_ = fate;
+    info_.state = fate.code() == Code::kCrashed ? SandboxState::kCrashed : SandboxState::kLost;
+  }
+  if (const Backend sandbox = backend_) sandbox->Kill();
+}
+
+void HostedSandbox::Fail(const Error& fate) {
+  End(fate);
+  Vacate();
+  throw fate_.value_or(fate);
+}
+
+// Keeps the backend's sandbox alive for `body`, and turns a broken channel into a fate.
+template <class Body>
+auto HostedSandbox::Use(const Body& body) {
+  if (fate_) throw Error(*fate_);
+  const Backend sandbox = backend_;
+  try {
+    return body(*sandbox);
+  } catch (const guest::ChannelBroken& broken) {
+    Fail(fate_ ? *fate_ : sandbox->Autopsy(broken.cause));
+  } catch (const Error&) {
+    if (fate_) throw Error(*fate_);
+    throw;
+  }
+}
+
+template <class Argument, class Answer>
+Answer HostedSandbox::Ask(guest::Call<Argument, Answer> call, const Argument& argument,
+                          std::optional<Duration> wait) {
+  Wake();
+  return Use([&](backend::Sandbox& sandbox) {
+    try {
+      return sandbox.guest().Ask(call, argument, wait ? std::optional(*wait + kGuestGrace) : wait);
+    } catch (const Error& error) {
+      // Nothing that comes from inside a sandbox may pass for a fault of ours.
+      throw Error(IsRefusal(error.code()) ? error.code() : Code::kConflict, error.message());
+    }
+  });
+}
+
+// The caller holds the gate.
+template <class Body>
+auto HostedSandbox::WhileFrozen(const Body& body) {
+  return Use([&](backend::Sandbox& sandbox) {
+    WakeAlone(sandbox);
+    std::optional<decltype(body(sandbox.writable_layer()))> result;
+    try {
+      sandbox.Freeze();
+      result = Offload([&] { return body(sandbox.writable_layer()); });
+    } catch (const std::exception&) {
+      sandbox.Thaw();
+      throw;
+    }
+    sandbox.Thaw();
+    return std::move(*result);
+  });
+}
+
+ExecResult HostedSandbox::Exec(const Command& command) {
+  Validate(command);
+  return Use([&](backend::Sandbox& sandbox) {
+    ExecResult earlier;
+    Judge(sandbox, earlier);  // A kill from before this command is not to be blamed on it.
+    ExecResult result = Ask(guest::kExec, command, command.timeout);
+    Judge(sandbox, result);
+    return result;
+  });
+}
+
+// Whether memory ran out is read from the kernel, never from what the sandbox says.
+void HostedSandbox::Judge(backend::Sandbox& sandbox, ExecResult& result) {
+  const backend::OutOfMemory memory = sandbox.TakeOutOfMemory();
+  if (memory == backend::OutOfMemory::kHost) Fail({Code::kLost, "the host ran out of memory"});
+  if (memory == backend::OutOfMemory::kOwnLimit && !result.ok()) result.exit = Exit::kOutOfMemory;
+}
+
+Started HostedSandbox::Start(const StartRequest& request) {
+  Validate(request.command);
+  if (!request.command.session.empty()) {
+    throw Error(Code::kInvalid, "a command in a session cannot run in the background");
+  }
+  return Ask(guest::kStart, request);
+}
+
+Received HostedSandbox::Receive(const ReceiveRequest& request) {
+  Received received = Ask(guest::kReceive, request, request.wait);
+  if (received.ended) Use([&](backend::Sandbox& sandbox) { Judge(sandbox, received.result); });
+  return received;
+}
+
+Nothing HostedSandbox::Send(const SendRequest& request) {
+  return Ask(guest::kSend, request, std::nullopt);
+}
+Nothing HostedSandbox::Put(const PutRequest& request) { return Ask(guest::kPut, request); }
+FilePiece HostedSandbox::Get(const GetRequest& request) { return Ask(guest::kGet, request); }
+FileInfo HostedSandbox::Stat(const StatRequest& request) { return Ask(guest::kStat, request); }
+
+Paused HostedSandbox::Pause() {
+  const auto alone = gate_.Take();
+  return Use([&](backend::Sandbox& sandbox) {
+    const Bytes before = sandbox.MemoryUsed();
+    if (std::exchange(info_.state, SandboxState::kPaused) == SandboxState::kRunning) {
+      sandbox.Freeze();
+      sandbox.ReleaseMemory();
+    }
+    const Bytes after = std::min(before, sandbox.MemoryUsed());
+    return Paused{.released = {before.count - after.count}, .held = after};
+  });
+}
+
+void HostedSandbox::Wake() {
+  const auto alone = gate_.Take();
+  Use([&](backend::Sandbox& sandbox) { WakeAlone(sandbox); });
+}
+
+void HostedSandbox::WakeAlone(backend::Sandbox& sandbox) {
+  if (info_.state != SandboxState::kPaused) return;
+  info_.state = SandboxState::kRunning;
+  sandbox.Thaw();
+}
+
+// The caller holds the gate, so that no command meets a shell that is busy with this.
+guest::SavedSessions HostedSandbox::SaveSessions() {
+  return Use([&](backend::Sandbox& sandbox) {
+    WakeAlone(sandbox);
+    guest::SavedSessions saved{.busy = true};
+    BestEffort([&] { saved = sandbox.guest().Ask(guest::kSaveSessions, {}, kGuestGrace); });
+    saved.states = Recode(std::move(saved.states), EncodeBase64);
+    return saved;
+  });
+}
+
+ChangeList HostedSandbox::Diff() {
+  const auto alone = gate_.Take();
+  return {WhileFrozen([&](const auto& upper) { return tracker_.Diff(upper); })};
+}
+
+SnapshotReply HostedSandbox::TakeSnapshot(const SnapshotRequest& request) {
+  const auto alone = gate_.Take();
+  if (request.kind != SnapshotKind::kCheckpoint) {
+    return {WhileFrozen([&](const auto& upper) {
+      return request.kind == SnapshotKind::kBaseline
+                 ? tracker_.Baseline(upper, request.holder)
+                 : tracker_.Changes(upper, request.filter, request.holder);
+    })};
+  }
+  const guest::SavedSessions sessions = SaveSessions();
+  if (sessions.busy) return {};
+  Snapshot snapshot =
+      WhileFrozen([&](const auto& upper) { return tracker_.Checkpoint(upper, request.holder); });
+  snapshot.sessions = sessions.states;
+  return {std::move(snapshot)};
+}
+
+Snapshot HostedSandbox::Clone(const Holder& holder) {
+  const auto alone = gate_.Take();
+  const guest::SavedSessions sessions = SaveSessions();
+  Snapshot snapshot =
+      WhileFrozen([&](const auto& upper) { return tracker_.Changes(upper, {}, holder); });
+  snapshot.sessions = sessions.states;
+  return snapshot;
+}
+
+Packed HostedSandbox::Pack(const PackRequest& request, const Holder& holder) {
+  const ImageName name = ImageName::Parse(request.name);
+  const auto alone = gate_.Take();
+  PathFilter filter{.exclude = LeftOutOfImages(runtime().workdir.value_or(kDefaultWorkdir))};
+  filter.exclude.insert(filter.exclude.end(), request.exclude.begin(), request.exclude.end());
+  const Snapshot snapshot =
+      WhileFrozen([&](const auto& upper) { return tracker_.Changes(upper, filter, holder); });
+  return Offload([&] {
+    Packed packed{.name = name.Text()};
+    Image image = image_;
+    for (const auto* layers : {&snapshot.baseline, &snapshot.changes}) {
+      for (const Digest& layer : *layers) {
+        store_.layers().Keep(layer);
+        const Bytes size = store_.layers().Size(layer);
+        image.layers.push_back(
+            {.name = name.name, .kind = LayerKind::kWorkspace, .digest = layer, .size = size});
+        packed.size.count += size.count;
+      }
+    }
+    packed.digest = store_.PutImage(image);
+    store_.Name(name, packed.digest);
+    return packed;
+  });
+}
+
+Bytes HostedSandbox::EnforceDiskLimit() {
+  return Use([&](backend::Sandbox& sandbox) {
+    const Bytes used = sandbox.DiskUsed(limits_.disk);
+    if (used > limits_.disk) {
+      Fail({Code::kCrashed, "the sandbox went past its disk limit of " + Format(limits_.disk)});
+    }
+    return used;
+  });
+}
+
+}  // namespace dsec

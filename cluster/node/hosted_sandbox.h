@@ -1,0 +1,82 @@
+// One sandbox as its node sees it: the API's meaning, whatever the backend.
+
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "backends/backend.h"
+#include "base/semaphore.h"
+#include "cluster/node/change_tracker.h"
+#include "cluster/node/operations.h"
+#include "envspec/store/store.h"
+
+namespace dsec {
+
+// Once it has ended, every request throws its fate: kCrashed or kLost.
+class HostedSandbox {
+ public:
+  // `image` has the runtime in force. `hold` names what the sandbox holds in the store.
+  HostedSandbox(SandboxInfo info, Image image, Store& store, const Holder& hold);
+  HostedSandbox(const HostedSandbox&) = delete;
+  HostedSandbox& operator=(const HostedSandbox&) = delete;
+  ~HostedSandbox();
+
+  void Boot(backend::Backend& backend, const Snapshot& from, const PathFilter& filter);
+  // Returns once its processes are gone.
+  void End(const Error& fate);
+  // Frees what an ended sandbox still has on the host, as soon as no request is using it.
+  void Vacate() { std::exchange(backend_, nullptr).reset(); }
+
+  ExecResult Exec(const Command& command);
+  Started Start(const StartRequest& request);
+  Received Receive(const ReceiveRequest& request);
+  Nothing Send(const SendRequest& request);
+  Nothing Put(const PutRequest& request);
+  FilePiece Get(const GetRequest& request);
+  FileInfo Stat(const StatRequest& request);
+
+  Paused Pause();
+  void Wake();
+
+  ChangeList Diff();
+  SnapshotReply TakeSnapshot(const SnapshotRequest& request);
+  // Its changes and its shells, whatever is running.
+  Snapshot Clone(const Holder& holder);
+  Packed Pack(const PackRequest& request, const Holder& holder);
+
+  // Ends the sandbox if it is past its disk limit. Returns what it uses.
+  Bytes EnforceDiskLimit();
+
+  [[nodiscard]] const SandboxInfo& info() const { return info_; }
+  [[nodiscard]] const Runtime& runtime() const { return image_.runtime; }
+  Operations& operations() { return operations_; }
+
+ private:
+  using Backend = std::shared_ptr<backend::Sandbox>;
+
+  template <class Body>
+  auto Use(const Body& body);
+  template <class Argument, class Answer>
+  Answer Ask(guest::Call<Argument, Answer> call, const Argument& argument,
+             std::optional<Duration> wait = 0s);
+  template <class Body>
+  auto WhileFrozen(const Body& body);
+  guest::SavedSessions SaveSessions();
+  void WakeAlone(backend::Sandbox& sandbox);
+  void Judge(backend::Sandbox& sandbox, ExecResult& result);
+  [[noreturn]] void Fail(const Error& fate);
+
+  SandboxInfo info_;
+  Image image_;
+  Limits limits_;
+  Store& store_;
+  ChangeTracker tracker_;
+  Operations operations_;
+  Semaphore gate_;  // Held while it is being frozen, thawed or read, and passed by all else.
+  Backend backend_;
+  std::optional<Error> fate_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,278 @@
+#include "cluster/node/node.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "backends/container/container_backend.h"
+#include "base/child.h"
+#include "sdk/home.h"
+
+namespace dsec {
+namespace {
+
+constexpr Duration kUpkeepInterval = 200ms;
+constexpr int kMostForks = 4096;
+constexpr int kForksAtOnce = 16;
+
+std::string NodeIdOf(const ScratchFolder& state) {
+  const std::string name = state.path().filename();
+  return name.substr(name.find('-') + 1);
+}
+
+// A dead node's sandboxes died with it, and its mounts with its namespace. The rest is here.
+ScratchFolder SweepAndClaim(const Path& scratch, Store& store) {
+  for (ScratchFolder& state : ScratchFolder::Abandoned(scratch)) {
+    const bool swept = BestEffort([&] {
+      backend::CgroupTree::Sweep(state.path());
+      store.layers().Release({"nodes/" + NodeIdOf(state)});
+    });
+    if (!swept) state.Abandon();
+  }
+  return ScratchFolder(scratch);
+}
+
+template <class Task>
+void Repeat(FiberGroup& fibers, Task task) {
+  fibers.Spawn([task] {
+    for (;;) {
+      SleepFor(kUpkeepInterval);
+      BestEffort(task);
+    }
+  });
+}
+
+}  // namespace
+
+Node::Node(const Path& store, const Path& scratch)
+    : store_(store),
+      state_(SweepAndClaim(absolute(scratch), store_)),
+      id_(NodeIdOf(state_)),
+      name_(HostName()),
+      cgroups_(state_.path()) {
+  backends_[BackendKind::kContainer] = backend::MakeContainerBackend(state_.path(), cgroups_);
+  capabilities_ = backends_[BackendKind::kContainer]->Capabilities();
+  for (Capability& limit : cgroups_.Capabilities()) capabilities_.push_back(std::move(limit));
+  capabilities_.push_back(
+      {"disk limit", Support::kPartial,
+       "soft: usage is watched, so a fast writer passes it before it is stopped"});
+  Repeat(upkeep_, [this] { ExpireIdle(); });
+  Repeat(upkeep_, [this] { WatchDisk(); });
+}
+
+Node::~Node() {
+  const Shield shield;
+  upkeep_.Abort();
+  BestEffort([&] {
+    StopAll();
+    store_.layers().Release({"nodes/" + id_});
+  });
+}
+
+SandboxInfo Node::Create(const CreateRequest& request, const OperationId& operation) {
+  if (operation.empty()) return Boot(request, operation);
+  created_.Await([&] { return !creations_.contains(operation) || creations_[operation]; });
+  const auto [creation, is_first] = creations_.try_emplace(operation);
+  if (const std::optional<SandboxId>& first = creation->second)
+    return tenants_.at(*first)->sandbox->info();
+  const Defer announce([&, place = creation] {
+    if (!place->second) creations_.erase(place);  // A failure may be tried again.
+    created_.NotifyAll();
+  });
+  SandboxInfo info = Boot(request, operation);
+  creation->second = info.id;
+  return info;
+}
+
+SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operation) {
+  const Digest digest = store_.Resolve(request.image);
+  Image image = store_.GetImage(digest);
+  image.runtime = image.runtime.With(request.runtime);
+  if (!image.runtime.workdir.value_or(kDefaultWorkdir).starts_with('/')) {
+    throw Error(Code::kInvalid, "workdir must be an absolute path");
+  }
+  SandboxInfo info{.id = {id_ + "-" + RandomHex(12)},
+                   .node = name_,
+                   .image = request.image,
+                   .digest = digest,
+                   .backend = image.runtime.backend.value_or(BackendKind::kContainer),
+                   .created = UnixTime(),
+                   .idle_timeout = image.runtime.idle_timeout.value_or(kDefaultIdleTimeout),
+                   .labels = request.labels};
+  const auto backend = backends_.find(info.backend);
+  if (backend == backends_.end()) {
+    throw Error(Code::kUnsupported,
+                fmt::format("this version of dsec has no '{}' backend", NameOf(info.backend)));
+  }
+  for (const Capability& capability : capabilities_) {
+    if (capability.support != Support::kFull) info.warnings.push_back(capability);
+  }
+  if (Clock::now() > host_measured_ + 50ms) {
+    host_ = MeasureHost(state_.path());
+    host_measured_ = Clock::now();
+  }
+  host_.sandboxes = occupied_;
+  Admit(host_);
+
+  auto owned =
+      std::make_unique<HostedSandbox>(std::move(info), std::move(image), store_, NewHolder());
+  ++occupied_;
+  const std::shared_ptr<HostedSandbox> sandbox(owned.release(), [this](HostedSandbox* ended) {
+    // Off the request's path: removing a sandbox's files and cgroups takes as long as starting it.
+    removals_.Spawn([this, ended] {
+      std::default_delete<HostedSandbox>()(ended);
+      --occupied_;
+    });
+  });
+  sandbox->Boot(*backend->second, request.from, request.filter);
+  tenants_[sandbox->info().id] =
+      std::make_shared<Tenant>(Tenant{.sandbox = sandbox, .creation = operation});
+  return sandbox->info();
+}
+
+Holder Node::NewHolder() { return {fmt::format("nodes/{}/{}", id_, RandomHex(12))}; }
+
+template <class Body>
+auto Node::WithHolder(const Body& body) {
+  const Holder holder = NewHolder();
+  const Defer release([&] { BestEffort([&] { Release(holder); }); });
+  return body(holder);
+}
+
+SandboxList Node::Fork(HostedSandbox& parent, int count) {
+  if (count < 1 || count > kMostForks) {
+    throw Error(Code::kInvalid, fmt::format("a sandbox forks into 1 to {} others", kMostForks));
+  }
+  return WithHolder([&](const Holder& holder) {
+    const CreateRequest request{.image = parent.info().digest.text,
+                                .runtime = parent.runtime(),
+                                .from = parent.Clone(holder),
+                                .labels = {{"parent", parent.info().id.text}}};
+    SandboxList forks;
+    try {
+      FiberGroup starting;
+      for (int i = 0; i < count; ++i) {
+        starting.Join(kForksAtOnce);
+        starting.Spawn([&] {
+          SandboxInfo fork = Boot(request, {});
+          forks.sandboxes.push_back(std::move(fork));
+        });
+      }
+      starting.Join();
+    } catch (const std::exception&) {
+      for (const SandboxInfo& fork : forks.sandboxes) Stop(fork.id);
+      throw;
+    }
+    return forks;
+  });
+}
+
+Packed Node::Pack(HostedSandbox& sandbox, const PackRequest& request) {
+  return WithHolder([&](const Holder& holder) { return sandbox.Pack(request, holder); });
+}
+
+void Node::Stop(const SandboxId& id) {
+  const auto place = tenants_.extract(id);
+  if (!place) return;
+  creations_.erase(place.mapped()->creation);
+  place.mapped()->sandbox->End({Code::kLost, "the sandbox was stopped"});
+}
+
+void Node::StopAll() {
+  {
+    FiberGroup stopping;
+    for (const auto& tenant : tenants_) stopping.Spawn([this, id = tenant.first] { Stop(id); });
+    stopping.Join();
+  }
+  removals_.Join();
+}
+
+void Node::Release(const Holder& holder) {
+  Offload([&] { store_.layers().Release(holder); });
+}
+
+HttpResponse Node::Visit(const SandboxId& id,
+                         const std::function<HttpResponse(HostedSandbox&)>& request) {
+  const auto found = tenants_.find(id);
+  if (found == tenants_.end()) {
+    throw Error(Code::kLost, fmt::format("there is no sandbox {:.64}", id.text),
+                "it was stopped, it was idle for too long, or its node has restarted");
+  }
+  const std::shared_ptr<Tenant> tenant = found->second;
+  ++tenant->requests;
+  const Defer leave([&] {
+    --tenant->requests;
+    tenant->last_request = Clock::now();
+  });
+  return request(*tenant->sandbox);
+}
+
+SandboxList Node::List() const {
+  SandboxList list;
+  for (const auto& [id, tenant] : tenants_) list.sandboxes.push_back(tenant->sandbox->info());
+  std::ranges::sort(list.sandboxes, {}, &SandboxInfo::created);
+  return list;
+}
+
+NodeInfo Node::Describe() const {
+  NodeInfo info{.id = id_,
+                .name = name_,
+                .version = DSEC_VERSION,
+                .pid = getpid(),
+                .cores = UsableCores(),
+                .sandboxes = static_cast<int>(tenants_.size()),
+                .capabilities = capabilities_};
+  for (const auto& [kind, backend] : backends_) info.backends.push_back(kind);
+  return info;
+}
+
+void Node::ExpireIdle() {
+  const Deadline now = Clock::now();
+  const auto is_expired = [&](const Tenant& tenant) {
+    return tenant.requests == 0 && now > tenant.last_request + tenant.sandbox->info().idle_timeout;
+  };
+  std::vector<SandboxId> expired;
+  for (const auto& [id, tenant] : tenants_) {
+    if (is_expired(*tenant)) expired.push_back(id);
+  }
+  for (const SandboxId& id : expired) {
+    // A request may have come while an earlier one was being stopped.
+    if (tenants_.contains(id) && is_expired(*tenants_[id])) Stop(id);
+  }
+}
+
+// Measures the sandboxes that may have written: those in use, and all of them whenever the disk has
+// filled noticeably. Measuring one gets at most a twentieth of the time.
+void Node::WatchDisk() {
+  const Bytes free = FreeDisk(state_.path());
+  const bool filling =
+      free.count + MiB(64).count < free_at_full_watch_.count || free < kDiskReserve;
+  if (filling || free > free_at_full_watch_) free_at_full_watch_ = free;
+
+  std::vector<std::shared_ptr<Tenant>> due;
+  for (const auto& [id, tenant] : tenants_) {
+    const Duration since = Clock::now() - tenant->last_measured;
+    const bool used = tenant->requests > 0 || tenant->last_request > tenant->last_measured;
+    if (since > std::max(kUpkeepInterval, 20 * tenant->measuring) &&
+        (used || filling || since > 1min)) {
+      due.push_back(tenant);
+    }
+  }
+  for (const std::shared_ptr<Tenant>& tenant : due) {
+    tenant->last_measured = Clock::now();
+    tenant->disk_used = {};
+    BestEffort([&] { tenant->disk_used = tenant->sandbox->EnforceDiskLimit(); });
+    tenant->measuring = Clock::now() - tenant->last_measured;
+  }
+
+  if (due.empty() || FreeDisk(state_.path()) >= kDiskReserve) return;
+  const auto largest =
+      std::ranges::max(due, {}, [](const auto& tenant) { return tenant->disk_used; });
+  if (largest->disk_used < MiB(16)) return;  // Someone else has filled the disk.
+  largest->sandbox->End({Code::kLost, "the host ran out of disk"});
+  largest->sandbox->Vacate();
+}
+
+}  // namespace dsec

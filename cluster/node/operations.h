@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/fiber.h"
+#include "base/http.h"
+#include "sdk/state.h"
+
+namespace dsec {
+
+// Runs each operation once, however often it is asked for.
+//
+// An outcome is kept until acknowledged. Its id stays a while longer, so that a late repeat is
+// refused instead of run. A client that never acknowledges loses its oldest outcomes the same way.
+class Operations {
+ public:
+  // A repeat waits for the first if that is still running.
+  HttpResponse RunOnce(const OperationId& id, const std::string& target,
+                       const std::function<HttpResponse()>& run);
+  void Acknowledge(const OperationId& id);
+
+ private:
+  struct Operation {
+    std::string target;
+    bool finished = false;
+    std::optional<HttpResponse> outcome;
+    Condition done;
+  };
+
+  void Trim();
+
+  std::map<OperationId, std::shared_ptr<Operation>> operations_;
+  std::list<OperationId> unacknowledged_;  // Oldest first, as is the next.
+  std::list<OperationId> acknowledged_;
+  size_t kept_bytes_ = 0;
+};
+
+}  // namespace dsec

@@ -1,0 +1,70 @@
+#include "cluster/node/server.h"
+
+#include <unistd.h>
+
+#include "base/child.h"
+#include "cluster/node/api.h"
+
+namespace dsec {
+namespace {
+
+// Long enough for the next command of a script to find the node still there.
+constexpr Duration kLinger = 500ms;
+constexpr Duration kLingerCheck = 50ms;
+
+// A node that is leaving has closed its socket, and holds the lock only until it has cleaned up.
+Lock ClaimHome(const Home& home) {
+  MakeFolders(home.root);
+  for (const Deadline deadline = After(2min);; SleepFor(2ms)) {
+    if (std::optional<Lock> lock = Lock::Try(home.node_lock(), 0)) return std::move(*lock);
+    if (ConnectUnix(home.socket()) || Clock::now() > deadline) {
+      throw Error(Code::kConflict, "a node already serves '" + home.root.native() + "'",
+                  "stop it with: dsec node stop");
+    }
+  }
+}
+
+}  // namespace
+
+void ServeNode(const Home& home, Tenure tenure, const std::function<void(const NodeInfo&)>& ready) {
+  RaiseOpenFileLimit();
+  umask(022);
+  const Lock lock = ClaimHome(home);
+  const Path scratch = Getenv("DSEC_SCRATCH");
+  Node node(home.store(), scratch.empty() ? home.root / "scratch" : scratch);
+
+  FiberGroup serving;
+  FiberGroup clients;
+  Stream listener = ListenUnix(home.socket());
+  const Defer close([&] { unlink(home.socket().c_str()); });
+  ready(node.Describe());
+
+  Deadline last_needed = Clock::now();
+  const auto leave = [&serving] { serving.Cancel(); };
+  // Its fibers use the listener, so they end before that does, even when this one is cancelled.
+  const Defer stop_serving([&] { serving.Abort(); });
+  serving.Spawn([&] {
+    for (;;) {
+      const auto client = std::make_shared<HttpConnection>(Accept(listener));
+      last_needed = Clock::now();
+      clients.Spawn([&node, client, leave] {
+        client->Serve(
+            [&](const HttpRequest& request) { return AnswerRequest(node, request, leave); },
+            FailureResponse);
+      });
+    }
+  });
+  if (tenure == Tenure::kWhileNeeded) {
+    serving.Spawn([&] {
+      for (; Clock::now() < last_needed + kLinger; SleepFor(kLingerCheck)) {
+        if (clients.size() > 0 || !node.empty()) last_needed = Clock::now();
+      }
+      serving.Cancel();
+    });
+  }
+  serving.Join();
+}
+
+bool NodeNeedsOwnCgroup() { return backend::CgroupTree::NeedsOwnGroup(); }
+
+}  // namespace dsec
