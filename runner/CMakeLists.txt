@@ -1,0 +1,10 @@
+dsec_library(dsec_runner
+  SOURCES agents/agent.cc agents/chat.cc agents/chat_protocol.cc agents/completion.cc
+          agents/model_server.cc agents/nop.cc agents/oracle.cc agents/samples.cc agents/script.cc
+          database/jobs.cc database/results.cc database/rollout_log.cc database/schema.cc
+          grading/exit_reward.cc grading/file_reward.cc grading/grader.cc grading/verifier.cc
+          manifest/manifest.cc manifest/rows.cc manifest/shell_context.cc manifest/template.cc
+          rollout/agent_sandbox.cc rollout/rollout.cc rollout/sandboxes.cc rollout/trajectory.cc
+          loader.cc replay.cc runner.cc transcript.cc
+  USES dsec_envspec
+  PRIVATE ZLIB::ZLIB)

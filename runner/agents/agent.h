@@ -1,0 +1,100 @@
+// What acts in a rollout. To add a kind, write one file and list it in agent.cc.
+
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runner/agents/reply.h"
+#include "runner/manifest/template.h"
+#include "runner/outcome.h"
+
+namespace dsec {
+
+// The shell that an agent's steps share.
+inline constexpr const char* kAgentSession = "agent";
+
+struct Solution {
+  std::optional<Template> completion;
+  std::optional<CommandTemplate> run;
+};
+
+// A request to a model, from the rollout's side.
+struct Consultation {
+  Duration time_left;
+  std::function<void()> on_long_wait;  // The server has been away for a while.
+};
+
+struct Answer {
+  std::variant<Reply, Ending> outcome;
+  Duration charged{};  // What counts against the rollout's time.
+};
+
+// An agent's view of its rollout.
+//
+// An agent is a plain loop over these calls, and must do the same whenever it gets the same
+// answers. After any failure it is simply run again from the start: calls that were recorded
+// return their recorded results, and only the rest reach the model and the sandbox.
+class Stage {
+ public:
+  virtual ~Stage() = default;
+
+  [[nodiscard]] virtual Bindings bindings() const = 0;
+  [[nodiscard]] virtual std::string prompt() const = 0;
+  // The completion that this rollout was created with, if any.
+  [[nodiscard]] virtual std::string sample() const = 0;
+
+  // These three give nothing once the rollout is over: out of time, out of memory or crashed.
+  virtual bool BeginStep() = 0;
+  // A step that starts with the model's reply, which is recorded before it is returned.
+  virtual std::optional<Reply> BeginStep(const std::function<Answer(const Consultation&)>& ask) = 0;
+  // A command of the current step. Its limits are set here, and all its output is in `head`.
+  virtual std::optional<ExecResult> Run(Command command) = 0;
+
+  // Only the first ending counts.
+  virtual void End(Ending ending) = 0;
+};
+
+struct AgentSetting {
+  bool model_has_answered = false;  // In an earlier run of this job.
+  std::function<void(const std::string&)> notify;
+};
+
+struct SampleFile;
+
+class Agent {
+ public:
+  virtual ~Agent() = default;
+
+  // Throws if a task's row lacks something that the agent needs.
+  virtual void Check(const Bindings& /*bindings*/) const {}
+  // Once, on a fiber, before the first rollout.
+  virtual void Start(const AgentSetting& /*setting*/) {}
+  // Returns the completion. Many rollouts are in here at once.
+  virtual std::string Act(Stage& stage) = 0;
+
+  // If not null, this file decides which rollouts there are.
+  [[nodiscard]] virtual const SampleFile* sample_file() const { return nullptr; }
+  [[nodiscard]] virtual int DefaultConcurrency(int cores) const { return (2 * cores) + 2; }
+};
+
+struct AgentKind {
+  std::string_view name;
+  std::vector<std::string_view> keys;
+  // From the whole manifest.
+  std::unique_ptr<Agent> (*parse)(const Toml& manifest, const Solution& solution);
+};
+
+AgentKind NopAgentKind();
+AgentKind OracleAgentKind();
+AgentKind SamplesAgentKind();
+AgentKind ScriptAgentKind();
+AgentKind ChatAgentKind();
+
+std::unique_ptr<Agent> ParseAgent(const Toml& manifest, const Solution& solution);
+
+}  // namespace dsec

@@ -1,0 +1,162 @@
+// The agent that is a model behind an OpenAI-compatible server.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "runner/agents/agent.h"
+#include "runner/agents/completion.h"
+#include "runner/agents/model_server.h"
+
+namespace dsec {
+namespace {
+
+enum class Tools : uint8_t { kBash, kFenced, kNone };
+constexpr auto Names(Tools /*unused*/) { return std::array{"bash", "fenced", "none"}; }
+
+constexpr const char* kFencedInstructions =
+    "You work in a Linux shell. To run a command, write it in a fenced block that opens with "
+    "```bash, then stop: its output comes in the next message. The directory and variables "
+    "persist. When the task is done, answer without such a block.";
+
+std::string ParseUrl(const Toml& value) {
+  std::string url = value.String();
+  while (url.ends_with('/')) url.pop_back();
+  if (!url.starts_with("http://") && !url.starts_with("https://")) {
+    throw value.Complaint("expected a URL", R"(as in "http://localhost:8000/v1")");
+  }
+  if (Split(url, '/').at(2).find('@') != std::string_view::npos) {
+    throw value.Complaint("a password here would be stored with the job", "use api_key_env");
+  }
+  return url;
+}
+
+std::string ParseParams(const Toml& table) {
+  for (const char* key : {"messages", "stream", "n"}) {
+    if (const auto value = table.Find(key)) throw value->Complaint("dsec decides this itself");
+  }
+  return table.AsJson();
+}
+
+// What the model is shown of a command.
+std::string Observation(const ExecResult& result) {
+  std::string text = result.out.head;
+  const auto add_line = [&](std::string_view line) {
+    if (!text.empty() && !text.ends_with('\n') && !line.empty()) text += '\n';
+    text += line;
+  };
+  add_line(result.err.head);
+  if (result.exit == Exit::kTimedOut) {
+    add_line("[timed out; the next command starts in a fresh shell]");
+  } else if (!result.ok()) {
+    add_line(fmt::format("[{}]", result.Describe()));
+  }
+  return text.empty() ? "[no output]" : text;
+}
+
+class ChatAgent final : public Agent {
+ public:
+  explicit ChatAgent(const Toml& table)
+      : access_{.url = ParseUrl(table.Require("url"))},
+        extraction_(Extraction::Of(table, Extract::kFirstFence)) {
+    table.Read("api_key_env", access_.api_key_env, &Toml::String);
+    table.Read("request_timeout", access_.request_timeout, &Toml::Time);
+    table.Read("pause_after", access_.pause_after, &Toml::Time);
+    table.Read("give_up_after", access_.give_up_after, &Toml::Time);
+    table.Read("tools", tools_, &Toml::Enum<Tools>);
+    table.Read("max_steps", max_steps_, &Toml::Integer, 1, 1'000'000);
+    if (tools_ == Tools::kFenced) system_ = kFencedInstructions;
+    table.Read("system", system_, &Toml::String);
+
+    ChatSettings settings{.model = table.Require("model").String(),
+                          .with_bash_tool = tools_ == Tools::kBash};
+    table.Read("params", settings.params, ParseParams);
+    table.Read("token_ids", settings.with_token_ids, &Toml::Bool);
+    settings_ = Within(table.Where(), [&] { return settings.AsJson(); });
+  }
+
+  void Start(const AgentSetting& setting) override {
+    server_ = std::make_unique<ModelServer>(access_, setting);
+  }
+
+  // Rollouts mostly wait for the model, which is fastest with many requests at once.
+  [[nodiscard]] int DefaultConcurrency(int cores) const override { return std::max(32, 4 * cores); }
+
+  std::string Act(Stage& stage) override {
+    Conversation conversation;
+    if (!system_.empty()) conversation.Say("system", system_);
+    conversation.Say("user", stage.prompt());
+    std::string last_words;
+    for (int step = 0; step < max_steps_; ++step) {
+      const std::optional<Reply> reply = stage.BeginStep([&](const Consultation& consultation) {
+        return server_->Ask(conversation.Request(settings_), consultation);
+      });
+      if (!reply) break;
+      last_words = reply->content.value_or("");
+      conversation.Echo(*reply);
+      const bool acted = tools_ != Tools::kNone && (RunCalls(*reply, stage, conversation) ||
+                                                    RunFences(last_words, stage, conversation));
+      if (!acted) return extraction_.Apply(last_words);
+    }
+    stage.End(Ending::kMaxSteps);
+    return extraction_.Apply(last_words);
+  }
+
+ private:
+  static std::string Run(std::string script, Stage& stage) {
+    const std::optional<ExecResult> result =
+        stage.Run({.script = std::move(script), .session = kAgentSession});
+    return result ? Observation(*result) : "";
+  }
+
+  static bool RunCalls(const Reply& reply, Stage& stage, Conversation& conversation) {
+    for (const ToolCall& call : reply.tool_calls) {
+      std::string script;
+      try {
+        script = CommandOfCall(call);
+      } catch (const Error& mistake) {
+        conversation.AnswerCall(call, "error: " + mistake.message());
+        continue;
+      }
+      conversation.AnswerCall(call, Run(std::move(script), stage));
+    }
+    return !reply.tool_calls.empty();
+  }
+
+  bool RunFences(const std::string& text, Stage& stage, Conversation& conversation) const {
+    if (tools_ != Tools::kFenced) return false;
+    std::vector<std::string> observations;
+    for (Fence& fence : FindFences(text)) {
+      if (fence.language != "bash" && fence.language != "sh" && fence.language != "shell") continue;
+      observations.push_back(Run(std::move(fence.code), stage));
+    }
+    if (!observations.empty())
+      conversation.Say("user", fmt::format("{}", fmt::join(observations, "\n")));
+    return !observations.empty();
+  }
+
+  ModelAccess access_;
+  Extraction extraction_;
+  Tools tools_ = Tools::kBash;
+  int max_steps_ = 50;
+  std::string system_;
+  std::string settings_;
+  std::unique_ptr<ModelServer> server_;
+};
+
+std::unique_ptr<Agent> ParseChat(const Toml& manifest, const Solution& /*solution*/) {
+  const Toml tasks = manifest.Require("tasks");
+  if (!tasks.Find("prompt")) throw tasks.Complaint("the chat agent needs a 'prompt' here");
+  return std::make_unique<ChatAgent>(manifest.Require("agent"));
+}
+
+}  // namespace
+
+AgentKind ChatAgentKind() {
+  return {"chat",
+          {"url", "model", "api_key_env", "system", "params", "token_ids", "tools", "max_steps",
+           "extract", "stop", "request_timeout", "pause_after", "give_up_after"},
+          ParseChat};
+}
+
+}  // namespace dsec

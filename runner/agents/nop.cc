@@ -1,0 +1,21 @@
+// The agent that does nothing. A task that it passes tests nothing.
+
+#include "runner/agents/agent.h"
+
+namespace dsec {
+namespace {
+
+class NopAgent final : public Agent {
+ public:
+  std::string Act(Stage& /*stage*/) override { return ""; }
+};
+
+}  // namespace
+
+AgentKind NopAgentKind() {
+  return {"nop", {}, [](const Toml&, const Solution&) -> std::unique_ptr<Agent> {
+            return std::make_unique<NopAgent>();
+          }};
+}
+
+}  // namespace dsec

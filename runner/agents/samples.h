@@ -1,0 +1,28 @@
+// The agent that hands in completions made earlier, one rollout for each row of a file.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "runner/manifest/rows.h"
+
+namespace dsec {
+
+// What becomes of a task that has no sample.
+enum class Missing : uint8_t { kFail, kSkip, kError };
+constexpr auto Names(Missing /*unused*/) { return std::array{"fail", "skip", "error"}; }
+
+struct SampleFile {
+  RowFile file;
+  std::optional<std::string> id_field;  // If not the tasks' own.
+  std::string completion_field = "completion";
+  Missing missing = Missing::kFail;
+
+  // A null counts as an empty completion.
+  [[nodiscard]] std::string CompletionOf(const Json& row) const;
+};
+
+}  // namespace dsec

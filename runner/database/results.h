@@ -1,0 +1,127 @@
+// What a job has come to, read from its database at any time.
+
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/database/jobs.h"
+#include "runner/outcome.h"
+
+namespace dsec {
+
+struct Finding {
+  std::string rule;
+  std::string severity;
+  std::string evidence;
+
+  static void Fields(auto& self, auto&& field) {
+    field("rule", self.rule);
+    field("severity", self.severity);
+    field("evidence", self.evidence);
+  }
+};
+
+struct RolloutResult {
+  std::string rollout;
+  std::string task;
+  int sample = 0;
+  Status status = Status::kPending;
+  std::optional<double> reward;
+  std::optional<double> raw_reward;
+  std::optional<Ending> ending;
+  std::optional<Verdict> verdict;
+  std::optional<std::string> error;
+  std::string detail;
+  int attempts = 0;
+  int restores = 0;  // Times that its sandbox was lost and rebuilt,
+  int replayed = 0;  // and the commands that ran again for it.
+  int steps = 0;
+  std::optional<int64_t> prompt_tokens;
+  std::optional<int64_t> completion_tokens;
+  std::optional<double> seconds;
+  std::optional<std::string> node;
+  Digest image;
+  std::vector<Finding> findings;
+
+  static void Fields(auto& self, auto&& field) {
+    field("rollout", self.rollout);
+    field("task", self.task);
+    field("sample", self.sample);
+    field("status", self.status);
+    field("reward", self.reward);
+    field("raw_reward", self.raw_reward);
+    field("ending", self.ending);
+    field("verdict", self.verdict);
+    field("error", self.error);
+    field("detail", self.detail);
+    field("attempts", self.attempts);
+    field("restores", self.restores);
+    field("replayed", self.replayed);
+    field("steps", self.steps);
+    field("prompt_tokens", self.prompt_tokens);
+    field("completion_tokens", self.completion_tokens);
+    field("seconds", self.seconds);
+    field("node", self.node);
+    field("image", self.image);
+    field("findings", self.findings);
+  }
+};
+
+// In order, for the rollouts `first` to `last`, until `visit` returns false.
+void ForEachResult(Database& database, const Job& job,
+                   const std::function<bool(const RolloutResult&)>& visit, int64_t first = 1,
+                   int64_t last = INT64_MAX);
+
+enum class JobState : uint8_t { kRunning, kInterrupted, kCancelled, kFinished };
+constexpr auto Names(JobState /*unused*/) {
+  return std::array{"running", "interrupted", "cancelled", "finished"};
+}
+
+struct Summary {
+  JobId job;
+  std::string name;
+  JobState state = JobState::kFinished;
+  double created = 0;
+  int64_t tasks = 0;
+  int64_t rollouts = 0;
+  int64_t passed = 0;
+  int64_t failed = 0;
+  int64_t errors = 0;
+  int64_t pending = 0;
+  int64_t flagged = 0;
+  std::optional<double> mean_reward;  // Over the rollouts that were graded,
+  double coverage = 0;                // which are this share of all.
+  std::map<std::string, double> pass_at_k;
+  double seconds = 0;
+  std::vector<std::string> warnings;
+
+  static void Fields(auto& self, auto&& field) {
+    field("job", self.job);
+    field("name", self.name);
+    field("state", self.state);
+    field("created", self.created);
+    field("tasks", self.tasks);
+    field("rollouts", self.rollouts);
+    field("passed", self.passed);
+    field("failed", self.failed);
+    field("errors", self.errors);
+    field("pending", self.pending);
+    field("flagged", self.flagged);
+    field("mean_reward", self.mean_reward);
+    field("coverage", self.coverage);
+    field("pass_at_k", self.pass_at_k);
+    field("seconds", self.seconds);
+    field("warnings", self.warnings);
+  }
+};
+
+Summary Summarize(Jobs& jobs, const Job& job);
+
+// The unbiased estimate that at least one of `k` samples passes, when `passed` of `samples` did.
+double PassAtK(int64_t samples, int64_t passed, int64_t k);
+
+}  // namespace dsec

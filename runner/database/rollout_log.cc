@@ -1,0 +1,162 @@
+#include "runner/database/rollout_log.h"
+
+#include <nlohmann/json.hpp>
+
+// In these statements ?1 is the job and ?2 the rollout.
+#define DSEC_THIS_ROLLOUT " WHERE job = ?1 AND rollout = ?2"
+#define DSEC_LATEST_ATTEMPT \
+  DSEC_THIS_ROLLOUT " AND attempt = (SELECT max(attempt) FROM attempts" DSEC_THIS_ROLLOUT ")"
+
+namespace dsec {
+namespace {
+
+template <class T>
+std::optional<T> FromNullableJson(const std::optional<std::string>& text) {
+  return text ? std::optional(FromJson<T>(*text)) : std::nullopt;
+}
+
+template <class T>
+std::optional<std::string> ToNullableJson(const std::optional<T>& value) {
+  return value ? std::optional(ToJson(*value)) : std::nullopt;
+}
+
+}  // namespace
+
+Assignment RolloutLog::ReadAssignment() {
+  Rows rows = database_.Query(
+      "SELECT task, sample, digest, fields, completion FROM rollouts JOIN tasks USING (job, task) "
+      "JOIN images USING (job, env)" DSEC_THIS_ROLLOUT,
+      job_, rollout_);
+  if (!rows.Next())
+    throw Error(Code::kNotFound, "the job has no rollout " + std::to_string(rollout_));
+  Assignment assignment{.rollout = rollout_};
+  std::string_view fields;
+  rows.Into(assignment.task, assignment.sample, assignment.image, fields,
+            assignment.given_completion);
+  assignment.row = std::make_shared<const Json>(ParseJson(fields));
+  return assignment;
+}
+
+std::optional<SandboxId> RolloutLog::LiveSandbox() {
+  return database_.Value<SandboxId>(
+      "SELECT sandbox FROM attempts" DSEC_LATEST_ATTEMPT " AND error IS NULL", job_, rollout_);
+}
+
+void RolloutLog::BeginAttempt() {
+  database_.Run(
+      "INSERT INTO attempts (job, rollout, attempt, started) "
+      "SELECT ?1, ?2, coalesce(max(attempt), 0) + 1, ?3 FROM attempts" DSEC_THIS_ROLLOUT,
+      job_, rollout_, UnixTime());
+}
+
+void RolloutLog::NoteNode(const std::string& node) {
+  database_.Run("UPDATE attempts SET node = ?3" DSEC_LATEST_ATTEMPT " AND node IS NULL", job_,
+                rollout_, node);
+}
+
+void RolloutLog::NoteSandbox(const SandboxId& sandbox, std::optional<int> replayed) {
+  database_.Run("UPDATE attempts SET sandbox = ?3, replayed = ?4" DSEC_LATEST_ATTEMPT, job_,
+                rollout_, sandbox, replayed);
+}
+
+void RolloutLog::FailAttempt(const std::string& cause) {
+  database_.Run("UPDATE attempts SET error = ?3" DSEC_LATEST_ATTEMPT, job_, rollout_, cause);
+}
+
+std::optional<LoggedStep> RolloutLog::Step(int number) {
+  Rows rows = database_.Query("SELECT seconds, reply FROM steps" DSEC_THIS_ROLLOUT " AND step = ?3",
+                              job_, rollout_, number);
+  if (!rows.Next()) return std::nullopt;
+  Duration time{};
+  std::optional<std::string> reply;
+  rows.Into(time, reply);
+  return LoggedStep{.reply = FromNullableJson<Reply>(reply), .time = time};
+}
+
+void RolloutLog::AddStep(int number, const LoggedStep& step) {
+  const auto& reply = step.reply;
+  database_.Run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)", job_, rollout_, number,
+                UnixTime(), step.time, reply ? reply->prompt_tokens : std::nullopt,
+                reply ? reply->completion_tokens : std::nullopt, ToNullableJson(reply));
+}
+
+std::optional<LoggedCommand> RolloutLog::CommandAt(int number) {
+  Rows rows = database_.Query(
+      "SELECT step, request, exit, code, seconds, stdout, stderr FROM commands" DSEC_THIS_ROLLOUT
+      " AND command = ?3",
+      job_, rollout_, number);
+  if (!rows.Next()) return std::nullopt;
+  LoggedCommand logged;
+  std::string_view request;
+  std::optional<Exit> exit;
+  ExecResult result;
+  rows.Into(logged.step, request, exit, result.code, result.usage.wall, result.out.head,
+            result.err.head);
+  logged.command = FromJson<Command>(request);
+  result.exit = exit.value_or(result.exit);
+  if (exit) logged.result = std::move(result);
+  return logged;
+}
+
+void RolloutLog::AddCommand(int number, const LoggedCommand& command) {
+  const ExecResult result = command.result.value_or(ExecResult());
+  database_.Run("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", job_, rollout_,
+                number, command.step, command.result ? std::optional(result.exit) : std::nullopt,
+                result.code, result.usage.wall, ToJson(command.command), Binary{result.out.head},
+                Binary{result.err.head});
+}
+
+int64_t RolloutLog::Progress() {
+  return database_
+      .Value<int64_t>("SELECT (SELECT count(*) FROM steps" DSEC_THIS_ROLLOUT
+                      ") + (SELECT count(*) FROM commands" DSEC_THIS_ROLLOUT ")",
+                      job_, rollout_)
+      .value_or(0);
+}
+
+std::optional<Checkpoint> RolloutLog::LatestCheckpoint() {
+  return FromNullableJson<Checkpoint>(database_.Value<std::string>(
+      "SELECT checkpoint FROM rollouts" DSEC_THIS_ROLLOUT, job_, rollout_));
+}
+
+void RolloutLog::SaveCheckpoint(const Checkpoint& checkpoint) {
+  database_.Run("UPDATE rollouts SET checkpoint = ?3" DSEC_THIS_ROLLOUT, job_, rollout_,
+                ToJson(checkpoint));
+}
+
+std::optional<Work> RolloutLog::ReadWork() {
+  Rows rows =
+      database_.Query("SELECT ending, completion, files, detail FROM rollouts" DSEC_THIS_ROLLOUT
+                      " AND ending IS NOT NULL",
+                      job_, rollout_);
+  if (!rows.Next()) return std::nullopt;
+  Work work;
+  std::optional<std::string> files;
+  rows.Into(work.ending, work.completion, files, work.crash);
+  work.files = FromNullableJson<Snapshot>(files);
+  return work;
+}
+
+void RolloutLog::SaveWork(const Work& work) {
+  database_.Run(
+      "UPDATE rollouts SET ending = ?3, completion = ?4, files = ?5, detail = ?6, checkpoint = "
+      "NULL" DSEC_THIS_ROLLOUT,
+      job_, rollout_, work.ending, work.completion, ToNullableJson(work.files), work.crash);
+}
+
+void RolloutLog::Finish(const Grade& grade) {
+  database_.Run(
+      "UPDATE rollouts SET status = ?3, reward = ?4, raw_reward = ?4, verdict = ?5, finished = ?6, "
+      "detail = ?7, "
+      "stdout = ?8, stderr = ?9" DSEC_THIS_ROLLOUT " AND status = 'pending'",
+      job_, rollout_, grade.passed ? Status::kPassed : Status::kFailed, grade.reward, grade.verdict,
+      UnixTime(), grade.detail, Binary{grade.out}, Binary{grade.err});
+}
+
+void RolloutLog::Fail(const std::string& cause) {
+  database_.Run("UPDATE rollouts SET status = 'error', error = ?3, finished = ?4" DSEC_THIS_ROLLOUT
+                " AND status = 'pending'",
+                job_, rollout_, cause, UnixTime());
+}
+
+}  // namespace dsec

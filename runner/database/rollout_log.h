@@ -1,0 +1,90 @@
+// One rollout's rows in the job database. Every write is committed when the call returns.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "runner/agents/reply.h"
+#include "runner/database/jobs.h"
+#include "runner/manifest/template.h"
+#include "runner/outcome.h"
+
+namespace dsec {
+
+// What a rollout is asked to do.
+struct Assignment {
+  int64_t rollout = 0;
+  int64_t task = 0;
+  int sample = 0;
+  Digest image;
+  std::shared_ptr<const Json> row;
+  std::string given_completion;
+
+  [[nodiscard]] Bindings bindings() const { return {.row = *row, .sample = sample}; }
+};
+
+struct LoggedStep {
+  std::optional<Reply> reply;
+  Duration time{};
+};
+
+struct LoggedCommand {
+  int step = 0;
+  Command command;
+  std::optional<ExecResult> result;  // Empty if the sandbox did not survive it.
+};
+
+struct Checkpoint {
+  int commands = 0;  // How many of the logged commands it includes.
+  Holder holder;
+  Snapshot snapshot;
+
+  static void Fields(auto& self, auto&& field) {
+    field("commands", self.commands);
+    field("holder", self.holder);
+    field("snapshot", self.snapshot);
+  }
+};
+
+class RolloutLog {
+ public:
+  RolloutLog(Database& database, const Job& job, int64_t rollout)
+      : database_(database), job_(job.key), rollout_(rollout) {}
+
+  Assignment ReadAssignment();
+
+  // The sandbox of the latest attempt, unless that has failed.
+  std::optional<SandboxId> LiveSandbox();
+  void BeginAttempt();
+  void NoteNode(const std::string& node);
+  void NoteSandbox(const SandboxId& sandbox, std::optional<int> replayed);
+  void FailAttempt(const std::string& cause);
+
+  // Steps and commands count from 1.
+  std::optional<LoggedStep> Step(int number);
+  void AddStep(int number, const LoggedStep& step);
+  std::optional<LoggedCommand> CommandAt(int number);
+  void AddCommand(int number, const LoggedCommand& command);
+  // Grows with every step and command.
+  int64_t Progress();
+
+  std::optional<Checkpoint> LatestCheckpoint();
+  void SaveCheckpoint(const Checkpoint& checkpoint);
+
+  std::optional<Work> ReadWork();
+  void SaveWork(const Work& work);
+
+  // A rollout gets one result: both change only a pending one.
+  void Finish(const Grade& grade);
+  void Fail(const std::string& cause);
+
+ private:
+  Database& database_;
+  int64_t job_;
+  int64_t rollout_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,64 @@
+// The number that the verifier writes to a file, as in Harbor. Its exit status is ignored.
+
+#include <cmath>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "runner/grading/reward.h"
+
+namespace dsec {
+namespace {
+
+constexpr const char* kRewardFolder = "/logs/verifier";
+
+std::optional<std::string> ReadRewardFile(const Sandbox& sandbox, const char* name) {
+  try {
+    return sandbox.ReadFile(fmt::format("{}/{}", kRewardFolder, name), KiB(64));
+  } catch (const Error& error) {
+    if (error.code() == Code::kNotFound) return std::nullopt;
+    throw;
+  }
+}
+
+// The member "reward", or else the mean of all.
+std::optional<double> RewardInJson(const std::string& text) {
+  std::map<std::string, double> named;
+  if (!BestEffort([&] { named = FromJson<decltype(named)>(text); }) || named.empty())
+    return std::nullopt;
+  if (named.contains("reward")) return named["reward"];
+  double sum = 0;
+  for (const auto& [name, value] : named) sum += value;
+  return sum / static_cast<double>(named.size());
+}
+
+class FileReward final : public Reward {
+ public:
+  [[nodiscard]] std::vector<std::string> reserved() const override { return {kRewardFolder}; }
+
+  [[nodiscard]] double Score(const Trial& trial) const override {
+    trial.sandbox.Put(
+        {.path = kRewardFolder, .kind = FileKind::kFolder, .mode = 0777, .user = "root"});
+    const ExecResult result = trial.run(trial.command);
+    const std::optional<std::string> json = ReadRewardFile(trial.sandbox, "reward.json");
+    const std::optional<std::string> text =
+        json ? json : ReadRewardFile(trial.sandbox, "reward.txt");
+    if (!text) {
+      throw NoReward{fmt::format("it wrote neither reward.txt nor reward.json in {} ({})",
+                                 kRewardFolder, result.Describe())};
+    }
+    const std::optional<double> reward = json ? RewardInJson(*text) : ParseNumber<double>(*text);
+    if (reward && std::isfinite(*reward)) return *reward;
+    throw NoReward{fmt::format("its reward file holds no finite number: '{:.80}'", Trim(*text))};
+  }
+};
+
+}  // namespace
+
+RewardKind FileRewardKind() {
+  return {"file", {}, [](const Toml&) -> std::unique_ptr<Reward> {
+            return std::make_unique<FileReward>();
+          }};
+}
+
+}  // namespace dsec

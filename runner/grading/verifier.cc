@@ -1,0 +1,43 @@
+#include "runner/grading/verifier.h"
+
+#include <limits>
+#include <tuple>
+
+namespace dsec {
+
+void Verifier::Check(const Bindings& bindings) const {
+  std::ignore = files.Render(bindings);
+  std::ignore = run.Render(bindings);
+  if (expect) std::ignore = expect->Render(bindings);
+}
+
+Verifier ParseVerifier(const Toml& table) {
+  const std::vector<RewardKind> kinds = {ExitRewardKind(), FileRewardKind()};
+  std::vector<std::string_view> names;
+  names.reserve(kinds.size());
+  for (const RewardKind& kind : kinds) names.push_back(kind.name);
+  size_t chosen = 0;
+  table.Read("reward", chosen, &Toml::Choice, names);
+
+  std::vector<std::string_view> keys = {"files",          "run",  "expect", "timeout", "reward",
+                                        "pass_threshold", "keep", "protect"};
+  keys.insert(keys.end(), kinds[chosen].keys.begin(), kinds[chosen].keys.end());
+  table.Allow(keys);
+
+  constexpr double kAny = std::numeric_limits<double>::max();
+  Verifier verifier{.run = CommandTemplate::Of(table.Require("run")),
+                    .carried = {.keep = {"."}},
+                    .reward = kinds[chosen].parse(table)};
+  table.Read("files", verifier.files, FilesTemplate::Of);
+  table.Read("expect", verifier.expect, Template::Of);
+  table.Read("timeout", verifier.timeout, &Toml::Time);
+  table.Read("pass_threshold", verifier.pass_threshold, &Toml::Number, -kAny, kAny);
+  table.Read("keep", verifier.carried.keep, &Toml::Strings);
+  table.Read("protect", verifier.carried.exclude, &Toml::Strings);
+  if (verifier.carried.keep.empty()) verifier.carried.exclude = {"/"};
+  for (std::string& path : verifier.reward->reserved())
+    verifier.carried.exclude.push_back(std::move(path));
+  return verifier;
+}
+
+}  // namespace dsec

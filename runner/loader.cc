@@ -1,0 +1,213 @@
+#include "runner/loader.h"
+
+#include <map>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "runner/agents/samples.h"
+
+namespace dsec {
+namespace {
+
+constexpr int64_t kMostRollouts = 10'000'000;
+
+// Commits every so often, so that a large file neither locks out other jobs nor ignores Ctrl-C.
+class Batches {
+ public:
+  explicit Batches(Database& database) : database_(database), open_(database) {}
+
+  void Tick() {
+    if (Clock::now() < due_) return;
+    Finish();
+    SleepFor(1ms);
+    open_.emplace(database_);
+    due_ = After(kLength);
+  }
+
+  void Finish() {
+    if (open_) open_->Commit();
+    open_.reset();
+  }
+
+ private:
+  static constexpr Duration kLength = 100ms;
+
+  Database& database_;
+  std::optional<Transaction> open_;
+  Deadline due_ = After(kLength);
+};
+
+class Loader {
+ public:
+  Loader(Database& database, const Job& job, const Manifest& manifest)
+      : database_(database), job_(job.key), manifest_(manifest), batches_(database) {}
+
+  // Returns the environments that the tasks name, each with nothing found for it yet.
+  std::map<std::string, Environments::Found> Load() {
+    ForEachRow(manifest_.tasks.file, [&](const Row& row) { AddTask(row); });
+    if (tasks_ == 0)
+      throw Error(Code::kInvalid, manifest_.tasks.file.name + ": there are no tasks in it");
+    if (const SampleFile* samples = manifest_.agent->sample_file()) {
+      ForEachRow(samples->file, [&](const Row& row) { AddSample(*samples, row); });
+      if (rollouts_ == 0)
+        throw Error(Code::kInvalid, samples->file.name + ": there are no samples in it");
+      SettleMissing(*samples);
+    } else {
+      for (int64_t task = 0; task < tasks_; ++task) {
+        for (int sample = 0; sample < manifest_.samples; ++sample)
+          AddRollout(task, sample, std::nullopt);
+      }
+    }
+    batches_.Finish();
+    return std::move(environments_);
+  }
+
+ private:
+  void AddTask(const Row& row) {
+    const std::string id = IdAt(row.fields, manifest_.tasks.id);
+    const std::string env = manifest_.env.Render({.row = row.fields});
+    manifest_.Check(row.fields);
+    RequireRoom((tasks_ + 1) * (manifest_.agent->sample_file() != nullptr ? 1 : manifest_.samples));
+    if (database_.Run("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?, ?)", job_, tasks_++, id,
+                      row.line, env, row.text) == 0) {
+      const auto first =
+          database_.Value<int64_t>("SELECT line FROM tasks WHERE job = ? AND id = ?", job_, id);
+      throw Error(Code::kInvalid,
+                  fmt::format("duplicate task id '{}', first on line {}", id, first.value_or(0)));
+    }
+    environments_[env];
+    batches_.Tick();
+  }
+
+  void AddSample(const SampleFile& samples, const Row& row) {
+    const std::string id = IdAt(row.fields, samples.id_field.value_or(manifest_.tasks.id));
+    const auto task =
+        database_.Value<int64_t>("SELECT task FROM tasks WHERE job = ? AND id = ?", job_, id);
+    if (!task)
+      throw Error(Code::kInvalid,
+                  fmt::format("there is no task '{}' in {}", id, manifest_.tasks.file.name));
+    samples_.resize(tasks_);
+    AddRollout(*task, samples_[*task]++, samples.CompletionOf(row.fields));
+  }
+
+  void SettleMissing(const SampleFile& samples) {
+    for (int64_t task = 0; task < tasks_ && samples.missing != Missing::kSkip; ++task) {
+      if (samples_[task] > 0) continue;
+      AddRollout(task, 0, std::nullopt);
+      database_.Run(
+          samples.missing == Missing::kFail
+              ? "UPDATE rollouts SET status = 'failed', reward = 0, raw_reward = 0, detail = ? "
+                "WHERE job = ? AND rollout = ?"
+              : "UPDATE rollouts SET status = 'error', error = ? WHERE job = ? AND rollout = ?",
+          "there is no sample for this task", job_, rollouts_);
+    }
+  }
+
+  void AddRollout(int64_t task, int sample, const std::optional<std::string>& completion) {
+    RequireRoom(++rollouts_);
+    database_.Run(
+        "INSERT INTO rollouts (job, rollout, task, sample, completion) VALUES (?, ?, ?, ?, ?)",
+        job_, rollouts_, task, sample, completion);
+    batches_.Tick();
+  }
+
+  static void RequireRoom(int64_t rollouts) {
+    if (rollouts > kMostRollouts)
+      throw Error(Code::kTooLarge, fmt::format("a job has at most {} rollouts", kMostRollouts));
+  }
+
+  Database& database_;
+  int64_t job_;
+  const Manifest& manifest_;
+  Batches batches_;
+  int64_t tasks_ = 0;
+  int64_t rollouts_ = 0;
+  std::vector<int> samples_;  // How many each task has so far.
+  std::map<std::string, Environments::Found> environments_;
+};
+
+// Opens the job once `fill` has filled it, and otherwise removes it.
+OwnedJob Open(Jobs& jobs, OwnedJob owned, const std::function<void(const Job&)>& fill) {
+  try {
+    fill(owned.job);
+  } catch (...) {
+    BestEffort([&] { jobs.Remove(owned); });
+    throw;
+  }
+  jobs.SetPhase(owned.job, Phase::kOpen);
+  return owned;
+}
+
+// An unknown user or a backend that this host lacks would otherwise fail every rollout in turn.
+void TrySandbox(const Client& client, const Digest& image, Runtime runtime) {
+  runtime.idle_timeout = 1min;
+  try {
+    client.Create({.image = image.text, .runtime = std::move(runtime)}).Stop();
+  } catch (const Error& error) {
+    if (IsRefusal(error.code()) || error.code() == Code::kUnsupported)
+      throw error.Within("cannot start a sandbox");
+  }
+}
+
+}  // namespace
+
+OwnedJob LoadJob(Jobs& jobs, const Manifest& manifest, Environments& environments,
+                 const Client& client) {
+  return Open(jobs, jobs.Create(manifest.name, manifest.source), [&](const Job& job) {
+    auto named = Loader(jobs.database(), job, manifest).Load();
+    for (auto& env : named) {
+      env.second = Within(manifest.env_where,
+                          [&] { return environments.Find(env.first, manifest.env_folder); });
+    }
+    for (const auto& [env, found] : named) {
+      const Digest image = environments.Provide(found);
+      jobs.database().Run("INSERT INTO images VALUES (?, ?, ?)", job.key, env, image);
+      if (env == named.begin()->first) TrySandbox(client, image, manifest.runtime);
+    }
+  });
+}
+
+OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest) {
+  Database& database = jobs.database();
+  if (database.Value<int>("SELECT 1 FROM rollouts WHERE job = ? AND status = 'pending'",
+                          source.key)) {
+    throw Error(Code::kConflict, fmt::format("job {} has not finished", source.id.text),
+                "finish it with: dsec resume");
+  }
+  for (Rows tasks = database.Query("SELECT id, fields FROM tasks WHERE job = ?", source.key);
+       tasks.Next();) {
+    std::string id;
+    std::string_view fields;
+    tasks.Into(id, fields);
+    Within(fmt::format("task '{}'", id), [&] { manifest.Check(ParseJson(fields)); });
+  }
+  return Open(
+      jobs, jobs.Create(manifest.name, manifest.source, source.origin), [&](const Job& job) {
+        // A rollout whose agent never finished has nothing to grade, and keeps its result.
+        for (const char* statement : {
+                 "INSERT INTO tasks SELECT ?1, task, id, line, env, fields FROM tasks WHERE job = "
+                 "?2",
+                 "INSERT INTO images SELECT ?1, env, digest FROM images WHERE job = ?2",
+                 "INSERT INTO rollouts (job, rollout, task, sample, ending, detail, files, "
+                 "completion) "
+                 "SELECT ?1, rollout, task, sample, ending, iif(ending = 'crashed', detail, ''), "
+                 "files, completion "
+                 "FROM rollouts WHERE job = ?2 AND ending IS NOT NULL",
+                 "INSERT INTO rollouts (job, rollout, task, sample, status, reward, raw_reward, "
+                 "error, detail) "
+                 "SELECT ?1, rollout, task, sample, status, reward, raw_reward, error, detail "
+                 "FROM rollouts WHERE job = ?2 AND ending IS NULL",
+                 "INSERT INTO steps SELECT ?1, rollout, step, time, seconds, prompt_tokens, "
+                 "completion_tokens, reply "
+                 "FROM steps WHERE job = ?2",
+                 "INSERT INTO commands SELECT ?1, rollout, command, step, exit, code, seconds, "
+                 "request, stdout, stderr "
+                 "FROM commands WHERE job = ?2",
+             }) {
+          database.Run(statement, job.key, source.key);
+        }
+      });
+}
+
+}  // namespace dsec

@@ -1,0 +1,20 @@
+// Makes jobs. A job has its own copy of all that it needs, so its files may change or go.
+
+#pragma once
+
+#include "envspec/environments.h"
+#include "runner/database/jobs.h"
+#include "runner/manifest/manifest.h"
+
+namespace dsec {
+
+// Reads and checks every task and sample, builds the images, and starts a sandbox on trial. Bad
+// input leaves no job behind.
+OwnedJob LoadJob(Jobs& jobs, const Manifest& manifest, Environments& environments,
+                 const Client& client);
+
+// A job with the tasks, steps and final changes of the finished job `source`, waiting to be
+// graded by `manifest`.
+OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest);
+
+}  // namespace dsec

@@ -1,0 +1,91 @@
+#include "runner/manifest/shell_context.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace dsec {
+
+Quoting ShellContext::After(std::string_view text) {
+  dangling_ = false;
+  while (!text.empty()) {
+    const size_t length = std::min(Step(text), text.size());
+    previous_ = text[length - 1];
+    text.remove_prefix(length);
+  }
+  previous_ = '_';  // The value.
+  if (dangling_) return Quoting::kImpossible;
+  switch (innermost()) {
+    case '\'':
+      return Quoting::kSingle;
+    case '"':
+      return Quoting::kDouble;
+    case '<':
+      return documents_.front().literal ? Quoting::kImpossible : Quoting::kHereDocument;
+    default:
+      return Quoting::kNone;
+  }
+}
+
+// Each Step returns how many bytes it has dealt with.
+size_t ShellContext::Step(std::string_view rest) {
+  const char open = innermost();
+  if (open == '#' && rest[0] == '\n') {
+    open_.pop_back();
+    return StepInCode(rest);
+  }
+  if (open == '\'' && rest[0] == '\'') open_.pop_back();
+  if (open == '\'' || open == '#') return 1;
+  if (open == '<') {
+    if (const size_t length = StepInHereDocument(rest)) return length;
+  }
+  dangling_ = rest == "\\" || rest == "$";
+  if (rest[0] == '\\' || rest.starts_with("$$")) return 2;
+  if (rest.starts_with("$(")) {
+    open_ += '(';
+    return 2;
+  }
+  if ((rest[0] == '`' || rest[0] == '"') && rest[0] == open) {
+    open_.pop_back();
+  } else if (rest[0] == '`') {
+    open_ += '`';
+  } else if (open != '"' && open != '<') {
+    return StepInCode(rest);
+  }
+  return 1;
+}
+
+size_t ShellContext::StepInCode(std::string_view rest) {
+  const char c = rest[0];
+  const bool starts_word = std::string_view(" \t\n;&|(").find(previous_) != std::string_view::npos;
+  if (rest.starts_with("<<<")) return 3;
+  if (rest.starts_with("<<") && !open_.ends_with("((")) return OpenHereDocument(rest);
+  if (c == '\'' || c == '"' || c == '(' || (c == '#' && starts_word)) open_ += c;
+  if (c == ')' && innermost() == '(') open_.pop_back();
+  if (c == '\n' && !documents_.empty() && open_.find('<') == std::string::npos) open_ += '<';
+  return 1;
+}
+
+// Returns 0 where the text is expanded as within double quotes.
+size_t ShellContext::StepInHereDocument(std::string_view rest) {
+  const std::string_view line = rest.substr(0, rest.find('\n'));
+  if (previous_ == '\n' && !line.empty() && Trim(line) == documents_.front().delimiter) {
+    documents_.erase(documents_.begin());
+    open_.pop_back();
+    return line.size();
+  }
+  return documents_.front().literal ? 1 : 0;
+}
+
+size_t ShellContext::OpenHereDocument(std::string_view rest) {
+  const size_t start = std::min(rest.find_first_not_of("- \t", 2), rest.size());
+  const std::string_view word =
+      rest.substr(start, rest.find_first_of(" \t\n;&|<>)", start) - start);
+  HereDocument document{.delimiter = std::string(word)};
+  document.literal = std::erase_if(document.delimiter,
+                                   [](char c) { return c == '\'' || c == '"' || c == '\\'; }) > 0;
+  documents_.push_back(std::move(document));
+  return start + word.size();
+}
+
+}  // namespace dsec

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dsec {
+
+enum class Quoting : uint8_t {
+  kNone,
+  kSingle,
+  kDouble,
+  kHereDocument,
+  kImpossible,  // After a backslash or a '$', or in a here-document whose delimiter is quoted.
+};
+
+// Follows the quoting of a shell script, to tell how a variable must be written at a place in it.
+// Values never enter the script's text, so a misjudged place garbles a value but cannot run it.
+class ShellContext {
+ public:
+  // The script's next piece. A value stands between it and the one before.
+  Quoting After(std::string_view text);
+
+ private:
+  struct HereDocument {
+    std::string delimiter;
+    bool literal = false;
+  };
+
+  size_t Step(std::string_view rest);
+  size_t StepInCode(std::string_view rest);
+  size_t StepInHereDocument(std::string_view rest);
+  size_t OpenHereDocument(std::string_view rest);
+  [[nodiscard]] char innermost() const { return open_.empty() ? '\0' : open_.back(); }
+
+  std::string open_;  // What is open, innermost last: ' " ` ( # and < for a here-document.
+  std::vector<HereDocument> documents_;
+  char previous_ = '\n';
+  bool dangling_ = false;
+};
+
+}  // namespace dsec

@@ -1,0 +1,250 @@
+#include "runner/manifest/template.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "runner/manifest/shell_context.h"
+
+namespace dsec {
+namespace {
+
+constexpr const char* kBracesHint = R"(for literal braces, write {{"{{"}})";
+
+std::string ScalarText(const Json& value, const std::string& path) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_number() || value.is_boolean()) return Dump(value);
+  // Written out as JSON, a list of asserts would be a harmless expression that passes anything.
+  throw Error(Code::kInvalid,
+              fmt::format("the field '{}' holds {}", path,
+                          value.is_array()  ? "a list"
+                          : value.is_null() ? "null"
+                                            : "an object"),
+              value.is_array() ? "choose a filter: |lines, |words or |json"
+                               : "use |json to write it as JSON");
+}
+
+std::vector<std::string> ItemTexts(const Json& value, const std::string& path) {
+  if (!value.is_array()) return {ScalarText(value, path)};
+  std::vector<std::string> texts;
+  for (const Json& item : value)
+    texts.push_back(ScalarText(item, fmt::format("{}.{}", path, texts.size())));
+  return texts;
+}
+
+const Json* Child(const Json& parent, std::string_view key) {
+  if (parent.is_array()) {
+    const size_t index = ParseNumber<size_t>(key).value_or(SIZE_MAX);
+    return index < parent.size() ? &parent[index] : nullptr;
+  }
+  const auto found = parent.find(std::string(key));
+  return found == parent.end() ? nullptr : &*found;
+}
+
+// The variables `names` as one word each, at a place with this quoting.
+std::string Expansion(const std::vector<std::string>& names, Quoting quoting) {
+  const std::string quoted =
+      names.empty() ? "" : fmt::format(R"("${{{}}}")", fmt::join(names, R"(}" "${)"));
+  switch (quoting) {
+    case Quoting::kNone:
+      return quoted;
+    case Quoting::kSingle:
+      return "'" + quoted + "'";
+    case Quoting::kDouble:
+    case Quoting::kHereDocument:
+      return names.empty() ? "" : fmt::format("${{{}}}", fmt::join(names, "} ${"));
+    default:
+      throw Error(
+          Code::kInvalid,
+          "the shell cannot take a value after a '\\' or a '$', or in a quoted here-document",
+          "to put a value in a file, use the 'files' key");
+  }
+}
+
+}  // namespace
+
+const Json& FieldAt(const Json& row, const std::string& path) {
+  if (const Json* whole = Child(row, path)) return *whole;  // A key may have dots of its own.
+  const Json* value = &row;
+  for (const std::string_view key : Split(path, '.')) {
+    const Json* child = Child(*value, key);
+    if (child == nullptr) {
+      std::vector<std::string_view> keys;
+      for (auto it = value->begin(); value->is_object() && it != value->end(); ++it)
+        keys.emplace_back(it.key());
+      const bool is_code = path.find_first_of(" ,;(){}") != std::string::npos;
+      throw Error(Code::kInvalid, fmt::format("unknown field '{:.80}'", path),
+                  is_code ? kBracesHint : Suggest(key, keys));
+    }
+    value = child;
+  }
+  return *value;
+}
+
+Template::Template(std::string_view text, std::string where) : where_(std::move(where)) {
+  for (size_t open = 0; (open = text.find("{{")) != std::string_view::npos;) {
+    while (text.substr(open).starts_with("{{{")) ++open;
+    texts_.back() += text.substr(0, open);
+    text.remove_prefix(open + 2);
+    const size_t start = text.find_first_not_of(' ');
+    const bool is_literal = start != std::string_view::npos && text[start] == '"';
+    const size_t close = text.find("}}", is_literal ? text.find('"', start + 1) : 0);
+    if (close == std::string_view::npos)
+      throw Error(Code::kInvalid, where_ + ": '{{' is never closed", kBracesHint);
+    const std::string_view inside = Trim(text.substr(0, close));
+    if (is_literal && inside.find('"', 1) == inside.size() - 1) {
+      texts_.back() += inside.substr(1, inside.size() - 2);
+    } else {
+      fields_.push_back(Within(where_, [&] { return ParseField(inside); }));
+      texts_.emplace_back();
+    }
+    text.remove_prefix(close + 2);
+  }
+  texts_.back() += text;
+}
+
+Template::Field Template::ParseField(std::string_view text) {
+  const std::vector<std::string_view> known = {"lines", "json", "words", "replace"};
+  const std::vector<std::string_view> parts = Split(text, '|');
+  Field field{.path = std::string(Trim(parts[0]))};
+  for (const std::string_view part : std::span(parts).subspan(1)) {
+    const std::vector<std::string_view> pieces = Split(part, ':');
+    const std::string_view name = Trim(pieces[0]);
+    if (std::ranges::count(known, name) == 0) {
+      throw Error(Code::kInvalid, fmt::format("unknown filter '{}'", name), Suggest(name, known));
+    }
+    if (name == "replace" ? pieces.size() != 3 || pieces[1].empty() : pieces.size() != 1) {
+      throw Error(Code::kInvalid, fmt::format("malformed filter '{}'", part),
+                  "only replace takes arguments: |replace:OLD:NEW");
+    }
+    if (field.words) throw Error(Code::kInvalid, "|words must be the last filter");
+    field.words = name == "words";
+    field.filters.emplace_back(pieces.begin(), pieces.end()).front() = name;
+  }
+  return field;
+}
+
+Json Template::Evaluate(const Field& field, const Bindings& bindings) {
+  Json value;
+  if (field.path == "sample" && bindings.sample) {
+    value = *bindings.sample;
+  } else if (field.path == "completion" && bindings.completion) {
+    value = *bindings.completion;
+  } else if (field.path == "nonce" && bindings.nonce) {
+    value = *bindings.nonce;
+  } else {
+    value = FieldAt(bindings.row, field.path);
+  }
+  for (const std::vector<std::string>& filter : field.filters) {
+    if (filter[0] == "json") {
+      value = Dump(value);
+    } else if (filter[0] == "lines") {
+      value = fmt::format("{}", fmt::join(ItemTexts(value, field.path), "\n"));
+    } else if (filter[0] == "replace") {
+      std::vector<std::string> items = ItemTexts(value, field.path);
+      for (std::string& item : items) item = Replace(item, filter[1], filter[2]);
+      value = value.is_array() ? Json(items) : Json(items[0]);
+    }
+  }
+  return value;
+}
+
+std::vector<std::string> Template::WordsOf(const Field& field, const Bindings& bindings) {
+  const Json value = Evaluate(field, bindings);
+  return field.words ? ItemTexts(value, field.path) : std::vector{ScalarText(value, field.path)};
+}
+
+bool Template::is_one_field() const {
+  return fields_.size() == 1 && texts_[0].empty() && texts_[1].empty();
+}
+
+std::string Template::Render(const Bindings& bindings) const {
+  return Within(where_, [&] {
+    std::string text = texts_[0];
+    for (size_t i = 0; i < fields_.size(); ++i) {
+      std::vector<std::string> words = WordsOf(fields_[i], bindings);
+      if (fields_[i].words) std::ranges::transform(words, words.begin(), ShellQuote);
+      text += fmt::format("{}{}", fmt::join(words, " "), texts_[i + 1]);
+    }
+    return text;
+  });
+}
+
+std::string Template::RenderScript(const Bindings& bindings) const {
+  return Within(where_, [&] {
+    ShellContext context;
+    std::string assignments;
+    std::string script;
+    for (size_t i = 0, count = 0; i < fields_.size(); ++i) {
+      std::vector<std::string> names;
+      for (const std::string& word : WordsOf(fields_[i], bindings)) {
+        names.push_back(fmt::format("_dsec{}", ++count));
+        assignments += fmt::format("{}={}; ", names.back(), ShellQuote(word));
+      }
+      script += texts_[i] + Expansion(names, context.After(texts_[i]));
+    }
+    return assignments + script + texts_.back();
+  });
+}
+
+std::vector<std::string> Template::RenderArguments(const Bindings& bindings) const {
+  if (!is_one_field()) return {Render(bindings)};
+  return Within(where_, [&] { return WordsOf(fields_[0], bindings); });
+}
+
+std::optional<std::vector<std::string>> Template::RenderList(const Bindings& bindings) const {
+  if (!is_one_field()) return std::nullopt;
+  return Within(where_, [&]() -> std::optional<std::vector<std::string>> {
+    const Json value = Evaluate(fields_[0], bindings);
+    if (!value.is_array()) return std::nullopt;
+    return ItemTexts(value, fields_[0].path);
+  });
+}
+
+CommandTemplate CommandTemplate::Of(const Toml& value) {
+  CommandTemplate command;
+  if (!value.IsList()) {
+    command.script_ = Template::Of(value);
+    return command;
+  }
+  for (const Toml& item : value.Items()) command.argv_.push_back(Template::Of(item));
+  if (command.argv_.empty()) throw value.Complaint("the command is empty");
+  return command;
+}
+
+Command CommandTemplate::Render(const Bindings& bindings) const {
+  Command command;
+  if (script_) {
+    std::optional<std::vector<std::string>> argv = script_->RenderList(bindings);
+    if (!argv) return {.script = script_->RenderScript(bindings)};
+    command.argv = std::move(*argv);
+  }
+  for (const Template& item : argv_) {
+    for (std::string& argument : item.RenderArguments(bindings))
+      command.argv.push_back(std::move(argument));
+  }
+  if (command.argv.empty()) throw Error(Code::kInvalid, "a command has come out empty");
+  return command;
+}
+
+FilesTemplate FilesTemplate::Of(const Toml& table) {
+  FilesTemplate files;
+  for (const auto& [path, content] : table.Members()) {
+    if (content.IsTable()) {
+      throw content.Complaint("expected the file's content",
+                              R"(put a name with a dot in quotes: files."check.py")");
+    }
+    files.files_.emplace_back(Template(path, content.Where()), Template::Of(content));
+  }
+  return files;
+}
+
+std::map<std::string, std::string> FilesTemplate::Render(const Bindings& bindings) const {
+  std::map<std::string, std::string> files;
+  for (const auto& [path, content] : files_)
+    files[path.Render(bindings)] = content.Render(bindings);
+  return files;
+}
+
+}  // namespace dsec

@@ -1,0 +1,75 @@
+// The words for how a rollout went, and for the two failures that trying again cannot mend.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "sdk/state.h"
+
+namespace dsec {
+
+enum class Status : uint8_t { kPending, kPassed, kFailed, kError };
+constexpr auto Names(Status /*unused*/) {
+  return std::array{"pending", "passed", "failed", "error"};
+}
+
+// How the agent's part ended. All but kCrashed are graded.
+enum class Ending : uint8_t {
+  kDone,
+  kMaxSteps,
+  kTimeout,
+  kContextOverflow,
+  kOutOfMemory,
+  kCrashed
+};
+constexpr auto Names(Ending /*unused*/) {
+  return std::array{"done", "max_steps", "timeout", "context_overflow", "out_of_memory", "crashed"};
+}
+
+enum class Verdict : uint8_t {
+  kPassed,
+  kWrongAnswer,
+  kCompileError,
+  kRuntimeError,
+  kTimeout,
+  kOutOfMemory
+};
+constexpr auto Names(Verdict /*unused*/) {
+  return std::array{"passed",        "wrong_answer", "compile_error",
+                    "runtime_error", "timeout",      "out_of_memory"};
+}
+
+// What an agent leaves to be graded.
+struct Work {
+  Ending ending = Ending::kDone;
+  std::string completion;
+  std::optional<Snapshot> files;  // Empty if the agent never needed a sandbox.
+  std::string crash;              // How it destroyed its sandbox.
+};
+
+struct Grade {
+  double reward = 0;
+  bool passed = false;
+  std::optional<Verdict> verdict;
+  std::string detail;  // One line on why, for people.
+  std::string out;     // The verifier's output.
+  std::string err;
+};
+
+// This rollout can get no honest score, and becomes an `error` at once.
+class Unscorable : public Error {
+ public:
+  explicit Unscorable(std::string message) : Error(Code::kInternal, std::move(message)) {}
+};
+
+// No rollout can go on. The job stops, and what was under way stays pending.
+class Halt : public Error {
+ public:
+  explicit Halt(const Error& cause) : Error(cause) {}
+};
+
+}  // namespace dsec

@@ -1,0 +1,45 @@
+#include "runner/replay.h"
+
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "runner/rollout/agent_sandbox.h"
+
+namespace dsec {
+
+OwnedSandbox Replay(Database& database, const RolloutRef& rollout, std::optional<int> step,
+                    const Client& client, const Notify& notify) {
+  const std::string id = rollout.job.RolloutId(rollout.rollout);
+  const Manifest manifest = ParseManifest(rollout.job.manifest);
+  RolloutLog log(database, rollout.job, rollout.rollout);
+  if (step && *step != 0 && !log.Step(*step)) {
+    throw Error(Code::kInvalid, fmt::format("rollout {} has no step {}", id, *step));
+  }
+  const Assignment assignment = log.ReadAssignment();
+  const std::optional<Snapshot> saved = step ? std::nullopt : log.ReadWork().value_or(Work()).files;
+  OwnedSandbox sandbox(client.Create({.image = assignment.image.text,
+                                      .runtime = manifest.runtime,
+                                      .from = saved.value_or(Snapshot()),
+                                      .labels = {{"replay", id}}}));
+  if (saved) return sandbox;
+
+  if (WriteTaskFiles(sandbox, manifest, assignment)) {
+    const Holder holder{"replays/" + sandbox.id().text};
+    std::ignore = sandbox.TakeSnapshot({.kind = SnapshotKind::kBaseline, .holder = holder});
+    client.Release(holder);
+  }
+  for (int number = 1; const std::optional<LoggedCommand> logged = log.CommandAt(number);
+       ++number) {
+    if (step && logged->step > *step) break;
+    if (!logged->result) {
+      notify(fmt::format("stopping before the command of step {} that destroyed the sandbox",
+                         logged->step));
+      break;
+    }
+    if (const auto difference = RunAgain(sandbox, *logged)) notify("warning: " + *difference);
+  }
+  return sandbox;
+}
+
+}  // namespace dsec

@@ -1,0 +1,152 @@
+#include "runner/rollout/agent_sandbox.h"
+
+#include <fmt/format.h>
+
+namespace dsec {
+namespace {
+
+OperationId OperationOf(int command) { return {fmt::format("command-{}", command)}; }
+
+// Whether the image's shell is there to be run. A sandbox that is merely out of processes or
+// memory answers otherwise.
+bool HasShell(const Sandbox& sandbox) {
+  const ExecResult result =
+      sandbox.Exec({.script = ":", .workdir = "/", .user = "root", .timeout = 30s});
+  return result.code != ExecResult::kNoSuchProgram;
+}
+
+}  // namespace
+
+Holder CheckpointsOf(const Job& job) {
+  return {fmt::format("{}/checkpoints-{}", job.holder().text, job.id.text)};
+}
+
+std::optional<std::string> RunAgain(const Sandbox& sandbox, const LoggedCommand& logged) {
+  const ExecResult again = sandbox.Exec(logged.command);
+  if (logged.result && again.exit == logged.result->exit && again.code == logged.result->code)
+    return std::nullopt;
+  return fmt::format(
+      "a command of step {} ended differently when it was replayed: first {}, then {}", logged.step,
+      logged.result ? logged.result->Describe() : "a crash", again.Describe());
+}
+
+bool AgentSandbox::Reattach() {
+  has_checkpoints_ = log_.LatestCheckpoint().has_value();
+  const std::optional<SandboxId> id = log_.LiveSandbox();
+  if (!id) return false;
+  try {
+    Adopt(sandboxes_.client().Attach(*id));
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != Code::kLost) throw;
+    log_.FailAttempt(error.message());
+    return false;
+  }
+}
+
+// However long the model takes, the sandbox of a living runner never counts as idle.
+void AgentSandbox::Adopt(const Sandbox& sandbox) {
+  sandbox_ = sandbox;
+  lease_.Spawn([sandbox] {
+    for (;;) {
+      SleepFor(sandbox.info().idle_timeout / 3);
+      BestEffort([&] { sandbox.Renew(); });
+    }
+  });
+}
+
+const Sandbox& AgentSandbox::CaughtUp(int commands) {
+  if (sandbox_) return *sandbox_;
+  const std::optional<Checkpoint> checkpoint = log_.LatestCheckpoint();
+  const int included = checkpoint ? checkpoint->commands : 0;
+  std::optional<OwnedSandbox> sandbox;
+  try {
+    sandbox.emplace(checkpoint ? sandboxes_.ForAgent(assignment_, checkpoint->snapshot)
+                               : StartAfresh());
+    for (int number = included + 1; number <= commands; ++number) {
+      if (const auto difference =
+              RunAgain(*sandbox, log_.CommandAt(number).value_or(LoggedCommand()))) {
+        throw Unscorable("the sandbox was lost and cannot be rebuilt: " + *difference);
+      }
+    }
+  } catch (const Error& error) {
+    if (!IsDoingOfSandbox(error)) throw;
+    throw Unscorable("the agent's sandbox cannot be set up: " + error.message());
+  }
+  log_.NoteSandbox(sandbox->id(), commands > 0 ? std::optional(commands - included) : std::nullopt);
+  Adopt(sandbox->Disown());
+  return sandbox_.value();
+}
+
+// The task's files become a baseline, so that they do not count as the agent's changes.
+OwnedSandbox AgentSandbox::StartAfresh() {
+  OwnedSandbox sandbox = sandboxes_.ForAgent(assignment_, std::nullopt);
+  if (sandboxes_.writes_task_files()) {
+    Checkpoint start{.holder = {CheckpointHolder().text + "/start"}};
+    has_checkpoints_ = true;
+    start.snapshot = sandbox.TakeSnapshot({.kind = SnapshotKind::kBaseline, .holder = start.holder})
+                         .value_or(Snapshot());
+    log_.SaveCheckpoint(start);
+  }
+  return sandbox;
+}
+
+ExecResult AgentSandbox::Run(int number, const Command& command) {
+  paused_ = false;
+  return CaughtUp(number - 1).Exec(command, OperationOf(number));
+}
+
+void AgentSandbox::Confirm(int number) {
+  if (sandbox_) sandbox_->Acknowledge(OperationOf(number));
+}
+
+// The new checkpoint holds all its layers before the old one lets go of its own.
+bool AgentSandbox::TakeCheckpoint(int commands) {
+  if (!sandbox_) return false;
+  const std::optional<Checkpoint> old = log_.LatestCheckpoint();
+  if (old && old->commands == commands) return true;
+  const Holder holder{fmt::format("{}/{}", CheckpointHolder().text, commands)};
+  std::optional<Snapshot> snapshot;
+  has_checkpoints_ = true;
+  try {
+    snapshot = sandbox_->TakeSnapshot({.kind = SnapshotKind::kCheckpoint, .holder = holder});
+  } catch (const Error& error) {
+    if (!IsDoingOfSandbox(error)) throw;  // Whatever the agent did, its next command will meet it.
+  }
+  if (!snapshot) return false;
+  log_.SaveCheckpoint({.commands = commands, .holder = holder, .snapshot = std::move(*snapshot)});
+  if (old) sandboxes_.client().Release(old->holder);
+  return true;
+}
+
+void AgentSandbox::Pause() {
+  if (sandbox_ && !std::exchange(paused_, true)) BestEffort([&] { sandbox_->Pause(); });
+}
+
+Snapshot AgentSandbox::FinalChanges(int commands) {
+  const Sandbox& sandbox = CaughtUp(commands);
+  RequireWorkingSystem(sandbox);
+  return sandbox.TakeSnapshot({.holder = {job_.holder().text + "/final"}}).value_or(Snapshot());
+}
+
+void AgentSandbox::RequireWorkingSystem(const Sandbox& sandbox) {
+  if (HasShell(sandbox) || !HasShell(sandboxes_.ForAgent(assignment_, Snapshot()))) return;
+  throw Error(Code::kCrashed, "the agent destroyed its sandbox: the shell is gone");
+}
+
+void AgentSandbox::Discard() {
+  lease_.Abort();
+  if (sandbox_) BestEffort([&] { sandbox_->Stop(); });
+  sandbox_.reset();
+}
+
+void AgentSandbox::Close() {
+  Discard();
+  if (has_checkpoints_) BestEffort([&] { sandboxes_.client().Release(CheckpointHolder()); });
+}
+
+Holder AgentSandbox::CheckpointHolder() const {
+  return {fmt::format("{}/{}", CheckpointsOf(job_).text, assignment_.rollout)};
+}
+
+}  // namespace dsec

@@ -1,0 +1,64 @@
+// The sandbox that an agent works in, kept in step with the rollout's log.
+//
+// It is found again if it outlived the runner. Otherwise it is made when first needed: from the
+// latest checkpoint, with the commands logged since then run again. Unless closed or discarded, it
+// is left running, for the next runner.
+
+#pragma once
+
+#include <optional>
+
+#include "base/fiber.h"
+#include "runner/rollout/sandboxes.h"
+
+namespace dsec {
+
+class AgentSandbox {
+ public:
+  AgentSandbox(Sandboxes& sandboxes, const Job& job, RolloutLog& log, const Assignment& assignment)
+      : sandboxes_(sandboxes), job_(job), log_(log), assignment_(assignment) {}
+
+  // Returns whether the latest attempt's sandbox is still there.
+  bool Reattach();
+
+  // Runs the command `number`, or collects it if an earlier runner had started it. All before it
+  // are in the log. Call Confirm once this one is.
+  ExecResult Run(int number, const Command& command);
+  void Confirm(int number);
+
+  // These two do nothing without a sandbox. `commands` is how many have run.
+  // Returns whether the checkpoint could be taken.
+  bool TakeCheckpoint(int commands);
+  void Pause();
+
+  // The agent's changes. Throws kCrashed if it has left no working system, and kTooLarge.
+  Snapshot FinalChanges(int commands);
+
+  // Stops the sandbox. With Close, the checkpoints go too.
+  void Discard();
+  void Close();
+
+ private:
+  const Sandbox& CaughtUp(int commands);
+  OwnedSandbox StartAfresh();
+  void Adopt(const Sandbox& sandbox);
+  void RequireWorkingSystem(const Sandbox& sandbox);
+  [[nodiscard]] Holder CheckpointHolder() const;
+
+  Sandboxes& sandboxes_;
+  const Job& job_;
+  RolloutLog& log_;
+  const Assignment& assignment_;
+  std::optional<Sandbox> sandbox_;
+  bool paused_ = false;
+  bool has_checkpoints_ = false;
+  FiberGroup lease_;
+};
+
+// Runs a logged command again. Empty if it ended as it did the first time; else the difference.
+std::optional<std::string> RunAgain(const Sandbox& sandbox, const LoggedCommand& logged);
+
+// Holds every checkpoint of `job`.
+Holder CheckpointsOf(const Job& job);
+
+}  // namespace dsec

@@ -1,0 +1,63 @@
+#include "runner/rollout/rollout.h"
+
+#include "base/backoff.h"
+#include "runner/rollout/trajectory.h"
+
+namespace dsec {
+namespace {
+
+// In a row, with no step gained between them.
+constexpr int kMostFailedAttempts = 8;
+
+Work Act(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment) {
+  AgentSandbox sandbox(setting.sandboxes, setting.job, log, assignment);
+  try {
+    if (!sandbox.Reattach()) log.BeginAttempt();
+    Work work = Trajectory(setting.manifest, assignment, log, sandbox).Play();
+    log.SaveWork(work);
+    sandbox.Close();
+    return work;
+  } catch (const Halt&) {
+    throw;
+  } catch (const std::exception&) {
+    sandbox.Discard();
+    throw;
+  }
+}
+
+void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment) {
+  std::optional<Work> work = log.ReadWork();
+  if (work) {
+    log.BeginAttempt();
+  } else {
+    work = Act(setting, log, assignment);
+  }
+  log.Finish(setting.grader.Judge(assignment, *work));
+}
+
+}  // namespace
+
+void CompleteRollout(const RolloutSetting& setting, int64_t rollout) {
+  RolloutLog log(setting.database, setting.job, rollout);
+  const Assignment assignment = log.ReadAssignment();
+  Backoff backoff(50ms, 2s);
+  int64_t progress = -1;
+  for (int failures = 0;; backoff.Sleep()) {
+    try {
+      Attempt(setting, log, assignment);
+      return;
+    } catch (const Halt&) {
+      throw;
+    } catch (const Error& error) {
+      log.FailAttempt(error.message());
+      const int64_t before = std::exchange(progress, log.Progress());
+      failures = progress > before ? 1 : failures + 1;
+      if (failures < kMostFailedAttempts && dynamic_cast<const Unscorable*>(&error) == nullptr)
+        continue;
+      log.Fail(error.message());
+      return;
+    }
+  }
+}
+
+}  // namespace dsec

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "runner/grading/grader.h"
+
+namespace dsec {
+
+// What the rollouts of one job share.
+struct RolloutSetting {
+  const Job& job;
+  const Manifest& manifest;
+  Database& database;
+  Sandboxes& sandboxes;
+  Grader& grader;
+};
+
+// Takes a pending rollout from wherever its log ends to a result. A fault of ours is retried from
+// the saved state, and in the end is recorded as an `error`. Throws Halt.
+void CompleteRollout(const RolloutSetting& setting, int64_t rollout);
+
+}  // namespace dsec

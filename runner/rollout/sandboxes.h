@@ -1,0 +1,57 @@
+// Starts the sandboxes of one job, and finds them again.
+
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "runner/database/rollout_log.h"
+#include "runner/manifest/manifest.h"
+#include "sdk/client.h"
+
+namespace dsec {
+
+using Notify = std::function<void(const std::string&)>;
+
+// Whether what lives in a sandbox can have caused `error`. All else is a fault of ours.
+inline bool IsDoingOfSandbox(const Error& error) {
+  return IsRefusal(error.code()) || error.code() == Code::kCrashed;
+}
+
+// Returns whether the task has any.
+bool WriteTaskFiles(const Sandbox& sandbox, const Manifest& manifest, const Assignment& assignment);
+
+// Stops the sandboxes that `job` has, but for those in `spared`.
+void StopSandboxesOf(const Client& client, const Job& job, const std::set<SandboxId>& spared = {});
+
+// While the node has no room, these wait.
+class Sandboxes {
+ public:
+  Sandboxes(const Client& client, Jobs& jobs, const Job& job, const Manifest& manifest,
+            Notify notify)
+      : client_(client), jobs_(jobs), job_(job), manifest_(manifest), notify_(std::move(notify)) {}
+
+  // Without a snapshot, it is the untouched task: the image and the task's files.
+  OwnedSandbox ForAgent(const Assignment& assignment, const std::optional<Snapshot>& from);
+  OwnedSandbox ForVerifier(const Assignment& assignment, const std::optional<Snapshot>& from);
+
+  [[nodiscard]] bool writes_task_files() const { return !manifest_.tasks.files.empty(); }
+  [[nodiscard]] const Client& client() const { return client_; }
+
+ private:
+  OwnedSandbox Start(const Assignment& assignment, const std::optional<Snapshot>& from,
+                     CreateRequest request);
+  Sandbox CreateWhenThereIsRoom(const CreateRequest& request);
+
+  const Client& client_;
+  Jobs& jobs_;
+  const Job& job_;
+  const Manifest& manifest_;
+  Notify notify_;
+  std::set<std::string> warned_;
+  Deadline told_of_wait_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,101 @@
+#include "runner/rollout/trajectory.h"
+
+#include <algorithm>
+
+namespace dsec {
+
+Work Trajectory::Play() {
+  Work work{.completion = manifest_.agent->Act(*this)};
+  work.ending = ending_.value_or(Ending::kDone);
+  try {
+    if (commands_ > 0 && work.ending != Ending::kCrashed)
+      work.files = sandbox_.FinalChanges(commands_);
+  } catch (const Error& error) {
+    if (!IsDoingOfSandbox(error)) throw;
+    work.ending = Ending::kCrashed;
+    crash_ = error.code() == Code::kCrashed
+                 ? error.message()
+                 : "its changes cannot be carried over: " + error.message();
+  }
+  if (work.ending == Ending::kCrashed) work.crash = crash_;
+  return work;
+}
+
+bool Trajectory::GoesOn() {
+  if (spent_ >= manifest_.limits.timeout) End(Ending::kTimeout);
+  return !ending_;
+}
+
+bool Trajectory::BeginStep() {
+  if (!GoesOn()) return false;
+  if (!log_.Step(steps_ + 1)) {
+    CheckpointIfDue();
+    log_.AddStep(steps_ + 1, {});
+  }
+  ++steps_;
+  return true;
+}
+
+std::optional<Reply> Trajectory::BeginStep(const std::function<Answer(const Consultation&)>& ask) {
+  if (!GoesOn()) return std::nullopt;
+  std::optional<LoggedStep> step = log_.Step(steps_ + 1);
+  if (!step) {
+    CheckpointIfDue();
+    Answer answer = ask({.time_left = manifest_.limits.timeout - spent_,
+                         .on_long_wait = [&] { sandbox_.Pause(); }});
+    if (const Ending* ending = std::get_if<Ending>(&answer.outcome)) {
+      End(*ending);
+      return std::nullopt;
+    }
+    step = {.reply = std::get<Reply>(std::move(answer.outcome)), .time = answer.charged};
+    log_.AddStep(steps_ + 1, *step);
+  }
+  ++steps_;
+  spent_ += step->time;
+  return std::move(step->reply);
+}
+
+std::optional<ExecResult> Trajectory::Run(Command command) {
+  if (!GoesOn()) return std::nullopt;
+  std::optional<LoggedCommand> logged = log_.CommandAt(++commands_);
+  if (!logged) {
+    logged = Execute(std::move(command));
+    log_.AddCommand(commands_, *logged);
+    sandbox_.Confirm(commands_);
+  }
+  if (!logged->result) {
+    End(Ending::kCrashed);
+    return std::nullopt;
+  }
+  spent_ += logged->result->usage.wall;
+  if (logged->result->exit == Exit::kOutOfMemory) End(Ending::kOutOfMemory);
+  if (logged->result->exit == Exit::kTimedOut)
+    GoesOn();  // It may have been the rollout's own timeout.
+  return std::move(logged->result);
+}
+
+LoggedCommand Trajectory::Execute(Command command) {
+  command.timeout = std::min(manifest_.limits.step_timeout, manifest_.limits.timeout - spent_);
+  command.output_limit = manifest_.limits.max_output;
+  LoggedCommand logged{.step = steps_, .command = std::move(command)};
+  try {
+    ExecResult& result = logged.result.emplace(sandbox_.Run(commands_, logged.command));
+    result.out = {.head = result.out.Text()};
+    result.err = {.head = result.err.Text()};
+  } catch (const Error& error) {
+    if (error.code() != Code::kCrashed && error.code() != Code::kTooLarge) throw;
+    crash_ = error.message();
+  }
+  return logged;
+}
+
+void Trajectory::CheckpointIfDue() {
+  const CheckpointPolicy& policy = manifest_.checkpoints;
+  const bool due = (policy.every_steps && steps_ - checkpointed_step_ >= *policy.every_steps) ||
+                   (policy.every && Clock::now() - checkpointed_ >= *policy.every);
+  if (!due || !sandbox_.TakeCheckpoint(commands_)) return;
+  checkpointed_step_ = steps_;
+  checkpointed_ = Clock::now();
+}
+
+}  // namespace dsec

@@ -1,0 +1,48 @@
+// The write-ahead record of an agent's part: a reply is committed before its commands run, and a
+// result before the next request. So nothing that was recorded is ever asked for or paid for again.
+
+#pragma once
+
+#include "runner/rollout/agent_sandbox.h"
+
+namespace dsec {
+
+class Trajectory final : public Stage {
+ public:
+  Trajectory(const Manifest& manifest, const Assignment& assignment, RolloutLog& log,
+             AgentSandbox& sandbox)
+      : manifest_(manifest), assignment_(assignment), log_(log), sandbox_(sandbox) {}
+
+  // Lets the agent act, through what is recorded and on to its end.
+  Work Play();
+
+ private:
+  [[nodiscard]] Bindings bindings() const override { return assignment_.bindings(); }
+  [[nodiscard]] std::string prompt() const override {
+    return manifest_.tasks.prompt.Render(bindings());
+  }
+  [[nodiscard]] std::string sample() const override { return assignment_.given_completion; }
+  bool BeginStep() override;
+  std::optional<Reply> BeginStep(const std::function<Answer(const Consultation&)>& ask) override;
+  std::optional<ExecResult> Run(Command command) override;
+  void End(Ending ending) override { ending_ = ending_.value_or(ending); }
+
+  bool GoesOn();
+  void CheckpointIfDue();
+  LoggedCommand Execute(Command command);
+
+  const Manifest& manifest_;
+  const Assignment& assignment_;
+  RolloutLog& log_;
+  AgentSandbox& sandbox_;
+  int steps_ = 0;
+  int commands_ = 0;
+  // The sum of recorded times, so that neither waiting nor recovering uses up the rollout's.
+  Duration spent_{};
+  std::optional<Ending> ending_;
+  std::string crash_ = "the agent destroyed its sandbox";
+  int checkpointed_step_ = 0;
+  Deadline checkpointed_ = Clock::now();
+};
+
+}  // namespace dsec

@@ -1,0 +1,74 @@
+#include "runner/transcript.h"
+
+#include <fmt/format.h>
+
+#include "runner/manifest/manifest.h"
+
+namespace dsec {
+namespace {
+
+TranscriptCommand Retell(LoggedCommand logged) {
+  TranscriptCommand told{.command = logged.command.Describe()};
+  if (!logged.result) return told;
+  told.exit = logged.result->exit;
+  told.code = logged.result->code;
+  told.time = logged.result->usage.wall;
+  told.out = std::move(logged.result->out.head);
+  told.err = std::move(logged.result->err.head);
+  return told;
+}
+
+}  // namespace
+
+RolloutRef FindRollout(Jobs& jobs, const std::string& reference) {
+  Database& database = jobs.database();
+  const std::vector<std::string_view> parts = Split(reference, '-');
+  const auto number =
+      parts.size() == 2 && !parts[0].empty() ? ParseNumber<int64_t>(parts[1]) : std::nullopt;
+  if (Job job; number && BestEffort([&] { job = jobs.Find(std::string(parts[0])); }) &&
+               database.Value<int>("SELECT 1 FROM rollouts WHERE job = ? AND rollout = ?", job.key,
+                                   *number)) {
+    return {job, *number};
+  }
+  const Job newest = jobs.Find("");
+  const auto first = database.Value<int64_t>(
+      "SELECT min(rollout) FROM rollouts JOIN tasks USING (job, task) WHERE job = ? AND id = ?",
+      newest.key, reference);
+  if (first) return {newest, *first};
+  throw Error(Code::kNotFound,
+              fmt::format("there is no rollout '{}', nor such a task in the newest job", reference),
+              "list rollouts with: dsec results");
+}
+
+Transcript ReadTranscript(Database& database, const RolloutRef& rollout) {
+  const auto& [job, number] = rollout;
+  RolloutLog log(database, job, number);
+  Transcript transcript{
+      .prompt = ParseManifest(job.manifest).tasks.prompt.Render(log.ReadAssignment().bindings())};
+  const auto keep = [&](const RolloutResult& result) {
+    transcript.result = result;
+    return true;
+  };
+  ForEachResult(database, job, keep, number, number);
+
+  for (int step = 1; std::optional<LoggedStep> logged = log.Step(step); ++step) {
+    transcript.steps.push_back({.step = step, .reply = std::move(logged->reply)});
+  }
+  // Those of a step that was added meanwhile are left for the next reading.
+  for (int command = 1; std::optional<LoggedCommand> logged = log.CommandAt(command); ++command) {
+    const auto step = static_cast<size_t>(logged->step);
+    if (step <= transcript.steps.size())
+      transcript.steps[step - 1].commands.push_back(Retell(std::move(*logged)));
+  }
+  Rows faults = database.Query(
+      "SELECT error FROM attempts WHERE job = ? AND rollout = ? AND error IS NOT NULL", job.key,
+      number);
+  while (faults.Next()) faults.Into(transcript.faults.emplace_back());
+  Rows end = database.Query(
+      "SELECT completion, stdout, stderr FROM rollouts WHERE job = ? AND rollout = ?", job.key,
+      number);
+  if (end.Next()) end.Into(transcript.completion, transcript.verifier_out, transcript.verifier_err);
+  return transcript;
+}
+
+}  // namespace dsec

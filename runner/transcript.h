@@ -1,0 +1,74 @@
+// Everything that is recorded of one rollout.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runner/database/results.h"
+#include "runner/database/rollout_log.h"
+
+namespace dsec {
+
+struct RolloutRef {
+  Job job;
+  int64_t rollout = 0;
+};
+
+// By its id, whose job part may be a prefix; or else the first rollout of that task in the newest
+// job.
+RolloutRef FindRollout(Jobs& jobs, const std::string& reference);
+
+struct TranscriptCommand {
+  std::string command;
+  std::optional<Exit> exit;  // Empty if the sandbox did not survive it.
+  int code = 0;
+  Duration time{};
+  std::string out;
+  std::string err;
+
+  static void Fields(auto& self, auto&& field) {
+    field("command", self.command);
+    field("exit", self.exit);
+    field("code", self.code);
+    field("seconds", self.time);
+    field("stdout", self.out);
+    field("stderr", self.err);
+  }
+};
+
+struct TranscriptStep {
+  int step = 0;
+  std::optional<Reply> reply;
+  std::vector<TranscriptCommand> commands;
+
+  static void Fields(auto& self, auto&& field) {
+    field("step", self.step);
+    field("reply", self.reply);
+    field("commands", self.commands);
+  }
+};
+
+struct Transcript {
+  RolloutResult result;
+  std::string prompt;
+  std::vector<TranscriptStep> steps;
+  std::vector<std::string> faults;  // Why each failed attempt failed.
+  std::string completion;
+  std::string verifier_out;
+  std::string verifier_err;
+
+  static void Fields(auto& self, auto&& field) {
+    RolloutResult::Fields(self.result, field);
+    field("prompt", self.prompt);
+    field("transcript", self.steps);
+    field("faults", self.faults);
+    field("completion", self.completion);
+    field("verifier_stdout", self.verifier_out);
+    field("verifier_stderr", self.verifier_err);
+  }
+};
+
+Transcript ReadTranscript(Database& database, const RolloutRef& rollout);
+
+}  // namespace dsec
