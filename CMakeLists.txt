@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(dsec VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+option(DSEC_TESTS "Build the tests and benchmarks" OFF)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+foreach(folder base sdk backends envspec cluster runner cli)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,120 @@
+#include "cli/attach.h"
+
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "base/child.h"
+#include "base/signals.h"
+#include "cli/terminal.h"
+
+namespace dsec {
+namespace {
+
+// While it lives, keys reach us as they are typed, Ctrl-C included.
+class RawTerminal {
+ public:
+  RawTerminal() {
+    Check(tcgetattr(STDIN_FILENO, &before_), "read the terminal's settings");
+    termios raw = before_;
+    cfmakeraw(&raw);
+    Check(tcsetattr(STDIN_FILENO, TCSADRAIN, &raw), "set up the terminal");
+  }
+  RawTerminal(const RawTerminal&) = delete;
+  RawTerminal& operator=(const RawTerminal&) = delete;
+  ~RawTerminal() { tcsetattr(STDIN_FILENO, TCSADRAIN, &before_); }
+
+ private:
+  termios before_{};
+};
+
+WindowSize TerminalSize() {
+  winsize window{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_row == 0) return {};
+  return {.rows = window.ws_row, .columns = window.ws_col};
+}
+
+// Standard input is shared with whoever started us, so it must not be made non-blocking. A thread
+// copies it to a pipe that can be.
+Stream OpenInputStream() {
+  Pipe pipe = MakePipe();
+  std::thread([out = std::move(pipe.write)] {
+    std::vector<char> buffer(KiB(64).count);
+    BestEffort([&] {
+      while (const ssize_t count =
+                 Check(read(STDIN_FILENO, buffer.data(), buffer.size()), "read")) {
+        WriteAll(out.get(), {buffer.data(), static_cast<size_t>(count)});
+      }
+    });
+  }).detach();
+  return Stream(std::move(pipe.read));
+}
+
+void ForwardInput(const Sandbox& sandbox, int64_t process) {
+  Stream input = OpenInputStream();
+  std::vector<char> buffer(KiB(64).count);
+  for (size_t count = 1; count > 0;) {
+    count = input.Read(buffer);
+    sandbox.Send({.process = process, .input = {buffer.data(), count}, .close_input = count == 0});
+  }
+}
+
+void PassOn(const ExecResult& result) {
+  PrintRaw(STDOUT_FILENO, result.out.Text());
+  PrintRaw(STDERR_FILENO, result.err.Text());
+}
+
+}  // namespace
+
+int RunAttached(const Sandbox& sandbox, Command command) {
+  const bool typed = isatty(STDIN_FILENO) != 0;
+  const bool on_terminal = typed && isatty(STDOUT_FILENO) != 0 && isatty(STDERR_FILENO) != 0;
+  StartRequest request{.command = std::move(command), .attach = true};
+  std::optional<Signals> resizes;
+  std::optional<RawTerminal> raw;
+  if (on_terminal) {
+    resizes.emplace({SIGWINCH});
+    request.terminal = TerminalSize();
+    request.command.env.emplace("TERM", Getenv("TERM"));
+  }
+  const int64_t process = sandbox.Start(request);
+  if (on_terminal) raw.emplace();
+
+  // These fail once the process has ended, which Follow reports.
+  FiberGroup forwarding;
+  forwarding.Spawn([&] { BestEffort([&] { ForwardInput(sandbox, process); }); });
+  forwarding.Spawn([&] {
+    while (resizes && resizes->Next() != 0)
+      BestEffort([&] { sandbox.Send({.process = process, .resize = TerminalSize()}); });
+  });
+  try {
+    return Follow(sandbox, process);
+  } catch (...) {
+    const Shield shield;
+    BestEffort([&] { sandbox.Send({.process = process, .signal = SIGKILL}); });
+    throw;
+  }
+}
+
+int Follow(const Sandbox& sandbox, int64_t process) {
+  for (;;) {
+    const Received received = sandbox.Receive({.process = process});
+    if (received.ended) return Relay(received.result);
+    PassOn(received.result);
+  }
+}
+
+int Relay(const ExecResult& result) {
+  PassOn(result);
+  if (result.exit == Exit::kTimedOut || result.exit == Exit::kOutOfMemory)
+    Say("dsec: " + result.Describe());
+  return result.code;
+}
+
+Command InteractiveShell() {
+  return {.script = "if [ -x /bin/bash ]; then exec /bin/bash; else exec /bin/sh; fi"};
+}
+
+}  // namespace dsec

@@ -1,0 +1,76 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+#include "envspec/environments.h"
+
+namespace dsec {
+namespace {
+
+struct BuildOptions {
+  std::string spec;
+  std::vector<std::string> overrides;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Required("spec", spec, "The spec's file");
+    command.Overrides(overrides);
+    command.Json(json);
+  }
+};
+
+struct LayerReport {
+  ImageLayer layer;
+  bool cached = false;
+
+  static void Fields(auto& self, auto&& field) {
+    ImageLayer::Fields(self.layer, field);
+    field("cached", self.cached);
+  }
+};
+
+struct BuildReport {
+  ImageName name;
+  Digest digest;
+  std::vector<LayerReport> layers;
+  std::vector<std::string> warnings;
+
+  static void Fields(auto& self, auto&& field) {
+    field("name", self.name.name);
+    field("version", self.name.version);
+    field("digest", self.digest);
+    field("layers", self.layers);
+    field("warnings", self.warnings);
+  }
+};
+
+void PrintBuild(const BuildReport& report) {
+  Table table({"LAYER", "KIND", "DIGEST", "SIZE", ""});
+  for (const auto& [layer, cached] : report.layers) {
+    table.Add({layer.name, std::string(NameOf(layer.kind)), Abbreviate(layer.digest),
+               Format(layer.size), cached ? "cached" : "built"});
+  }
+  table.Print();
+  Print(fmt::format("\n{}  {}", report.name.Text(), report.digest.text));
+}
+
+int BuildSpec(const BuildOptions& options) {
+  const Spec spec = ParseSpec(TomlSource::Read(options.spec, options.overrides));
+  const Client client = Connect();
+  const BuiltImage built = Environments(Home::FromEnvironment(), client, Say).Build(spec);
+  BuildReport report{.name = built.name, .digest = built.digest, .warnings = built.warnings};
+  for (size_t i = 0; i < built.cached.size(); ++i)
+    report.layers.push_back({built.image.layers[i], built.cached[i]});
+  options.json ? PrintJson(report) : PrintBuild(report);
+  return kExitDone;
+}
+
+}  // namespace
+
+void AddBuild(CommandLine dsec) {
+  dsec.Add("build", "Build a spec into a layered image", "dsec build python.toml --set version=2",
+           BuildSpec);
+}
+
+}  // namespace dsec

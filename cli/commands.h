@@ -1,0 +1,28 @@
+// Each command is one file, and declares itself here.
+
+#pragma once
+
+#include "cli/command_line.h"
+
+namespace dsec {
+
+void AddDoctor(CommandLine dsec);
+void AddBuild(CommandLine dsec);
+void AddImages(CommandLine dsec);
+void AddShell(CommandLine dsec);
+void AddSandbox(CommandLine dsec);
+void AddSandboxExec(CommandLine sandbox);
+void AddSandboxCopy(CommandLine sandbox);
+void AddSandboxState(CommandLine sandbox);
+void AddRun(CommandLine dsec);
+void AddResume(CommandLine dsec);
+void AddCancel(CommandLine dsec);
+void AddJobs(CommandLine dsec);
+void AddStatus(CommandLine dsec);
+void AddResults(CommandLine dsec);
+void AddShow(CommandLine dsec);
+void AddReplay(CommandLine dsec);
+void AddRegrade(CommandLine dsec);
+void AddNode(CommandLine dsec);
+
+}  // namespace dsec

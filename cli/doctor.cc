@@ -1,0 +1,98 @@
+#include <sys/utsname.h>
+
+#include <fmt/format.h>
+
+#include "base/child.h"
+#include "base/defer.h"
+#include "cli/commands.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+#include "envspec/store/store.h"
+#include "runner/database/jobs.h"
+
+namespace dsec {
+namespace {
+
+struct DoctorOptions {
+  bool json = false;
+
+  void Declare(CommandLine command) { command.Json(json); }
+};
+
+struct Diagnosis {
+  bool ok = true;  // Whether jobs can run at all.
+  std::vector<Capability> checks;
+
+  // Records what `trial` says, or why it failed, and returns whether it worked.
+  bool Try(const std::string& name, const std::function<std::string()>& trial) {
+    try {
+      checks.push_back({name, Support::kFull, trial()});
+      return true;
+    } catch (const std::exception& failure) {
+      const Error error = AsError(failure);
+      checks.push_back({name, Support::kMissing,
+                        error.message() + (error.hint().empty() ? "" : "; " + error.hint())});
+      return false;
+    }
+  }
+
+  static void Fields(auto& self, auto&& field) {
+    field("ok", self.ok);
+    field("checks", self.checks);
+  }
+};
+
+// Really mounts a layer and starts a guest on it.
+std::string TrySandbox(const Home& home, const Client& client) {
+  Store store(home.store());
+  const Holder holder{"doctor/" + RandomHex(8)};
+  const Defer release([&] { BestEffort([&] { store.layers().Release(holder); }); });
+  const Digest layer = store.layers().Publish({{"/trial", Entry()}}, holder);
+  const Deadline start = Clock::now();
+  const OwnedSandbox sandbox(
+      client.Create({.image = store.PutImage({}).text, .from = {.changes = {layer}}}));
+  sandbox.WriteFile("/trial/file", "text");
+  return "started on an EROFS layer in " + Format(Clock::now() - start);
+}
+
+int Diagnose(const DoctorOptions& options) {
+  const Home home = Home::FromEnvironment();
+  const Client client = Connect();
+  Diagnosis diagnosis;
+  NodeInfo node;
+  diagnosis.Try("kernel", [] {
+    utsname host{};
+    uname(&host);
+    return fmt::format("Linux {} on {}, {}", host.release, host.machine,
+                       Count(UsableCores(), "core"));
+  });
+  diagnosis.ok = diagnosis.Try("home", [&] {
+    const Jobs jobs(home);
+    return fmt::format("{}, {} free", home.root.native(),
+                       Format(Bytes{space(home.root).available}));
+  }) && diagnosis.Try("node", [&] {
+    node = client.Node();
+    return fmt::format("dsec {} on {}", node.version, node.name);
+  }) && diagnosis.Try("trial sandbox", [&] { return TrySandbox(home, client); });
+  diagnosis.checks.insert(diagnosis.checks.end(), node.capabilities.begin(),
+                          node.capabilities.end());
+  diagnosis.Try("debian bases", [] { return FindProgram("mmdebstrap", "mmdebstrap").native(); });
+
+  if (options.json) {
+    PrintJson(diagnosis);
+  } else {
+    for (const Capability& check : diagnosis.checks) {
+      Print(fmt::format("{:<8} {:<14} {}", NameOf(check.support), check.name, check.detail));
+    }
+  }
+  return diagnosis.ok ? kExitDone : kExitUnfinished;
+}
+
+}  // namespace
+
+void AddDoctor(CommandLine dsec) {
+  dsec.Add("doctor", "Check what this machine can run and which limits it can enforce",
+           "dsec doctor", Diagnose);
+}
+
+}  // namespace dsec

@@ -1,0 +1,51 @@
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "envspec/store/store.h"
+#include "sdk/home.h"
+
+namespace dsec {
+namespace {
+
+struct ImagesOptions {
+  bool json = false;
+
+  void Declare(CommandLine command) { command.Json(json); }
+};
+
+struct ImageReport {
+  NamedImage named;
+  Bytes size;
+  std::vector<ImageLayer> layers;
+
+  static void Fields(auto& self, auto&& field) {
+    field("name", self.named.name.name);
+    field("version", self.named.name.version);
+    field("digest", self.named.digest);
+    field("created", self.named.named);
+    field("size", self.size);
+    field("layers", self.layers);
+  }
+};
+
+int ListImages(const ImagesOptions& options) {
+  const Store store(Home::FromEnvironment().store());
+  std::vector<ImageReport> reports;
+  Table table({"IMAGE", "DIGEST", "LAYERS", "SIZE", "CREATED"});
+  for (const NamedImage& named : store.ListNames()) {
+    ImageReport& report = reports.emplace_back(
+        ImageReport{.named = named, .layers = store.GetImage(named.digest).layers});
+    for (const ImageLayer& layer : report.layers) report.size.count += layer.size.count;
+    table.Add({named.name.Text(), Abbreviate(named.digest), std::to_string(report.layers.size()),
+               Format(report.size), Age(named.named)});
+  }
+  options.json ? PrintJson(reports) : table.Print();
+  return kExitDone;
+}
+
+}  // namespace
+
+void AddImages(CommandLine dsec) {
+  dsec.Add("images", "List the images in the store", "dsec images --json", ListImages);
+}
+
+}  // namespace dsec

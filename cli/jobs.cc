@@ -1,0 +1,63 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/job_output.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+#include "runner/runner.h"
+
+namespace dsec {
+namespace {
+
+struct ListJobsOptions {
+  bool json = false;
+
+  void Declare(CommandLine command) { command.Json(json); }
+};
+
+int ListJobs(const ListJobsOptions& options) {
+  Jobs jobs(Home::FromEnvironment());
+  std::vector<Summary> summaries;
+  for (const Job& job : jobs.List()) summaries.push_back(Summarize(jobs, job));
+  Table table({"JOB", "NAME", "STATE", "DONE", "PASSED", "ERRORS", "REWARD", "CREATED"});
+  for (const Summary& job : summaries) {
+    table.Add({job.job.text, job.name, std::string(NameOf(job.state)),
+               fmt::format("{}/{}", job.rollouts - job.pending, job.rollouts),
+               std::to_string(job.passed), std::to_string(job.errors),
+               FormatReward(job.mean_reward), Age(job.created)});
+  }
+  options.json ? PrintJson(summaries) : table.Print();
+  return kExitDone;
+}
+
+struct RemoveJobsOptions {
+  std::vector<std::string> jobs;
+
+  void Declare(CommandLine command) { command.Required("jobs", jobs, "Ids or their prefixes"); }
+};
+
+int RemoveJobs(const RemoveJobsOptions& options) {
+  Jobs jobs(Home::FromEnvironment());
+  std::vector<Job> doomed;
+  for (const std::string& prefix : options.jobs) {
+    // Elsewhere that means the newest job; here it is more likely an unset variable.
+    if (prefix.empty()) throw Error(Code::kInvalid, "a job's id is empty");
+    doomed.push_back(jobs.Find(prefix));
+  }
+  const Client client = Connect();
+  for (const Job& job : doomed) {
+    RemoveJob(jobs, job, client);
+    Say("removed job " + job.id.text);
+  }
+  return kExitDone;
+}
+
+}  // namespace
+
+void AddJobs(CommandLine dsec) {
+  dsec.Add("jobs", "List jobs", "dsec jobs --json", ListJobs)
+      .Add("rm", "Delete jobs, with their results and saved changes", "dsec jobs rm 4f2a",
+           RemoveJobs);
+}
+
+}  // namespace dsec

@@ -1,0 +1,65 @@
+#include "cli/local.h"
+
+#include <fmt/format.h>
+
+#include "cli/terminal.h"
+#include "envspec/environments.h"
+#include "envspec/runtime_table.h"
+
+namespace dsec {
+
+Path OwnProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+Client Connect() {
+  ClientOptions options = ClientOptions::FromEnvironment();
+  options.program = OwnProgram();
+  return Client(std::move(options));
+}
+
+std::optional<Client> ConnectIfRunning() {
+  ClientOptions options = ClientOptions::FromEnvironment();
+  if (options.url.empty() && !ConnectUnix(options.home.socket())) return std::nullopt;
+  options.program.clear();
+  return Client(std::move(options));
+}
+
+Sandbox FindSandbox(const std::string& prefix) {
+  std::vector<Sandbox> found;
+  if (const std::optional<Client> client = ConnectIfRunning(); client && !prefix.empty()) {
+    if (BestEffort([&] { found = {client->Attach({prefix})}; })) return found.front();
+    found = client->List();
+    std::erase_if(found,
+                  [&](const Sandbox& sandbox) { return !sandbox.id().text.starts_with(prefix); });
+  }
+  if (found.size() == 1) return found.front();
+  if (found.empty()) {
+    throw Error(Code::kNotFound, fmt::format("there is no sandbox '{}'", prefix),
+                "list them with: dsec sandbox ls");
+  }
+  throw Error(Code::kInvalid,
+              fmt::format("'{}' is the start of {} sandboxes' ids", prefix, found.size()));
+}
+
+Sandbox CreateSandbox(const std::string& environment, const std::vector<std::string>& overrides,
+                      const Runtime& fallback) {
+  const Client client = Connect();
+  Environments environments(Home::FromEnvironment(), client, Say);
+  CreateRequest request{.image = environment, .runtime = fallback};
+  if (NamesSpecFile(environment)) {
+    const BuiltImage built =
+        environments.Build(ParseSpec(TomlSource::Read(environment, overrides)));
+    request.image = built.digest.text;
+  } else {
+    const Toml document = Toml::Parse({.overrides = overrides});
+    document.Allow({"runtime"});
+    request.runtime = fallback.With(ParseRuntime(document));
+  }
+  Sandbox sandbox = client.Create(request);
+  for (const Capability& limit : sandbox.info().warnings) {
+    if (limit.support == Support::kMissing)
+      Say(fmt::format("warning: {}: {}", limit.name, limit.detail));
+  }
+  return sandbox;
+}
+
+}  // namespace dsec

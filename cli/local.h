@@ -1,0 +1,28 @@
+// What several commands need to reach a node, an image or a sandbox.
+
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sdk/client.h"
+
+namespace dsec {
+
+Path OwnProgram();
+
+// Starts the private node, with this very program, when it is first needed.
+Client Connect();
+// Empty if no node runs. It never starts one.
+std::optional<Client> ConnectIfRunning();
+
+// By id or unique prefix.
+Sandbox FindSandbox(const std::string& prefix);
+
+// A sandbox of `environment`, which is built first if it is a spec. `overrides` are a spec's keys;
+// for a stored image, only those of [runtime]. Says which limits the node cannot enforce.
+Sandbox CreateSandbox(const std::string& environment, const std::vector<std::string>& overrides,
+                      const Runtime& fallback = {});
+
+}  // namespace dsec

@@ -1,0 +1,38 @@
+#include <csignal>
+#include <tuple>
+
+#include "base/fiber.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+
+namespace dsec {
+namespace {
+
+void DeclareCommands(CommandLine dsec) {
+  for (const auto add :
+       {AddDoctor, AddBuild, AddImages, AddShell, AddSandbox, AddRun, AddResume, AddCancel, AddJobs,
+        AddStatus, AddResults, AddShow, AddReplay, AddRegrade, AddNode}) {
+    add(dsec);
+  }
+}
+
+int Main(std::vector<std::string> arguments) {
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);  // So that owners get to clean up.
+  try {
+    return CommandLine::Run(std::move(arguments), DeclareCommands);
+  } catch (const Cancelled&) {
+    return kExitInterrupted;
+  } catch (const OutputClosed&) {
+    return 128 + SIGPIPE;
+  } catch (const std::exception& failure) {
+    const Error error = AsError(failure);
+    Say("error: " + error.message());
+    if (!error.hint().empty()) Say("hint: " + error.hint());
+    return IsRefusal(error.code()) ? kExitBadInput : kExitUnfinished;
+  }
+}
+
+}  // namespace
+}  // namespace dsec
+
+int main(int argc, char** argv) { return dsec::Main({argv + 1, argv + argc}); }

@@ -1,0 +1,92 @@
+#include "cli/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/child.h"
+#include "cli/terminal.h"
+
+namespace dsec {
+namespace {
+
+constexpr int kMostErrorsShown = 10;
+constexpr size_t kBarWidth = 24;
+
+void WriteToTerminal(std::string_view bytes) {
+  BestEffort([&] { WriteAll(STDERR_FILENO, bytes); });
+}
+
+}  // namespace
+
+Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) != 0 && Getenv("TERM") != "dumb") {}
+
+void Progress::Begin(const Summary& so_far) {
+  counts_ = so_far;
+  began_ = Clock::now();
+  Notify(fmt::format(
+      "job {}: {} of {}{}", counts_.job.text, Count(counts_.rollouts, "rollout"),
+      Count(counts_.tasks, "task"),
+      counts_.pending < counts_.rollouts ? fmt::format(", {} left", counts_.pending) : ""));
+  ticker_.Spawn([this] {
+    // A log's lines thin out, so that a day's run does not fill it.
+    for (Duration pause = 2s;; pause = std::min<Duration>(pause * 5 / 4, 1min)) {
+      SleepFor(on_terminal_ ? 100ms : pause);
+      on_terminal_ ? Draw() : Say(Figures());
+    }
+  });
+}
+
+void Progress::Finished(const RolloutResult& result) {
+  ++done_here_;
+  --counts_.pending;
+  if (result.status == Status::kPassed) ++counts_.passed;
+  if (result.status == Status::kFailed) ++counts_.failed;
+  if (!result.error) return;
+  ++counts_.errors;
+  if (++errors_shown_ <= kMostErrorsShown)
+    Notify(fmt::format("{} ({}): error: {}", result.rollout, result.task, *result.error));
+}
+
+void Progress::Notify(const std::string& message) {
+  Erase();
+  Say(message);
+}
+
+void Progress::End() {
+  ticker_.Abort();
+  Erase();
+}
+
+std::string Progress::Figures() const {
+  std::string text = fmt::format("{}/{}  {} passed, {} failed", counts_.rollouts - counts_.pending,
+                                 counts_.rollouts, counts_.passed, counts_.failed);
+  if (counts_.errors > 0) text += ", " + Count(counts_.errors, "error");
+  if (done_here_ == 0) return text;
+  const double rate = static_cast<double>(done_here_) / Seconds(Clock::now() - began_);
+  const Duration left =
+      FromSeconds(std::min(static_cast<double>(counts_.pending) / rate, Seconds(kLongestDuration)));
+  return fmt::format("{}  {:.1f}/{}  {} left", text, rate < 1 ? rate * 60 : rate,
+                     rate < 1 ? "min" : "s", Format(std::chrono::ceil<std::chrono::seconds>(left)));
+}
+
+void Progress::Draw() {
+  const size_t filled = kBarWidth * static_cast<size_t>(counts_.rollouts - counts_.pending) /
+                        static_cast<size_t>(counts_.rollouts);
+  const std::string line =
+      fmt::format("[{:{}}] {}", std::string(filled, '='), kBarWidth, Figures());
+  // A line that wrapped could not be drawn over.
+  winsize window{};
+  ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+  WriteToTerminal("\r" + line.substr(0, window.ws_col > 0 ? window.ws_col - 1 : 79) + "\x1b[K");
+  drawn_ = true;
+}
+
+void Progress::Erase() {
+  if (std::exchange(drawn_, false)) WriteToTerminal("\r\x1b[K");
+}
+
+}  // namespace dsec

@@ -1,0 +1,43 @@
+#include "runner/replay.h"
+
+#include "cli/attach.h"
+#include "cli/commands.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+
+namespace dsec {
+namespace {
+
+struct ReplayOptions {
+  std::string rollout;
+  std::optional<int> step;
+  bool shell = false;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Required("rollout", rollout, "A rollout's id, or a task of the newest job");
+    command.Optional("--step", step,
+                     "Stop after this step; 0 is the untouched task (default: the end)");
+    command.Flag("--shell", shell, "Open a shell in it, and remove it afterwards");
+    command.Json(json);
+  }
+};
+
+int ReplayRollout(const ReplayOptions& options) {
+  Jobs jobs(Home::FromEnvironment());
+  OwnedSandbox sandbox =
+      Replay(jobs.database(), FindRollout(jobs, options.rollout), options.step, Connect(), Say);
+  if (options.shell) return RunAttached(sandbox, InteractiveShell());
+  options.json ? PrintJson(sandbox.info()) : Print(sandbox.id().text);
+  sandbox.Disown();
+  return kExitDone;
+}
+
+}  // namespace
+
+void AddReplay(CommandLine dsec) {
+  dsec.Add("replay", "Rebuild a rollout's sandbox as it was at a step, and print its id",
+           "dsec replay 4f2a-17 --step 3 --shell", ReplayRollout);
+}
+
+}  // namespace dsec

@@ -1,0 +1,101 @@
+// The commands that freeze, inspect and copy a sandbox's state.
+
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+
+namespace dsec {
+namespace {
+
+struct StateOptions {
+  std::string id;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Required("id", id, "The sandbox's id or its prefix");
+    command.Json(json);
+  }
+};
+
+int PauseSandbox(const StateOptions& options) {
+  const Paused paused = FindSandbox(options.id).Pause();
+  options.json ? PrintJson(paused)
+               : Print(fmt::format("paused: released {}, still holds {}", Format(paused.released),
+                                   Format(paused.held)));
+  return kExitDone;
+}
+
+int ResumeSandbox(const StateOptions& options) {
+  FindSandbox(options.id).Resume();
+  if (options.json) PrintJson(FindSandbox(options.id).info());
+  return kExitDone;
+}
+
+int DiffSandbox(const StateOptions& options) {
+  const std::vector<Change> changes = FindSandbox(options.id).Diff();
+  if (options.json) {
+    PrintJson(changes);
+    return kExitDone;
+  }
+  for (const Change& change : changes) {
+    Print(fmt::format("{} {}", std::string_view("AMD").at(static_cast<size_t>(change.kind)),
+                      Replace(change.path, "\n", "\\n")));
+  }
+  return kExitDone;
+}
+
+struct ForkOptions : StateOptions {
+  std::optional<int> count;
+
+  void Declare(CommandLine command) {
+    StateOptions::Declare(command);
+    command.Optional("-n,--count", count, "How many (default: 1)");
+  }
+};
+
+int ForkSandbox(const ForkOptions& options) {
+  std::vector<SandboxInfo> forks;
+  for (const Sandbox& fork : FindSandbox(options.id).Fork(options.count.value_or(1))) {
+    forks.push_back(fork.info());
+    if (!options.json) Print(fork.id().text);
+  }
+  if (options.json) PrintJson(forks);
+  return kExitDone;
+}
+
+struct PackOptions : StateOptions {
+  PackRequest request;
+
+  void Declare(CommandLine command) {
+    StateOptions::Declare(command);
+    command.Required("name", request.name, "The new image's name, or name:version");
+    command.Repeated("--exclude", request.exclude, "Leave out the paths that match this glob");
+  }
+};
+
+int PackSandbox(const PackOptions& options) {
+  const Packed packed = FindSandbox(options.id).Pack(options.request);
+  options.json ? PrintJson(packed)
+               : Print(fmt::format("{}  {}  ({} of changes)", packed.name, packed.digest.text,
+                                   Format(packed.size)));
+  return kExitDone;
+}
+
+}  // namespace
+
+void AddSandboxState(CommandLine sandbox) {
+  sandbox.Add("diff", "List what was added (A), modified (M) and deleted (D)",
+              "dsec sandbox diff $id", DiffSandbox);
+  sandbox.Add("pause", "Freeze a sandbox and give back what memory can be",
+              "dsec sandbox pause $id", PauseSandbox);
+  sandbox.Add("resume", "Wake a paused sandbox, as any command also does",
+              "dsec sandbox resume $id", ResumeSandbox);
+  sandbox.Add("fork", "Start sandboxes from this one's files, and print their ids",
+              "dsec sandbox fork $id -n 8", ForkSandbox);
+  sandbox.Add("pack", "Make an image of a sandbox as it is now",
+              "dsec sandbox pack $id tuned:1 --exclude '**/*.log'", PackSandbox);
+}
+
+}  // namespace dsec

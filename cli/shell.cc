@@ -1,0 +1,35 @@
+#include "cli/attach.h"
+#include "cli/commands.h"
+#include "cli/local.h"
+
+namespace dsec {
+namespace {
+
+struct ShellOptions {
+  std::string environment;
+  std::vector<std::string> overrides;
+  std::vector<std::string> argv;
+
+  void Declare(CommandLine command) {
+    command.Required("env", environment, "A spec's file, or an image's name");
+    command.Trailing(argv, "What to run instead of a shell");
+    command.Overrides(overrides);
+  }
+};
+
+int OpenShell(const ShellOptions& options) {
+  // It is never idle while we live, so a short timeout only clears it away if we are killed.
+  const OwnedSandbox sandbox(
+      CreateSandbox(options.environment, options.overrides, {.idle_timeout = 5min}));
+  return RunAttached(sandbox,
+                     options.argv.empty() ? InteractiveShell() : Command{.argv = options.argv});
+}
+
+}  // namespace
+
+void AddShell(CommandLine dsec) {
+  dsec.Add("shell", "Run a shell or a command in a throwaway sandbox",
+           "dsec shell python.toml -- python3 --version", OpenShell);
+}
+
+}  // namespace dsec

@@ -1,0 +1,82 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/job_output.h"
+#include "cli/terminal.h"
+#include "runner/transcript.h"
+
+namespace dsec {
+namespace {
+
+struct ShowOptions {
+  std::string rollout;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Required("rollout", rollout, "A rollout's id, or a task of the newest job");
+    command.Json(json);
+  }
+};
+
+// Indented, so that nothing an agent wrote can pass for one of our headings.
+void PrintBlock(std::string_view first, std::string_view rest, std::string_view text) {
+  while (text.ends_with('\n')) text.remove_suffix(1);
+  if (!text.empty()) Print(std::string(first) + Replace(text, "\n", "\n" + std::string(rest)));
+}
+
+void PrintSection(std::string_view heading, std::string_view text) {
+  if (Trim(text).empty()) return;
+  Print(fmt::format("\n{}", heading));
+  PrintBlock("  ", "  ", text);
+}
+
+void PrintStep(const TranscriptStep& step) {
+  Print(fmt::format("\nstep {}", step.step));
+  if (step.reply) {
+    PrintBlock("  (reasoning) ", "  ", step.reply->reasoning.value_or(""));
+    PrintBlock("  ", "  ", step.reply->content.value_or(""));
+    // Calls that ran show as their commands.
+    if (step.reply->tool_calls.size() > step.commands.size()) {
+      for (const ToolCall& call : step.reply->tool_calls)
+        PrintBlock("  (call) ", "  ", call.name + " " + call.arguments);
+    }
+  }
+  for (const TranscriptCommand& command : step.commands) {
+    PrintBlock("  $ ", "  > ", command.command);
+    PrintBlock("  | ", "  | ", command.out);
+    PrintBlock("  ! ", "  ! ", command.err);
+    const std::string end =
+        command.exit ? ExecResult{.exit = *command.exit, .code = command.code}.Describe() : "";
+    Print(command.exit ? fmt::format("  [{}, {}]", end, Format(command.time))
+                       : "  [the sandbox did not survive this]");
+  }
+}
+
+void PrintTranscript(const Transcript& transcript) {
+  const RolloutResult& result = transcript.result;
+  Print(fmt::format("rollout {}: task {}, sample {}", result.rollout, result.task, result.sample));
+  PrintSection("prompt", transcript.prompt);
+  for (const TranscriptStep& step : transcript.steps) PrintStep(step);
+  PrintSection("completion", transcript.completion);
+  PrintSection("verifier output", transcript.verifier_out);
+  PrintSection("verifier errors", transcript.verifier_err);
+  PrintSection("faults", fmt::format("{}", fmt::join(transcript.faults, "\n")));
+  const std::string note = NoteOn(result);
+  Print(fmt::format("\n{}, reward {}{}", NameOf(result.status), FormatReward(result.reward),
+                    note.empty() ? "" : " (" + note + ")"));
+}
+
+int ShowRollout(const ShowOptions& options) {
+  Jobs jobs(Home::FromEnvironment());
+  const Transcript transcript = ReadTranscript(jobs.database(), FindRollout(jobs, options.rollout));
+  options.json ? PrintJson(transcript) : PrintTranscript(transcript);
+  return kExitDone;
+}
+
+}  // namespace
+
+void AddShow(CommandLine dsec) {
+  dsec.Add("show", "Print a rollout's transcript", "dsec show 4f2a-17", ShowRollout);
+}
+
+}  // namespace dsec

@@ -1,0 +1,103 @@
+#include "cli/terminal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <clocale>
+#include <cwchar>
+
+#include <fmt/format.h>
+
+#include "base/defer.h"
+#include "base/fd.h"
+
+namespace dsec {
+namespace {
+
+constexpr size_t kWidestCell = 100;
+
+// Appends the printable form of `text` to `shown`, up to `most` columns. Returns the columns used.
+size_t AppendPrintable(std::string_view text, std::string_view kept_controls, size_t most,
+                       std::string& shown) {
+  static auto* const kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const Defer restore([before = uselocale(kUtf8)] { uselocale(before); });
+  size_t columns = 0;
+  while (!text.empty() && columns < most) {
+    wchar_t character = 0;
+    mbstate_t state{};
+    const size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
+    const int width = length == 0 || length > text.size() ? -1 : wcwidth(character);
+    if (width >= 0 || kept_controls.find(text[0]) != std::string_view::npos) {
+      shown += text.substr(0, length);
+      text.remove_prefix(length);
+      columns += static_cast<size_t>(std::max(width, 0));
+    } else {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+      text.remove_prefix(1);
+      columns += 4;
+    }
+  }
+  if (text.empty()) return columns;
+  shown += "...";
+  return columns + 3;
+}
+
+}  // namespace
+
+std::string Printable(std::string_view text) {
+  std::string shown;
+  AppendPrintable(Replace(text, "\r\n", "\n"), "\n\t", SIZE_MAX, shown);
+  return shown;
+}
+
+void PrintRaw(int fd, std::string_view bytes) {
+  try {
+    WriteAll(fd, bytes);
+  } catch (const Error&) {
+    if (errno == EPIPE) throw OutputClosed();
+    throw;
+  }
+}
+
+void Print(std::string_view text) { PrintRaw(STDOUT_FILENO, Printable(text) + "\n"); }
+
+// A job must not fail because nobody reads its messages.
+void Say(std::string_view text) {
+  BestEffort([&] { WriteAll(STDERR_FILENO, Printable(text) + "\n"); });
+}
+
+std::string Count(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string Age(double unix_time) {
+  const auto seconds = static_cast<int64_t>(std::max(UnixTime() - unix_time, 0.0));
+  if (seconds < 120) return fmt::format("{}s ago", seconds);
+  if (seconds < 7200) return fmt::format("{}m ago", seconds / 60);
+  return seconds < 172'800 ? fmt::format("{}h ago", seconds / 3600)
+                           : fmt::format("{}d ago", seconds / 86'400);
+}
+
+void Table::Add(const std::vector<std::string>& cells) {
+  std::vector<Cell>& row = rows_.emplace_back();
+  for (const std::string& text : cells) {
+    Cell& cell = row.emplace_back();
+    cell.width = AppendPrintable(Replace(text, "\n", " "), "", kWidestCell, cell.text);
+  }
+}
+
+void Table::Print() const {
+  std::vector<size_t> widths(rows_.front().size());
+  for (const std::vector<Cell>& row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].width);
+  }
+  std::string text;
+  for (const std::vector<Cell>& row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i)
+      text.append(row[i].text).append(widths[i] - row[i].width + 2, ' ');
+    text.erase(text.find_last_not_of(' ') + 1) += '\n';
+  }
+  PrintRaw(STDOUT_FILENO, text);
+}
+
+}  // namespace dsec

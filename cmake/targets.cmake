@@ -1,0 +1,35 @@
+# How every target is compiled, and the three kinds that folders declare.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# Designated initializers leave fields at their defaults on purpose. GCC 12 wrongly finds
+# overlapping copies in std::string's operator+.
+add_compile_options(
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+  -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections)
+add_compile_definitions(_GLIBCXX_ASSERTIONS DSEC_VERSION="${PROJECT_VERSION}")
+add_link_options(-Wl,--gc-sections -Wl,--as-needed)
+include_directories(${PROJECT_SOURCE_DIR})
+
+function(dsec_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# One program for all the tests of a folder. They are not worth optimising.
+function(dsec_tests name)
+  if(NOT DSEC_TESTS)
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_USES} dsec_testing GTest::gmock_main)
+  target_compile_options(${name} PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200)
+endfunction()

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the project's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Runs a command as root, keeping the settings that dsec and its tests read.
+as_root() {
+  if [[ $EUID -eq 0 ]]; then
+    "$@"
+  else
+    sudo --preserve-env=DSEC_HOME,DSEC_SCRATCH,DSEC_HUMANEVAL,http_proxy,https_proxy,no_proxy "$@"
+  fi
+}
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+# Installs those of the named packages that are missing.
+install_packages() {
+  local package missing=()
+  for package in "$@"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_build_packages() {
+  # Debian 12's default Boost is older than the 1.81 that it also has.
+  local boost=''
+  if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=1.81; fi
+  install_packages g++ cmake ninja-build pkg-config ca-certificates \
+    "libboost$boost-dev" "libboost-context$boost-dev" libarchive-dev libcli11-dev \
+    libcurl4-openssl-dev libfmt-dev libgit2-dev libseccomp-dev libsqlite3-dev libssl-dev \
+    libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev mmdebstrap debian-archive-keyring
+}
+
+install_test_packages() {
+  install_packages libgtest-dev libgmock-dev libbenchmark-dev erofs-utils git
+}
+
+# Configures build/ with these CMake options, and builds everything.
+build() {
+  cmake -S . -B build -G Ninja --log-level=WARNING "$@" >/dev/null
+  cmake --build build --parallel "$(nproc)"
+}
+
+# The image that tests and benchmarks run in. Building it is their only use of the network.
+build_fixture() {
+  as_root env DSEC_HOME="$PWD/build/fixture" build/dsec build testdata/examples/python.toml >/dev/null
+}
+
+# HumanEval is not part of the project. DSEC_HUMANEVAL names a copy, if there is one.
+find_humaneval() {
+  local beside
+  for beside in "${DSEC_HUMANEVAL:-}" testdata/examples/humaneval/HumanEval.jsonl.gz ../*/data/HumanEval.jsonl.gz; do
+    if [[ -f $beside ]]; then
+      DSEC_HUMANEVAL=$(realpath "$beside")
+      export DSEC_HUMANEVAL
+      return
+    fi
+  done
+}

@@ -1,0 +1,1 @@
+"""The tests that the agent can see."""
