@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "base/defer.h"
 #include "base/error.h"
 
 namespace dsec::backend {
@@ -68,6 +69,29 @@ Fd MountLayer(const Path& layer) {
   return mount;
 }
 
+// An empty value makes a flag.
+using MountOptions = std::vector<std::pair<const char*, std::string>>;
+
+Fd MountDetachedOverlay(const MountOptions& options) {
+  Filesystem overlay("overlay");
+  for (const auto& [key, value] : options)
+    value.empty() ? overlay.Set(key) : overlay.Set(key, value);
+  return overlay.Mount(MOUNT_ATTR_NODEV);
+}
+
+// mount(2) takes a whole page of options, but needs a place to attach to for a moment.
+Fd MountOverlayByWayOf(const std::string& place, const MountOptions& options) {
+  std::string text;
+  for (const auto& [key, value] : options) {
+    text += fmt::format("{}{}{},", key, value.empty() ? "" : "=", value);
+  }
+  text.pop_back();
+  if (mount("none", place.c_str(), "overlay", MS_NODEV, text.c_str()) != 0) return {};
+  const Defer detach([&] { umount2(place.c_str(), MNT_DETACH); });
+  return Fd(Check(open_tree(AT_FDCWD, place.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC),
+                  "detach an overlay"));
+}
+
 }  // namespace
 
 LayerMounts::Mount LayerMounts::Acquire(const Path& layer) {
@@ -109,21 +133,17 @@ void LayerMounts::ReleaseUnused() {
 
 Fd MountOverlay(const std::vector<std::string>& lower, const std::string& upper,
                 const std::string& work) {
+  // The limit of fsconfig, which has no other way to name layers before Linux 6.8.
   constexpr size_t kLongestOption = 255;
-  Filesystem overlay("overlay");
   const std::string joined = fmt::format("{}", fmt::join(lower.rbegin(), lower.rend(), ":"));
-  if (joined.size() <= kLongestOption) {
-    overlay.Set("lowerdir", joined);
-  } else {  // Linux 6.8 and later.
-    for (size_t i = lower.size(); i-- > 0;) overlay.Set("lowerdir+", lower[i]);
-  }
-  overlay.Set("upperdir", upper);
-  overlay.Set("workdir", work);
+  MountOptions options = {{"lowerdir", joined}, {"upperdir", upper}, {"workdir", work}};
   // With these off, the upper folder holds every change in full, and so can be packed alone.
-  for (const char* feature : {"redirect_dir", "metacopy", "index"}) overlay.Set(feature, "off");
+  for (const char* feature : {"redirect_dir", "metacopy", "index"})
+    options.emplace_back(feature, "off");
   // Otherwise each unmount, and each sync in a sandbox, would flush the host's whole filesystem.
-  overlay.Set("volatile");
-  Fd mount = overlay.Mount(MOUNT_ATTR_NODEV);
+  options.emplace_back("volatile", "");
+  Fd mount = joined.size() <= kLongestOption ? MountDetachedOverlay(options)
+                                             : MountOverlayByWayOf(work, options);
   if (mount) return mount;
   throw Error(Code::kInternal, SystemError("mount an overlay").message(),
               "its upper folder cannot be on NFS or overlayfs; set DSEC_SCRATCH to a local disk");
