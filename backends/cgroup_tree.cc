@@ -1,5 +1,6 @@
 #include "backends/cgroup_tree.h"
 
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,6 +40,13 @@ bool IsRoot(const Path& folder) { return !exists(folder / "cgroup.type"); }
 bool IsShared(const Path& folder) {
   const std::string members = ReadFile(folder / "cgroup.procs");
   return !IsRoot(folder) && Words(members).size() > 1;
+}
+
+// systemd gives such a unit no cpu controller, and stops it when any process beneath it, a
+// sandbox's included, runs out of memory.
+bool IsUndelegatedUnit(const Path& folder) {
+  return (folder.extension() == ".service" || folder.extension() == ".scope") &&
+         getxattr(folder.c_str(), "trusted.delegate", nullptr, 0) < 0;
 }
 
 }  // namespace
@@ -110,7 +118,9 @@ void CgroupTree::Sweep(const Path& state) {
 
 bool CgroupTree::NeedsOwnGroup() {
   const CgroupFolders own = OwnCgroups();
-  return own.unified && IsShared(own.folders.begin()->second);
+  if (!own.unified) return false;
+  const Path& folder = own.folders.begin()->second;
+  return IsShared(folder) || IsUndelegatedUnit(folder);
 }
 
 std::unique_ptr<Cgroup> CgroupTree::Create(const std::string& name, const Limits& limits) const {
