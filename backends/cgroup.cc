@@ -42,8 +42,6 @@ bool WriteControl(const Path& file, std::string_view value) {
 void RemoveCgroup(const Path& folder) {
   const auto remove = [&] { return rmdir(folder.c_str()) == 0 || errno == ENOENT; };
   if (remove()) return;
-  // Under version 1, a frozen process cannot even die.
-  WriteControl(folder / "freezer.state", "THAWED");
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     if (entry.is_directory()) RemoveCgroup(entry.path());
   }

@@ -110,10 +110,17 @@ CgroupTree::~CgroupTree() {
 
 void CgroupTree::Sweep(const Path& state) {
   const std::string record = ReadFileIfPresent(state / kRecord).value_or("");
-  for (const std::string_view line : Words(record, "\n")) {
+  std::vector<Path> groups;
+  for (const Path group : Words(record, "\n")) {
     // A record that was cut short could name somebody else's group.
-    if (Path(line).filename().native().starts_with(state.filename().native())) RemoveCgroup(line);
+    if (group.filename().native().starts_with(state.filename().native())) groups.push_back(group);
   }
+  // Under version 1 a frozen process cannot even die, and so holds its place in every hierarchy.
+  for (const Path& group : groups) {
+    for (const std::string& name : ListFolder(group))
+      WriteControl(group / name / "freezer.state", "THAWED");
+  }
+  for (const Path& group : groups) RemoveCgroup(group);
 }
 
 bool CgroupTree::NeedsOwnGroup() {

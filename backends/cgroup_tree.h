@@ -25,8 +25,8 @@ class CgroupTree {
   // Removes the groups of the dead node that owned `state`.
   static void Sweep(const Path& state);
 
-  // Whether this is cgroup version 2 and others share our group, which then cannot have limited
-  // groups beneath it.
+  // Whether this is cgroup version 2 and our group is not ours to divide: others share it, or it is
+  // a systemd unit without delegation.
   static bool NeedsOwnGroup();
 
   // Blocks.

@@ -45,9 +45,9 @@ void RunInterruptibly(const std::function<void()>& body) {
       fibers.Cancel();
     });
     fibers.Spawn([&] {
+      const Defer stop_watching([&] { fibers.Cancel(); });
       body();
       finished = true;
-      fibers.Cancel();
     });
     fibers.Join();
   });

@@ -21,9 +21,11 @@ struct StateOptions {
 
 int PauseSandbox(const StateOptions& options) {
   const Paused paused = FindSandbox(options.id).Pause();
-  options.json ? PrintJson(paused)
-               : Print(fmt::format("paused: released {}, still holds {}", Format(paused.released),
-                                   Format(paused.held)));
+  const std::string text = paused.held.count == 0
+                               ? "paused; this host cannot measure or take back its memory"
+                               : fmt::format("paused: released {}, still holds {}",
+                                             Format(paused.released), Format(paused.held));
+  options.json ? PrintJson(paused) : Print(text);
   return kExitDone;
 }
 
