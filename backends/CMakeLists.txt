@@ -15,3 +15,8 @@ add_dependencies(dsec_backends dsec-guest)
 set_source_files_properties(guest/program.cc PROPERTIES
   COMPILE_DEFINITIONS DSEC_GUEST_FILE="${PROJECT_BINARY_DIR}/dsec-guest"
   OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/dsec-guest)
+
+dsec_tests(backends_test
+  SOURCES cgroup_mounts_test.cc conformance_test.cc container/container_test.cc
+          guest/channel_test.cc
+  USES dsec_backends dsec_test_home)

@@ -12,3 +12,7 @@ if(DSEC_TESTS)
   target_compile_definitions(dsec_testing PUBLIC
     DSEC_BUILD_FOLDER="${PROJECT_BINARY_DIR}" DSEC_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 endif()
+
+dsec_tests(base_test
+  SOURCES fiber_test.cc file_test.cc glob_test.cc json_test.cc sqlite_test.cc toml_test.cc
+          units_test.cc)

@@ -2,3 +2,7 @@ dsec_library(dsec_cluster
   SOURCES node/admission.cc node/api.cc node/change_tracker.cc node/hosted_sandbox.cc node/node.cc
           node/operations.cc node/server.cc
   USES dsec_backends dsec_envspec)
+
+dsec_tests(cluster_test
+  SOURCES node/admission_test.cc node/hosted_sandbox_test.cc node/node_test.cc
+  USES dsec_cluster dsec_test_home)

@@ -4,3 +4,8 @@ dsec_library(dsec_envspec
           store/stack.cc store/store.cc store/tar.cc store/tree.cc
   USES dsec_sdk
   PRIVATE LibArchive::LibArchive PkgConfig::git2)
+
+dsec_tests(envspec_test
+  SOURCES builder_test.cc debian_test.cc git_test.cc spec_test.cc store/stack_test.cc
+          store/store_test.cc
+  USES dsec_envspec dsec_test_home)

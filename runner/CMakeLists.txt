@@ -8,3 +8,8 @@ dsec_library(dsec_runner
           loader.cc replay.cc runner.cc transcript.cc
   USES dsec_envspec
   PRIVATE ZLIB::ZLIB)
+
+dsec_tests(runner_test
+  SOURCES agents/chat_protocol_test.cc agents/completion_test.cc database/results_test.cc
+          manifest/rows_test.cc manifest/template_test.cc
+  USES dsec_runner)

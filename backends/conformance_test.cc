@@ -1,0 +1,260 @@
+// What every backend must do, through the SDK and a real node. To test a new backend, add it to
+// the list at the end.
+
+#include <csignal>
+#include <random>
+#include <tuple>
+
+#include "sdk/testing/test_home.h"
+
+namespace dsec {
+namespace {
+
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+std::string RandomBytes(size_t count) {
+  std::mt19937 random(count);
+  std::string bytes(count, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random());
+  return bytes;
+}
+
+class ConformanceTest : public HomeTest, public testing::WithParamInterface<BackendKind> {
+ protected:
+  const Sandbox& box() {
+    if (!sandbox_) sandbox_.emplace(Create({.backend = GetParam()}));
+    return *sandbox_;
+  }
+
+  OwnedSandbox CreateAs(const std::string& user) {
+    return Create({.backend = GetParam(), .user = user});
+  }
+  ExecResult Shell(const std::string& script) {
+    return box().Exec({.script = script, .timeout = 1min});
+  }
+  ExecResult InSession(const std::string& script, Duration timeout = 1min) {
+    return box().Exec({.script = script, .session = "s", .timeout = timeout});
+  }
+  std::string Sleepers() {
+    return OutputOf(box(), "cat /proc/[0-9]*/comm 2>/dev/null | grep -c sleep");
+  }
+
+ private:
+  std::optional<OwnedSandbox> sandbox_;
+};
+
+TEST_P(ConformanceTest, FilesRoundTrip) {
+  for (const std::string& content :
+       {std::string("text\n"), std::string("naïve 文字 🙂"), std::string(), RandomBytes(1000),
+        RandomBytes(MiB(8).count), RandomBytes(MiB(9).count + 1)}) {
+    box().WriteFile("file", content);
+    EXPECT_TRUE(box().ReadFile("file") == content) << content.size() << " bytes";
+  }
+}
+
+TEST_P(ConformanceTest, FileNamesMayHaveSpacesAndAnyScript) {
+  box().WriteFile("a folder/ファイル $(x).txt", "here");
+  EXPECT_EQ(OutputOf(box(), "cat 'a folder/ファイル $(x).txt'"), "here");
+}
+
+TEST_P(ConformanceTest, WritingReplacesTheContentAndKeepsTheMode) {
+  box().Put({.path = "tool", .data = "a long first version", .mode = 0750});
+  box().WriteFile("tool", "short");
+  EXPECT_EQ(OutputOf(box(), "cat tool; stat -c ' %a' tool"), "short 750\n");
+}
+
+TEST_P(ConformanceTest, PathsAreRelativeToTheWorkdirAndParentsAreCreated) {
+  box().WriteFile("a/b/c", "relative");
+  box().WriteFile("/new/place/d", "absolute");
+  EXPECT_EQ(box().ReadFile("/workspace/a/b/c"), "relative");
+  EXPECT_EQ(box().ReadFile("../new/place/d"), "absolute");
+}
+
+TEST_P(ConformanceTest, FileErrorsAreDistinct) {
+  const OwnedSandbox user = CreateAs("nobody");
+  user.WriteFile("mine", "12345");
+  const auto reading = [&](const std::string& path) {
+    return FailureOf([&] { std::ignore = user.ReadFile(path, Bytes{4}); });
+  };
+  const auto writing = [&](const std::string& path) {
+    return FailureOf([&] { user.WriteFile(path, "x"); });
+  };
+  EXPECT_THAT(reading("absent"), StartsWith("not_found"));
+  EXPECT_THAT(reading("/etc/shadow"), StartsWith("forbidden"));
+  EXPECT_THAT(reading("/etc"), StartsWith("is_folder"));
+  EXPECT_THAT(reading(std::string(300, 'n')), StartsWith("bad_name"));
+  EXPECT_THAT(reading("mine"), StartsWith("too_large"));
+  EXPECT_THAT(writing("/etc/passwd"), StartsWith("forbidden"));
+  EXPECT_THAT(writing("/tmp"), StartsWith("is_folder"));
+  EXPECT_THAT(writing({"a\0b", 3}), StartsWith("bad_name"));
+  EXPECT_THAT(writing(std::string(300, 'n')), StartsWith("bad_name"));
+}
+
+TEST_P(ConformanceTest, AFifoOrADeviceDoesNotHangATransfer) {
+  Shell("mkfifo pipe; ln -s /dev/zero zero");
+  EXPECT_THAT(FailureOf([&] { std::ignore = box().ReadFile("pipe"); }), StartsWith("forbidden"));
+  EXPECT_THAT(FailureOf([&] { box().WriteFile("pipe", "x"); }), StartsWith("forbidden"));
+  EXPECT_THAT(FailureOf([&] { std::ignore = box().ReadFile("zero"); }), StartsWith("forbidden"));
+}
+
+TEST_P(ConformanceTest, OutputsStayApartAndTheExitCodeIsKept) {
+  const ExecResult result = Shell("echo out; echo err >&2; exit 42");
+  EXPECT_EQ(result.out.Text(), "out\n");
+  EXPECT_EQ(result.err.Text(), "err\n");
+  EXPECT_EQ(result.exit, Exit::kReturned);
+  EXPECT_EQ(result.code, 42);
+}
+
+TEST_P(ConformanceTest, LongOutputKeepsItsHeadAndTail) {
+  const Output out = box().Exec({.argv = {"seq", "1000000"}, .output_limit = Bytes{16}}).out;
+  EXPECT_EQ(out.head, "1\n2\n3\n4\n");
+  EXPECT_EQ(out.tail, "1000000\n");
+  EXPECT_EQ(out.omitted, 6'888'896 - 16);
+}
+
+TEST_P(ConformanceTest, ATimeoutKillsEveryChildAndKeepsTheOutputSoFar) {
+  Shell("sleep 1000 &");  // An earlier command's, which must survive.
+  const ExecResult result = box().Exec(
+      {.script = "echo begun; (setsid sleep 1000 &); sleep 1000 & sleep 1000", .timeout = 1s});
+  EXPECT_EQ(result.exit, Exit::kTimedOut);
+  EXPECT_EQ(result.out.Text(), "begun\n");
+  EXPECT_TRUE(Eventually([&] { return Sleepers() == "1\n"; }));
+}
+
+TEST_P(ConformanceTest, AQuickDeathBySignalIsNoTimeout) {
+  const ExecResult result = Shell("kill -KILL $$");
+  EXPECT_EQ(result.exit, Exit::kSignaled);
+  EXPECT_EQ(result.code, 137);
+}
+
+TEST_P(ConformanceTest, ACommandEndsWithItsProcessAndNotWithItsPipes) {
+  EXPECT_EQ(Shell("(while :; do echo noise >&2; sleep 0.01; done) & echo started").out.Text(),
+            "started\n");
+  EXPECT_TRUE(Eventually([&] { return Sleepers() == "1\n"; }));
+}
+
+TEST_P(ConformanceTest, ChildrenCanBeKilledWithTheCommand) {
+  box().Exec({.script = "setsid sleep 1000 & sleep 0.1", .kill_children = true});
+  EXPECT_TRUE(Eventually([&] { return Sleepers() == "0\n"; }));
+}
+
+TEST_P(ConformanceTest, AProgramThatCannotRunIsAResult) {
+  box().WriteFile("plain", "not executable");
+  const ExecResult missing = box().Exec({.argv = {"no-such-program"}});
+  EXPECT_EQ(missing.exit, Exit::kNotStarted);
+  EXPECT_EQ(missing.code, 127);
+  EXPECT_THAT(missing.err.Text(), HasSubstr("no-such-program"));
+  EXPECT_EQ(box().Exec({.argv = {"./plain"}}).code, 126);
+  EXPECT_EQ(box().Exec({.argv = {"echo", {"a\0b", 3}}}).code, 126);
+}
+
+TEST_P(ConformanceTest, VariablesComeFromTheRuntimeAndTheCommandOnly) {
+  const OwnedSandbox sandbox =
+      Create({.backend = GetParam(), .env = {{"A", "runtime"}, {"B", "runtime"}}});
+  EXPECT_EQ(sandbox.Exec({.argv = {"env"}, .env = {{"B", "$x 'y'"}}}).out.Text(),
+            "A=runtime\nB=$x "
+            "'y'\nHOME=/root\nPATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n");
+}
+
+TEST_P(ConformanceTest, InputArrivesUnchanged) {
+  for (const std::string& input : {std::string("text"), std::string("$(reboot) `x` ; | \\ ' \""),
+                                   RandomBytes(500), RandomBytes(MiB(5).count)}) {
+    EXPECT_TRUE(box().Exec({.argv = {"cat"}, .input = input, .output_limit = MiB(5)}).out.Text() ==
+                input);
+  }
+  EXPECT_TRUE(box().Exec({.argv = {"true"}, .input = RandomBytes(MiB(1).count)}).ok());
+  EXPECT_EQ(OutputOf(box(), "readlink /proc/self/fd/0"), "/dev/null\n");
+}
+
+TEST_P(ConformanceTest, AVeryLongCommandRuns) {
+  Command words{.argv = {"sh", "-c", "echo $#", "sh"}};
+  words.argv.resize(words.argv.size() + 20, std::string(50'000, 'x'));
+  EXPECT_EQ(box().Exec(words).out.Text(), "20\n");
+  EXPECT_EQ(OutputOf(box(), "x=" + std::string(1'000'000, 'x') + "; echo ${#x}"), "1000000\n");
+}
+
+TEST_P(ConformanceTest, CommandsRunAsANamedUser) {
+  Shell("useradd --create-home --groups audio,video tester");
+  EXPECT_EQ(box()
+                .Exec({.script = "id -un; id -Gn; echo $HOME >/dev/stdout", .user = "tester"})
+                .out.Text(),
+            "tester\ntester audio video\n/home/tester\n");
+  EXPECT_EQ(box().Exec({.script = "id -u; id -gn", .user = "1234:audio"}).out.Text(),
+            "1234\naudio\n");
+  EXPECT_EQ(OutputOf(CreateAs("nobody"), "id -un; touch here && echo writable"),
+            "nobody\nwritable\n");
+}
+
+TEST_P(ConformanceTest, AnUnknownUserIsNamed) {
+  const ExecResult result = box().Exec({.argv = {"true"}, .user = "stranger"});
+  EXPECT_EQ(result.exit, Exit::kNotStarted);
+  EXPECT_THAT(result.err.Text(), HasSubstr("no user 'stranger'"));
+  EXPECT_THAT(FailureOf([&] { CreateAs("stranger"); }),
+              StartsWith("invalid: there is no user 'stranger'"));
+}
+
+TEST_P(ConformanceTest, TheWorkdirIsTheDefaultOrAbsoluteOrRelative) {
+  Shell("mkdir sub");
+  EXPECT_EQ(box().Exec({.argv = {"pwd"}}).out.Text(), "/workspace\n");
+  EXPECT_EQ(box().Exec({.argv = {"pwd"}, .workdir = "/usr"}).out.Text(), "/usr\n");
+  EXPECT_EQ(box().Exec({.argv = {"pwd"}, .workdir = "sub"}).out.Text(), "/workspace/sub\n");
+  EXPECT_EQ(box().Exec({.argv = {"pwd"}, .workdir = "absent"}).exit, Exit::kNotStarted);
+}
+
+TEST_P(ConformanceTest, ASessionKeepsItsFolderVariablesAndJobs) {
+  InSession("cd /usr; export A=1; b=2; f() { echo \"f $1\"; }; sleep 1000 &");
+  EXPECT_EQ(InSession("pwd; printenv A; f $b; jobs -p | wc -l").out.Text(), "/usr\n1\nf 2\n1\n");
+}
+
+TEST_P(ConformanceTest, ASessionSurvivesWhatAScriptGetsWrong) {
+  InSession("cd /usr");
+  EXPECT_EQ(InSession("echo 'unclosed").code, 2);
+  EXPECT_EQ(InSession("cat; cat <<END\nno end").out.Text(), "no end\n");
+  EXPECT_EQ(InSession("(exit 7)").code, 7);
+  EXPECT_EQ(InSession("exec 9>lock; echo() { :; }; printf() { :; }; pwd").out.Text(), "/usr\n");
+}
+
+TEST_P(ConformanceTest, ASessionThatExitsOrHangsGetsAFreshShell) {
+  EXPECT_EQ(InSession("cd /usr; exit 3").code, 3);
+  EXPECT_EQ(InSession("pwd; cd /usr; sleep 1000 &").out.Text(), "/workspace\n");
+  EXPECT_EQ(InSession("sleep 1000 & while :; do :; done", 300ms).exit, Exit::kTimedOut);
+  EXPECT_EQ(InSession("pwd").out.Text(), "/workspace\n");
+  EXPECT_TRUE(Eventually([&] { return Sleepers() == "1\n"; }));
+}
+
+TEST_P(ConformanceTest, AnAttachedProcessStreamsBothWaysAndLosesNothing) {
+  const int64_t process = box().Start(
+      {.command = {.script = "read n; echo got $n; read m; seq $n; exit 5"}, .attach = true});
+  box().Send({.process = process, .input = "1000000\n"});
+  EXPECT_EQ(box().Receive({.process = process}).result.out.Text(), "got 1000000\n");
+  box().Send({.process = process, .close_input = true});
+  std::string rest;
+  Received received;
+  while (!received.ended)
+    rest += (received = box().Receive({.process = process})).result.out.Text();
+  EXPECT_EQ(rest.size(), 6'888'896);
+  EXPECT_THAT(rest, EndsWith("\n1000000\n"));
+  EXPECT_EQ(received.result.code, 5);
+}
+
+TEST_P(ConformanceTest, ABackgroundCommandCanBeSignalled) {
+  const int64_t process = box().Start({.command = {.argv = {"sleep", "1000"}}});
+  EXPECT_FALSE(box().Receive({.process = process, .wait = 10ms}).ended);
+  box().Send({.process = process, .signal = SIGTERM});
+  EXPECT_EQ(box().Receive({.process = process}).result.code, 128 + SIGTERM);
+  EXPECT_THAT(FailureOf([&] { std::ignore = box().Receive({.process = process}); }),
+              StartsWith("not_found"));
+}
+
+TEST_P(ConformanceTest, SandboxesDoNotSeeEachOthersFiles) {
+  Shell("echo secret | tee /tmp/a /dev/shm/b /etc/c");
+  EXPECT_EQ(OutputOf(CreateAs("root"), "cat /tmp/a /dev/shm/b /etc/c 2>/dev/null"), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, ConformanceTest, testing::Values(BackendKind::kContainer),
+                         [](const auto& each) { return std::string(NameOf(each.param)); });
+
+}  // namespace
+}  // namespace dsec

@@ -1,0 +1,57 @@
+#include "base/json.h"
+
+#include "base/testing/scratch.h"
+#include "base/wire.h"
+
+namespace dsec {
+namespace {
+
+struct Sample {
+  std::string data;
+  std::optional<Duration> wait;
+  std::map<std::string, std::vector<int>> lists;
+  Code code = Code::kBusy;
+
+  bool operator==(const Sample&) const = default;
+
+  static void Fields(auto& self, auto&& field) {
+    field("data", Binary{self.data});
+    field("wait", self.wait);
+    field("lists", self.lists);
+    field("code", self.code);
+  }
+};
+
+TEST(CodecTest, ARecordSurvivesBothEncodings) {
+  const Sample sample{.data = {"\0\xff", 2}, .wait = 1500ms, .lists = {{"a", {1, -2}}}};
+  EXPECT_EQ(ToJson(sample), R"({"data":"AP8=","wait":1.5,"lists":{"a":[1,-2]},"code":"busy"})");
+  EXPECT_EQ(FromJson<Sample>(ToJson(sample)), sample);
+  EXPECT_EQ(Decode<Sample>(Encode(sample)), sample);
+}
+
+TEST(CodecTest, EveryCutOfABinaryRecordIsRefused) {
+  const std::string whole = Encode(Sample{.data = "data", .lists = {{"a", {1}}}});
+  for (size_t size = 0; size < whole.size(); ++size)
+    EXPECT_THROW(Decode<Sample>(whole.substr(0, size)), Error);
+  EXPECT_THROW(Decode<std::vector<std::string>>(Encode(UINT64_MAX)), Error);
+}
+
+TEST(CodecTest, JsonErrorsNameTheKey) {
+  const auto failure = [](const char* text) {
+    return FailureOf([&] { FromJson<Sample>(text, UnknownKeys::kReject); });
+  };
+  EXPECT_EQ(failure(R"({"lists": {"a": ["x"]}})"),
+            "invalid: lists: a: expected a whole number, found string | ");
+  EXPECT_EQ(failure(R"({"wiat": 1})"), "invalid: wiat: unknown key | ");
+  EXPECT_EQ(failure(R"({"code": "bussy"})"), "invalid: code: unknown value | did you mean 'busy'?");
+  EXPECT_EQ(FromJson<Sample>(R"({"newer": 1})"), Sample());
+}
+
+TEST(CodecTest, DeepJsonIsRefusedButBracketsInStringsDoNotCount) {
+  EXPECT_THAT(FailureOf([] { FromJson<RawJson>(std::string(1'000'000, '[')); }),
+              testing::StartsWith("too_large"));
+  EXPECT_EQ(FromJson<std::string>(R"("\")" + std::string(500, '[') + '"').size(), 501);
+}
+
+}  // namespace
+}  // namespace dsec

@@ -1,0 +1,175 @@
+// The figures of docs/performance.md. Each benchmark measures its baseline in the same run, turn
+// about, since times drift; its counters are medians.
+
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cli/testing/fake_model.h"
+#include "envspec/store/store.h"
+#include "runner/manifest/manifest.h"
+#include "sdk/testing/test_home.h"
+
+namespace dsec {
+namespace {
+
+class Timings {
+ public:
+  void Time(const std::function<void()>& work) {
+    const Deadline start = Clock::now();
+    work();
+    milliseconds_.push_back(1e3 * Seconds(Clock::now() - start));
+  }
+
+  double Median() {
+    std::ranges::sort(milliseconds_);
+    return milliseconds_.at(milliseconds_.size() / 2);
+  }
+
+ private:
+  std::vector<double> milliseconds_;
+};
+
+void RequirePassed(const Outcome& outcome, int count) {
+  if (outcome.code != 0 || ParseJson(outcome.out)["passed"] != count)
+    throw Error(Code::kInternal, outcome.out + outcome.err);
+}
+
+// The fixture image as a plain folder, "root", for the baselines.
+void UnpackFixture(const TestHome& home) {
+  Store store(home.home().store());
+  const Path layer =
+      store.layers().File(store.GetImage(store.Resolve(kFixtureImage)).digests().at(0));
+  HostShell(
+      "mkdir mounted; unshare -m sh -c 'mount -t erofs -o ro \"$0\" mounted && cp -a mounted "
+      "root' " +
+          ShellQuote(layer.native()) + "; sync",
+      home.folder().path());
+}
+
+void HumanEval(benchmark::State& state) {
+  const std::string tasks = Getenv("DSEC_HUMANEVAL");
+  if (tasks.empty()) {
+    state.SkipWithError("DSEC_HUMANEVAL does not name a copy of HumanEval.jsonl.gz");
+    return;
+  }
+  const TestHome home;
+  const std::string file = DSEC_SOURCE_FOLDER "/testdata/examples/humaneval/humaneval.toml";
+  const Manifest manifest = ParseManifest(TomlSource::Read(file, {"tasks.file=" + tasks}));
+  UnpackFixture(home);
+  ForEachRow(manifest.tasks.file, [&](const Row& row) {
+    const std::string solution = manifest.solution.completion->Render({.row = row.fields});
+    home.folder().Write(
+        fmt::format("root/programs/{}.py", row.line),
+        manifest.verifier.files.Render({.row = row.fields, .completion = solution, .nonce = ""})
+            .at("check.py"));
+  });
+
+  Timings ours;
+  Timings loop;
+  while (state.KeepRunning()) {
+    home.Run({"node", "stop"});  // Starting the node is part of a run.
+    ours.Time([&] {
+      RequirePassed(home.Run({"run", file, "--json", "--set", "tasks.file=" + tasks}), 164);
+    });
+    home.Run({"node", "stop"});
+    loop.Time([&] {
+      HostShell(
+          "ls root/programs | xargs -P$(nproc) -I{} bwrap --unshare-all --ro-bind root / --proc "
+          "/proc --dev /dev /usr/bin/python3 /programs/{}",
+          home.folder().path());
+    });
+  }
+  state.counters = {{"dsec_ms", ours.Median()},
+                    {"bubblewrap_loop_ms", loop.Median()},
+                    {"ratio", ours.Median() / loop.Median()}};
+}
+BENCHMARK(HumanEval)->Iterations(5);
+
+// One rollout at a time, of a model that answers at once with a shell builtin. All the time of the
+// run counts as ours, the scripted model's and the start-up included.
+void Step(benchmark::State& state) {
+  constexpr int kRollouts = 20;
+  constexpr int kSteps = 50;
+  const TestHome home;
+  FakeModel model(FakeModel::Playing(std::vector<std::string>(kSteps, "true")));
+  home.folder().Write("tasks.jsonl", R"({"id": 0})");
+  home.folder().Write(
+      "eval.toml",
+      fmt::format("env = 'python'\nsamples = {}\nconcurrency = 1\nverify.run = ['true']\n"
+                  "[tasks]\nfile = 'tasks.jsonl'\nprompt = 'go'\n{}max_steps = {}",
+                  kRollouts, model.AgentTable(), kSteps));
+  Timings run;
+  Timings spawn;
+  while (state.KeepRunning()) {
+    run.Time([&] { RequirePassed(home.Run({"run", "eval.toml", "--json"}), kRollouts); });
+    for (int i = 0; i < 200; ++i) spawn.Time([] { Child(Program{.argv = {"/bin/true"}}).Wait(); });
+  }
+  state.counters = {{"step_ms", run.Median() / (kRollouts * kSteps)},
+                    {"fork_exec_ms", spawn.Median()}};
+}
+BENCHMARK(Step)->Iterations(3);
+
+// A sandbox with a shell that has just written a file. The baseline is a request that does nothing.
+void PauseAndWake(benchmark::State& state) {
+  const TestHome home;
+  const OwnedSandbox sandbox(home.client().Create({.image = kFixtureImage}));
+  Timings pause;
+  Timings wake;
+  Timings request;
+  while (state.KeepRunning()) {
+    sandbox.Exec({.script = "ls / >> log", .session = "s"});
+    request.Time([&] { sandbox.Renew(); });
+    pause.Time([&] { sandbox.Pause(); });
+    wake.Time([&] { sandbox.Exec({.script = "true", .session = "s"}); });
+  }
+  state.counters = {{"pause_ms", pause.Median()},
+                    {"wake_and_run_ms", wake.Median()},
+                    {"empty_request_ms", request.Median()}};
+}
+BENCHMARK(PauseAndWake)->Iterations(100);
+
+// A checkpoint of 1 MB, on the fixture image with this many more MiB in 16 KiB files. The baseline
+// is a tar of the same change.
+void Checkpoint(benchmark::State& state) {
+  const TestHome home;
+  {
+    const OwnedSandbox builder(home.client().Create({.image = kFixtureImage}));
+    builder.Exec({.script = fmt::format("head -c {}M /dev/urandom | split -b 16K -a 4 - /opt/",
+                                        state.range(0))});
+    builder.Pack({.name = "large"});
+  }
+  HostShell("head -c 1000000 /dev/urandom > change; sync", home.folder().path());
+  const OwnedSandbox sandbox(home.client().Create({.image = "large"}));
+  Timings checkpoint;
+  Timings tar;
+  while (state.KeepRunning()) {
+    sandbox.Exec({.script = "head -c 1000000 /dev/urandom > change", .session = "s"});
+    checkpoint.Time([&] {
+      std::ignore =
+          sandbox.TakeSnapshot({.kind = SnapshotKind::kCheckpoint, .holder = {"bench"}}).value();
+    });
+    tar.Time([&] {
+      RunProgram({.argv = {"tar", "-C", home.folder().path(), "-cf",
+                           home.folder().path() / "change.tar", "change"}});
+    });
+  }
+  state.counters = {{"checkpoint_ms", checkpoint.Median()}, {"tar_ms", tar.Median()}};
+}
+BENCHMARK(Checkpoint)->ArgName("extra_MiB")->Arg(0)->Arg(1024)->Iterations(50);
+
+}  // namespace
+}  // namespace dsec
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  benchmark::SetDefaultTimeUnit(benchmark::kMillisecond);
+  if (const auto reason = dsec::WhyNoSandboxes()) {
+    fmt::print(stderr, "cannot benchmark: {}\n", *reason);
+    return 1;
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  return 0;
+}

@@ -1,0 +1,173 @@
+// What survives the death of the runner or of the node, and the commands that return to a job.
+
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "cli/testing/job_fixture.h"
+
+namespace dsec {
+namespace {
+
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+// A step that stays in flight until the test lets it go.
+constexpr const char* kHeld = "touch /dev/shm/held; until [ -e /dev/shm/go ]; do sleep 0.01; done";
+
+class ResumeTest : public JobTest {
+ protected:
+  // Runs `steps`, and passes if the file "log" then holds `log`.
+  void WriteSteps(const std::vector<std::string>& steps, const std::string& log,
+                  const std::string& rest = "") {
+    WriteManifest(
+        fmt::format("[agent]\nkind = 'script'\nsteps = {}\n[verify]\nrun = 'test \"$(echo $(cat "
+                    "log))\" = \"{}\"'\n{}",
+                    Dump(steps), log, rest));
+  }
+
+  Sandbox AwaitHeld() { return AwaitFile("/dev/shm/held"); }
+  static void LetGo(const Sandbox& sandbox) { sandbox.WriteFile("/dev/shm/go", ""); }
+
+  static int Kill(Invocation& runner, int signal) {
+    runner.process().Signal(signal);
+    return runner.Wait().code;
+  }
+};
+
+TEST_F(ResumeTest, FinishedRolloutsDoNotRunAgainAndTheJobNeedsNoneOfItsFiles) {
+  for (const int signal : {SIGINT, SIGKILL}) {
+    WriteTasks(6);
+    WriteManifest(fmt::format(
+        "[agent]\nkind = 'nop'\n[verify]\nrun = 'if [ {{{{id}}}} = 3 ]; then {}; fi'", kHeld));
+    Invocation runner = StartRun({"concurrency=1"});
+    const SandboxId first = AwaitHeld().id();
+    EXPECT_EQ(Kill(runner, signal), 128 + signal);
+    EXPECT_THAT(Dsec({"status", "--json"}),
+                HasMembers(R"({"state": "interrupted", "passed": 3, "pending": 3})"));
+    HostShell("rm eval.toml tasks.jsonl", home().folder().path());
+
+    Invocation resumed = home().Start({"resume"});
+    ASSERT_TRUE(Eventually([&] { return AwaitHeld().id() != first; }));
+    LetGo(AwaitHeld());
+    EXPECT_EQ(resumed.Wait().code, 0);
+    EXPECT_THAT(Column("attempts"), testing::ElementsAre(1, 1, 1, 2, 1, 1));
+    EXPECT_THAT(Column("reward"), testing::Each(1));
+    EXPECT_THAT(client().List(), IsEmpty());
+  }
+}
+
+TEST_F(ResumeTest, ANewRunnerFindsTheSandboxItsProcessesAndTheCommandInFlight) {
+  WriteSteps({"sleep 1000 & echo 1 >> log", fmt::format("echo 2 >> log; {}; echo collected", kHeld),
+              "kill -0 $! && echo 3 >> log"},
+             "1 2 3");
+  Invocation runner = StartRun();
+  const Sandbox sandbox = AwaitHeld();
+  Kill(runner, SIGKILL);
+  LetGo(sandbox);
+  EXPECT_EQ(Dsec({"resume", "--json"})["passed"], 1);
+  const Json shown = Dsec({"show", "0", "--json"});
+  EXPECT_THAT(shown, HasMembers(R"({"attempts": 1, "restores": 0, "steps": 3})"));
+  EXPECT_EQ(shown["transcript"][1]["commands"][0]["stdout"], "collected\n");
+}
+
+TEST_F(ResumeTest, TwoRunnersCannotOwnOneJob) {
+  WriteSteps({kHeld}, "");
+  Invocation runner = StartRun();
+  const Sandbox sandbox = AwaitHeld();
+  const std::string job = Dsec({"status", "--json"})["job"];
+  for (const Outcome& second : {home().Run({"resume"}), home().Run({"jobs", "rm", job})}) {
+    EXPECT_EQ(second.code, 2);
+    EXPECT_THAT(second.err, HasSubstr("is being run by another process"));
+  }
+  LetGo(sandbox);
+  EXPECT_EQ(runner.Wait().code, 0);
+}
+
+TEST_F(ResumeTest, ALostNodeCostsOnlyTheStepsSinceTheLastCheckpoint) {
+  const size_t layers = CountLayers();
+  WriteSteps({"echo 1 >> log; v=kept; mkdir d; cd d", "echo 2 >> ../log",
+              "sleep 1000 & echo 3 >> ../log", "echo 4 >> ../log",
+              fmt::format("echo 5 >> ../log; {}", kHeld), "kill -0 $! && echo $v >> ../log"},
+             "1 2 3 4 5 kept", "[checkpoint]\nevery_steps = 1");
+  Invocation runner = StartRun();
+  AwaitHeld();
+  home().KillNode();
+  LetGo(AwaitHeld());
+  EXPECT_EQ(runner.Wait().code, 0);
+  // The service of step 3 kept later checkpoints from being taken, so it was started again.
+  EXPECT_THAT(Results()[0],
+              HasMembers(R"({"reward": 1, "attempts": 2, "restores": 1, "replayed": 2})"));
+  EXPECT_EQ(CountLayers(), layers + 1);
+}
+
+TEST_F(ResumeTest, AReplayThatEndsDifferentlyIsAnErrorAndNoScore) {
+  WriteSteps({"touch /dev/shm/first; until [ -e /dev/shm/code ]; do sleep 0.01; done; (exit $(cat "
+              "/dev/shm/code))",
+              kHeld},
+             "");
+  const auto end_first_step = [&](const std::string& code) {
+    AwaitFile("/dev/shm/first")
+        .Exec({.script = "echo " + code + " > /dev/shm/c; mv /dev/shm/c /dev/shm/code"});
+  };
+  Invocation runner = StartRun();
+  end_first_step("0");
+  AwaitHeld();
+  home().KillNode();
+  BestEffort([&] { end_first_step("1"); });  // The runner may stop the sandbox before this returns.
+  EXPECT_EQ(runner.Wait().code, 3);
+  EXPECT_THAT(Results()[0], HasMembers(R"({"status": "error", "reward": null})"));
+  EXPECT_THAT(Results()[0]["error"].get<std::string>(),
+              HasSubstr("first exit code 0, then exit code 1"));
+
+  EXPECT_EQ(home().Run({"resume"}).code, 3);
+  Invocation retry = home().Start({"resume", "--retry", "errors"});
+  end_first_step("0");
+  LetGo(AwaitHeld());
+  EXPECT_EQ(retry.Wait().code, 0);
+  EXPECT_THAT(Results()[0], HasMembers(R"({"status": "passed", "error": null})"));
+}
+
+TEST_F(ResumeTest, CancellingStopsTheRunnerAndItsSandboxes) {
+  WriteSteps({kHeld}, "");
+  Invocation runner = StartRun();
+  AwaitHeld();
+  EXPECT_EQ(home().Run({"cancel"}).code, 0);
+  EXPECT_EQ(runner.Wait().code, 130);
+  EXPECT_THAT(client().List(), IsEmpty());
+  EXPECT_THAT(Dsec({"jobs", "--json"})[0], HasMembers(R"({"state": "cancelled", "pending": 1})"));
+}
+
+TEST_F(ResumeTest, ReplayRebuildsTheSandboxAtAnyStep) {
+  WriteSteps({"echo 1 >> log", "echo 2 >> log", "echo 3 >> log"}, "0 1 2 3");
+  const std::string rollout =
+      RunJob({R"(tasks.files.log="0\n")"})["job"].get<std::string>().substr(0, 4) + "-1";
+  EXPECT_EQ(home().Run({"replay", rollout, "--step", "0", "--shell"}, "cat log").out, "0\n");
+  EXPECT_EQ(home().Run({"replay", rollout, "--step", "2", "--shell"}, "cat log").out, "0\n1\n2\n");
+  EXPECT_EQ(home().Run({"replay", rollout, "--step", "4"}).code, 2);
+  EXPECT_THAT(client().List(), IsEmpty());
+  EXPECT_EQ(client().Attach({Dsec({"replay", rollout, "--json"})["id"]}).ReadFile("log"),
+            "0\n1\n2\n3\n");
+}
+
+TEST_F(ResumeTest, ARegradeIsANewJobThatOutlivesItsSource) {
+  const size_t layers = CountLayers();
+  WriteSteps({"echo right > log"}, "wrong");
+  const Json first = RunJob();
+  EXPECT_EQ(first["passed"], 0);
+  WriteSteps({"echo never run > log"}, "right");
+  const Json second = Dsec({"regrade", "--json"});
+  EXPECT_EQ(second["passed"], 1);
+  EXPECT_EQ(Dsec({"status", first["job"], "--json"})["passed"], 0);
+
+  EXPECT_EQ(home().Run({"jobs", "rm", first["job"]}).code, 0);
+  const Json third =
+      Dsec({"regrade", second["job"], "--set", "verify.run=grep right log", "--json"});
+  EXPECT_EQ(third["passed"], 1);
+  EXPECT_EQ(home().Run({"jobs", "rm", second["job"], third["job"]}).code, 0);
+  EXPECT_EQ(CountLayers(), layers);
+  EXPECT_EQ(Query("SELECT (SELECT count(*) FROM rollouts) + (SELECT count(*) FROM commands)"), 0);
+}
+
+}  // namespace
+}  // namespace dsec

@@ -1,0 +1,141 @@
+// The node's own duties: its socket, operation ids, lifetimes and leftovers.
+
+#include <fcntl.h>
+
+#include <thread>
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "sdk/testing/test_home.h"
+
+namespace dsec {
+namespace {
+
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::StartsWith;
+
+class NodeTest : public HomeTest {
+ protected:
+  HttpResponse Raw(const HttpRequest& request) {
+    std::ignore = client().Node();
+    return HttpConnection(ConnectUnix(home().home().socket()).value()).Exchange(request);
+  }
+
+  size_t CountInNode(const char* folder) {
+    return ListFolder(fmt::format("/proc/{}/{}", client().Node().pid, folder)).size();
+  }
+};
+
+TEST_F(NodeTest, OnlyItsOwnerCanOpenItsSocket) {
+  std::ignore = client().Node();
+  EXPECT_EQ(Stat(Open(home().home().socket(), O_PATH).get()).st_mode & 0777U, 0600);
+}
+
+TEST_F(NodeTest, ARepeatedOperationRunsOnceEvenWhileTheFirstIsInFlight) {
+  const OwnedSandbox sandbox = Create();
+  const Command command{.script = "echo run >> log; sleep 0.2; date +%N"};
+  ExecResult concurrent;
+  std::thread other([&] { concurrent = sandbox.Exec(command, {"op"}); });
+  const ExecResult first = sandbox.Exec(command, {"op"});
+  other.join();
+  EXPECT_EQ(concurrent.out.Text(), first.out.Text());
+  EXPECT_EQ(client().Attach(sandbox.id()).Exec(command, {"op"}).out.Text(), first.out.Text());
+
+  sandbox.Acknowledge({"op"});
+  EXPECT_THAT(FailureOf([&] { sandbox.Exec(command, {"op"}); }),
+              HasSubstr("has run, and its outcome is no longer kept"));
+  EXPECT_EQ(sandbox.ReadFile("log"), "run\n");
+}
+
+TEST_F(NodeTest, ARepeatedCreateFindsTheFirstSandbox) {
+  const Sandbox first = client().Create({.image = kFixtureImage}, {"op"});
+  EXPECT_EQ(client().Create({.image = kFixtureImage}, {"op"}).id(), first.id());
+  EXPECT_EQ(client().List().size(), 1);
+}
+
+TEST_F(NodeTest, AnIdleSandboxExpiresAndABusyOneDoesNot) {
+  const OwnedSandbox sandbox = Create({.idle_timeout = 500ms});
+  EXPECT_TRUE(sandbox.Exec({.argv = {"sleep", "1.2"}}).ok());
+  EXPECT_TRUE(Eventually([&] { return client().List().empty(); }));
+  EXPECT_THAT(FailureOf([&] { sandbox.Renew(); }), StartsWith("lost"));
+}
+
+TEST_F(NodeTest, StoppingASandboxEndsItsRequests) {
+  const OwnedSandbox sandbox = Create();
+  std::thread stopper([&] {
+    Eventually([&] { return BestEffort([&] { std::ignore = sandbox.Stat("begun"); }); });
+    sandbox.Stop();
+  });
+  EXPECT_THAT(FailureOf([&] { sandbox.Exec({.script = "touch begun; sleep 1000"}); }),
+              StartsWith("lost: the sandbox was stopped"));
+  stopper.join();
+}
+
+TEST_F(NodeTest, WaitingSandboxesCostNoThreadAndFewDescriptors) {
+  constexpr size_t kCount = 100;
+  std::vector<OwnedSandbox> sandboxes;
+  sandboxes.push_back(Create());
+  const size_t threads = CountInNode("task");
+  const size_t descriptors = CountInNode("fd");
+  while (sandboxes.size() <= kCount) sandboxes.push_back(Create());
+  EXPECT_EQ(CountInNode("task"), threads);
+  EXPECT_LE(CountInNode("fd") - descriptors, 4 * kCount);
+}
+
+TEST_F(NodeTest, APrivateNodeOutlivesItsClientWhileItHasASandboxAndThenLeavesNothing) {
+  const SandboxId id = client().Create({.image = kFixtureImage}).id();
+  const std::string node = client().Node().id;
+  home().Disconnect();
+  SleepFor(1s);
+  EXPECT_THAT(home().Leftovers(node), testing::Not(IsEmpty()));
+  EXPECT_EQ(OutputOf(client().Attach(id), "echo alive"), "alive\n");
+  client().Attach(id).Stop();
+  home().Disconnect();
+  EXPECT_TRUE(Eventually([&] { return home().Leftovers(node).empty(); }));
+}
+
+TEST_F(NodeTest, TheNextNodeSweepsWhatAKilledOneLeft) {
+  const std::string node = client().Node().id;
+  const Sandbox running = client().Create({.image = kFixtureImage});
+  running.Exec({.script = "echo x > file; sleep 1000 &"});
+  running.Fork(1).front().Pause();
+  home().KillNode();
+  EXPECT_THAT(home().Leftovers(node), testing::Not(IsEmpty()));
+  EXPECT_THAT(FailureOf([&] { running.Renew(); }), StartsWith("lost"));
+  EXPECT_EQ(home().Run({"node", "stop"}).code, 0);
+  EXPECT_TRUE(Eventually([&] { return home().Leftovers(node).empty(); }))
+      << testing::PrintToString(home().Leftovers(node));
+}
+
+TEST_F(NodeTest, AServingNodeRefusesASecondAndStopsOnRequest) {
+  Invocation first = home().Start({"node", "serve"});
+  ASSERT_TRUE(Eventually([&] { return first.ErrSoFar().find("listens") != std::string::npos; }));
+  EXPECT_THAT(home().Run({"node", "serve"}).err, HasSubstr("a node already serves"));
+  const std::string node = client().Node().id;
+  std::ignore = client().Create({.image = kFixtureImage});
+  EXPECT_EQ(home().Run({"node", "stop"}).code, 0);
+  EXPECT_EQ(first.Wait().code, 0);
+  EXPECT_THAT(home().Leftovers(node), IsEmpty());
+}
+
+TEST_F(NodeTest, BadRequestsGetAnErrorAndHarmNothing) {
+  EXPECT_EQ(Raw({.method = "GET", .target = "/v1/nothing"}).status, 404);
+  EXPECT_EQ(Raw({.method = "GET", .target = "/v1/sandboxes/0/diff"}).status, 410);
+  EXPECT_EQ(Raw({.method = "not http", .target = "\x01"}).status, 400);
+  EXPECT_EQ(Raw({.method = "POST", .target = "/v1/sandboxes", .body = "{"}).status, 400);
+  EXPECT_THAT(Raw({.method = "POST",
+                   .target = "/v1/sandboxes",
+                   .body = R"({"image": "python", "runtime": {"memroy": 1}})"})
+                  .body,
+              HasSubstr("runtime: memroy: unknown key"));
+  EXPECT_THAT(FailureOf([&] { std::ignore = client().Create({.image = "sha256:../../format"}); }),
+              StartsWith("invalid"));
+  EXPECT_THAT(FailureOf([&] { Create({.backend = BackendKind::kVm}); }), StartsWith("unsupported"));
+  EXPECT_THAT(FailureOf([&] { Create().Exec({}); }), StartsWith("invalid"));
+  EXPECT_THAT(client().List(), IsEmpty());
+}
+
+}  // namespace
+}  // namespace dsec

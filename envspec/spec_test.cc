@@ -1,0 +1,50 @@
+#include "envspec/spec.h"
+
+#include "base/testing/scratch.h"
+
+namespace dsec {
+namespace {
+
+TEST(SpecTest, EachMistakeGivesFileLineAndCause) {
+  const TestFolder folder;
+  const std::string base = "name = 'a'\n[base]\ndebian = 'bookworm'\n";
+  for (const auto& [text, expected] : std::vector<std::pair<std::string, std::string>>{
+           {"[base]\ndebian = 'x'", "env.toml:1: missing key 'name'"},
+           {"name = '../a'", "env.toml:1: name: '../a' cannot name an image"},
+           {base + "tar = 'x'", "env.toml:2: base: expected exactly one of"},
+           {base + "packages = ['--force']",
+            "env.toml:4: base.packages.0: '--force' is no Debian name"},
+           {base + "[workspace]\ncopy = 'absent'",
+            "env.toml:5: workspace.copy: cannot read 'absent': No such file"},
+           {base + "[workspace]\nrev = 'x'", "env.toml:5: workspace.rev: needs 'git' beside it"},
+           {base + "[workspace]\nrun = 'x'\ndest = 'w'",
+            "env.toml:6: workspace.dest: expected an absolute path"},
+           {base + "[toolkit]\nname = 't'", "write [[toolkit]]"},
+           {base + "[[toolkit]]\nname = 't'", "env.toml:4: toolkit.0: there is nothing to build"},
+           {base + "[runtime]\nmemory = 512", "env.toml:5: runtime.memory: expected a size"},
+           {base + "[runtime]\nnetwork = 'host'",
+            "env.toml:5: runtime.network: unknown value 'host'"},
+           {"name = 'a'\n[base]\nspec = 'env.toml'", "specs extend each other in a circle"},
+       }) {
+    EXPECT_THAT(FailureOf([&, &text = text] {
+                  ParseSpec(TomlSource::Read(folder.Write("env.toml", text)));
+                }),
+                testing::HasSubstr(expected));
+  }
+}
+
+TEST(SpecTest, AnExtendingSpecOverridesTheRuntimeKeyByKey) {
+  const TestFolder folder;
+  folder.Write(
+      "a/parent.toml",
+      "name = 'p'\nbase.debian = 'x'\n[runtime]\ncpus = 1\npids = 9\nenv = {A = 1, B = 1}");
+  const Spec spec = ParseSpec(TomlSource::Read(folder.Write(
+      "child.toml",
+      "name = 'c'\nbase.spec = 'a/parent.toml'\n[runtime]\npids = 99\nenv = {B = 'two'}")));
+  EXPECT_EQ(spec.runtime.cpus, 1);
+  EXPECT_EQ(spec.runtime.pids, 99);
+  EXPECT_EQ(spec.runtime.env, (Variables{{"A", "1"}, {"B", "two"}}));
+}
+
+}  // namespace
+}  // namespace dsec

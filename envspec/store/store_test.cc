@@ -1,0 +1,111 @@
+#include "envspec/store/store.h"
+
+#include <fcntl.h>
+
+#include <tuple>
+
+#include "base/testing/scratch.h"
+#include "envspec/store/scan.h"
+#include "envspec/store/tar.h"
+
+namespace dsec {
+namespace {
+
+using testing::HasSubstr;
+
+class StoreTest : public testing::Test {
+ protected:
+  std::string Shell(const std::string& script) { return HostShell(script, folder_.path()); }
+  Tree Untar(const std::string& name) {
+    return ReadTar(folder_.path() / name, folder_.path() / RandomHex(8));
+  }
+  Digest PublishText(const std::string& text, const std::string& holder) {
+    return store_.layers().Publish({{"/link", {.kind = EntryKind::kLink, .target = text}}},
+                                   {holder});
+  }
+
+  TestFolder folder_;
+  Store store_{folder_.path() / "store"};
+};
+
+TEST_F(StoreTest, TheReferenceToolsReadALayerBackExactly) {
+  Shell(R"x(mkdir -p in/many in/empty 'in/a b/文字'; cd in
+           touch many/entry-with-a-long-name-{1..700} ./-first nothing
+           head -c 1000000 /dev/urandom > 'a b/文字/big'; head -c 4096 /dev/urandom > block
+           ln block hard; ln -s 'a b' link; ln -s "$(printf 'x%.0s' {1..4090})" long; chmod 751 block)x");
+  const Digest layer = store_.layers().Publish(ScanFiles(folder_.path() / "in", {}), {"test"});
+  create_symlink(store_.layers().File(layer), folder_.path() / "layer");
+  EXPECT_EQ(Shell("fsck.erofs --extract=out --preserve-perms layer && diff -r --no-dereference in "
+                  "out && stat -c %a out/block"),
+            "751\n");
+
+  const Tree read = store_.layers().Read(layer);
+  EXPECT_EQ(read.at("/hard").content, read.at("/block").content);
+  EXPECT_EQ(store_.layers().Publish(read, {"test"}), layer);
+}
+
+TEST_F(StoreTest, ATarKeepsItsOwnersTimesLinksAndNamesByteForByte) {
+  Shell(
+      R"(mkdir -p in/d; cd in; echo x > $'d/e\xcc\x81'; ln d/e* hard; touch -d @1234567890 hard; chmod 4750 hard
+           tar --format=pax --owner=12 --group=34 -czf ../a.tgz .)");
+  const Tree tree = Untar("a.tgz");
+  const Entry& file = tree.at("/d/e\xcc\x81");
+  EXPECT_EQ(std::tuple(file.uid, file.gid, file.mode, file.modified, file.size),
+            std::tuple(12, 34, 04750, 1234567890s, 2));
+  EXPECT_EQ(tree.at("/hard").content, file.content);
+}
+
+TEST_F(StoreTest, AHostileOrBrokenTarIsRefused) {
+  Shell(R"(echo x > f; ln -s /etc link; head -c 100000 /dev/urandom > noise
+           tar -cPf up.tar --transform 's|f|../f|' f; tar -cf through.tar --transform 's|^f|link/f|' link f
+           tar -c noise | head -c 5000 > cut.tar)");
+  EXPECT_THAT(FailureOf([&] { Untar("up.tar"); }), HasSubstr("holds '..'"));
+  EXPECT_THAT(FailureOf([&] { Untar("through.tar"); }),
+              HasSubstr("lies beneath '/link', which is a link"));
+  EXPECT_THAT(FailureOf([&] { Untar("cut.tar"); }), testing::StartsWith("invalid"));
+  EXPECT_THAT(FailureOf([&] { Untar("noise"); }), testing::StartsWith("invalid"));
+}
+
+TEST_F(StoreTest, ALayerGoesWithItsLastHolderUnlessKept) {
+  const Digest shared = PublishText("shared", "job/1");
+  const Digest kept = PublishText("kept", "job/2");
+  store_.layers().Hold(shared, {"other"});
+  store_.layers().Keep(kept);
+  store_.layers().Release({"job"});
+  EXPECT_TRUE(store_.layers().Has(shared));
+  store_.layers().Release({"other"});
+  EXPECT_FALSE(store_.layers().Has(shared));
+  EXPECT_TRUE(store_.layers().Has(kept));
+  EXPECT_THAT(FailureOf([&] { store_.layers().Release({"../layers"}); }),
+              HasSubstr("no valid holder"));
+}
+
+TEST_F(StoreTest, ADamagedLayerIsNoticedAndMendedByPublishingItAgain) {
+  const Digest layer = PublishText("text", "test");
+  WriteAt(Open(store_.layers().File(layer), O_WRONLY).get(), 2000, "!");
+  EXPECT_THAT(FailureOf([&] { Store(store_.root()).layers().Verify(layer); }),
+              HasSubstr("is damaged"));
+  Store(store_.root()).layers().Publish(store_.layers().Read(layer), {"test"});
+  EXPECT_NO_THROW(Store(store_.root()).layers().Verify(layer));
+}
+
+TEST_F(StoreTest, ANameAloneIsItsLatestVersion) {
+  const Digest first = store_.PutImage({});
+  const Digest second = store_.PutImage({.runtime = {.user = "other"}});
+  store_.Name({"env", "1"}, first);
+  store_.Name({"env", "2"}, second);
+  EXPECT_EQ(store_.Resolve("env"), second);
+  EXPECT_EQ(store_.Resolve("env:1"), first);
+  EXPECT_EQ(store_.ListNames().size(), 2);
+  EXPECT_THAT(FailureOf([&] { std::ignore = store_.Resolve("enb:1"); }),
+              HasSubstr("did you mean 'env:1'?"));
+}
+
+TEST_F(StoreTest, ANewerFormatIsRefused) {
+  folder_.Write("store/format", "2\n");
+  EXPECT_THAT(FailureOf([&] { const Store again(store_.root()); }),
+              HasSubstr("has format version 2"));
+}
+
+}  // namespace
+}  // namespace dsec

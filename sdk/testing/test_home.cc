@@ -1,0 +1,122 @@
+#include "sdk/testing/test_home.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+Path BuiltProgram() { return Path(DSEC_BUILD_FOLDER) / "dsec"; }
+Path FixtureStore() { return Path(DSEC_BUILD_FOLDER) / "fixture" / "store"; }
+
+Fd MemoryFile() { return Fd(Check(memfd_create("output", MFD_CLOEXEC), "create a file")); }
+
+Program WithFds(Program program, std::vector<int> fds) {
+  program.fds = std::move(fds);
+  return program;
+}
+
+}  // namespace
+
+std::optional<std::string> WhyNoSandboxes() {
+  if (geteuid() != 0) return "containers need root";
+  if (!exists(FixtureStore())) return "there is no fixture image; scripts/test builds it";
+  return std::nullopt;
+}
+
+Invocation::Invocation(Program program, std::string_view input)
+    : in_(SealedFile("input", input)),
+      out_(MemoryFile()),
+      err_(MemoryFile()),
+      child_(WithFds(std::move(program), {in_.get(), out_.get(), err_.get()})) {}
+
+Outcome Invocation::Wait() {
+  const std::optional<Termination> end = child_.WaitUntil(After(5min));
+  if (!end) throw Error(Code::kInternal, "dsec hangs, having said: " + ErrSoFar());
+  return {.code = end->status(), .out = ReadFile(PathOf(out_.get())), .err = ErrSoFar()};
+}
+
+TestHome::TestHome()
+    : home_{folder_.path() / "home"},
+      environment_{{"PATH", Getenv("PATH")}, {"DSEC_HOME", home_.root}} {
+  using Copy = std::filesystem::copy_options;
+  MakeFolders(home_.store());
+  // A store never changes a file in place, so hard links make a copy.
+  for (const char* part : {"layers", "images", "names", "cache"}) {
+    copy(FixtureStore() / part, home_.store() / part, Copy::recursive | Copy::create_hard_links);
+  }
+  Disconnect();
+}
+
+TestHome::~TestHome() {
+  client_.reset();
+  BestEffort([&] {
+    // A node that a test killed is swept by the next one.
+    if (!ListFolder(home_.root / "scratch").empty() && !ConnectUnix(home_.socket()))
+      Run({"doctor"});
+    Run({"node", "stop"});
+  });
+}
+
+Program TestHome::Dsec(const std::vector<std::string>& arguments) const {
+  Program program{.argv = {"env", "--chdir", folder_.path(), BuiltProgram()},
+                  .environment = environment_};
+  program.argv.insert(program.argv.end(), arguments.begin(), arguments.end());
+  return program;
+}
+
+void TestHome::KillNode() const {
+  const pid_t pid = client().Node().pid;
+  const Fd node(Check(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)), "find the node"));
+  Check(syscall(SYS_pidfd_send_signal, node.get(), SIGKILL, nullptr, 0), "kill the node");
+  Stream(Duplicate(node.get())).AwaitReadable();
+}
+
+void TestHome::Disconnect() {
+  client_.emplace(ClientOptions{.home = home_, .program = BuiltProgram()});
+}
+
+std::vector<std::string> TestHome::Leftovers(const std::string& id) const {
+  // Everything of a node's bears its id; the node itself has the home in its environment.
+  const std::string found = HostShell(
+      fmt::format(
+          "grep -ls -e {0} /proc/[0-9]*/cgroup /proc/self/mountinfo || true\n"
+          "grep -lsFxz -e {1} /proc/[0-9]*/environ || true\n"
+          "find /sys/fs/cgroup -name '*{0}*' 2>/dev/null || true\n"
+          "find home/scratch home/store/tmp home/store/holds/nodes -mindepth 1 2>/dev/null || true",
+          id, ShellQuote("DSEC_HOME=" + home_.root.native())),
+      folder_.path());
+  const std::vector<std::string_view> lines = Words(found, "\n");
+  return {lines.begin(), lines.end()};
+}
+
+void HomeTest::SetUp() {
+  if (const auto reason = WhyNoSandboxes()) GTEST_SKIP() << *reason;
+  home_.emplace();
+}
+
+OwnedSandbox HomeTest::Create(const Runtime& runtime) {
+  return OwnedSandbox(client().Create({.image = kFixtureImage, .runtime = runtime}));
+}
+
+bool HomeTest::Enforces(const std::string& limit) {
+  return std::ranges::any_of(client().Node().capabilities, [&](const Capability& capability) {
+    return capability.name == limit && capability.support != Support::kMissing;
+  });
+}
+
+std::string OutputOf(const Sandbox& sandbox, const std::string& script) {
+  const ExecResult result = sandbox.Exec({.script = script, .timeout = 1min});
+  return result.out.Text() + result.err.Text();
+}
+
+}  // namespace dsec
