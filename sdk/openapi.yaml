@@ -1,0 +1,879 @@
+openapi: 3.1.0
+info:
+  title: dsec node API
+  version: '1'
+  description: Served over HTTP/1.1 on the Unix socket $DSEC_HOME/node-HOSTNAME.sock, which only
+    its owner can open. In a request, a key that is absent or null takes its default, and an unknown
+    key is refused. Clients should ignore unknown keys in replies. A body has at most 96 MiB.
+    File paths are relative to the sandbox's working directory.
+servers:
+  - {url: 'http://dsec', description: The host name is ignored.}
+paths:
+  /v1/node:
+    get:
+      operationId: node
+      summary: Describe the node
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/NodeInfo'}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: stopNode
+      summary: Stop all sandboxes, and then the node
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/release:
+    post:
+      operationId: release
+      summary: Delete the layers that only this holder kept
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/ReleaseRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes:
+    post:
+      operationId: create
+      summary: Start a sandbox
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/CreateRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SandboxInfo'}
+        default: {$ref: '#/components/responses/Failure'}
+    get:
+      operationId: list
+      summary: List sandboxes, oldest first
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SandboxList'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    get:
+      operationId: info
+      summary: Describe a sandbox
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SandboxInfo'}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: stop
+      summary: Stop a sandbox; succeeds if it is already gone
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/renew:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: renew
+      summary: Restart the idle timeout, without waking the sandbox
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/exec:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: exec
+      summary: Run a command to its end
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Command'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ExecResult'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/start:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: start
+      summary: Start a command in the background
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/StartRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Started'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/receive:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: receive
+      summary: Read a started command's output
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/ReceiveRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Received'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/send:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: send
+      summary: Send input, a signal or a window size to a started command
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/SendRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/processes:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    get:
+      operationId: running
+      summary: Name the living processes, idle shells aside
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ProcessList'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/put:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: put
+      summary: Write a file, folder or link
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/PutRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/get:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: get
+      summary: Read a piece of a file
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/GetRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FilePiece'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/stat:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: stat
+      summary: Describe a path, without following a link
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/StatRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileInfo'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/pause:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: pause
+      summary: Freeze a sandbox and give back memory
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Paused'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/resume:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: resume
+      summary: Wake a paused sandbox
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/diff:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    get:
+      operationId: diff
+      summary: List changed paths
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ChangeList'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/snapshot:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: snapshot
+      summary: Save changes as layers
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/SnapshotRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SnapshotReply'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/pack:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: pack
+      summary: Make an image of a sandbox
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/PackRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Packed'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/fork:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: fork
+      summary: Start sandboxes from this one's files and shell state
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/ForkRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SandboxList'}
+        default: {$ref: '#/components/responses/Failure'}
+components:
+  parameters:
+    Id:
+      name: id
+      in: path
+      required: true
+      description: A sandbox's whole id.
+      schema: {type: string}
+    Operation:
+      name: Idempotency-Key
+      in: header
+      description: An operation id of the client's choosing. A repeat returns the first outcome
+        and runs nothing.
+      schema: {type: string, maxLength: 128, pattern: '^[^,]*$'}
+    Acknowledge:
+      name: Dsec-Acknowledge
+      in: header
+      description: Operation ids of this sandbox, separated by commas, whose outcomes may be freed.
+      schema: {type: string}
+  responses:
+    Failure:
+      description: 400 invalid, is_folder or bad_name; 403 forbidden; 404 not_found; 409 conflict;
+        410 crashed or lost; 413 too_large; 500 internal; 501 unsupported; 503 busy or unavailable.
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Failure'}
+  schemas:
+    Seconds:
+      type: number
+      minimum: 0
+      maximum: 31536000
+      description: A duration.
+    Bytes: {type: integer, minimum: 0, description: A size.}
+    Base64: {type: string, contentEncoding: base64}
+    Digest: {type: string, pattern: '^sha256:[0-9a-f]{64}$'}
+    Holder:
+      type: string
+      maxLength: 255
+      pattern: ^[a-z0-9_-]{1,63}(/[a-z0-9_-]{1,63})*$
+      description: Who keeps a layer in the store. Releasing a holder also releases those beneath
+        it.
+    Nothing: {type: object, maxProperties: 0}
+    Failure:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, message, hint]
+          properties:
+            code:
+              type: string
+              enum: [invalid, not_found, forbidden, is_folder, bad_name, too_large, conflict,
+                crashed, lost, busy, unavailable, unsupported, internal]
+            message: {type: string}
+            hint: {type: string, description: May be empty.}
+    BackendKind:
+      type: string
+      enum: [container, fncall, microvm, vm]
+      description: Only container can be started.
+    Capability:
+      type: object
+      description: A limit or guard, and how far the host provides it.
+      required: [name, status, detail]
+      properties:
+        name: {type: string}
+        status:
+          type: string
+          enum: [ok, partial, missing]
+        detail: {type: string}
+    NodeInfo:
+      type: object
+      required: [id, name, version, pid, cores, sandboxes, backends, capabilities]
+      properties:
+        id: {type: string}
+        name: {type: string, description: The host's name.}
+        version: {type: string}
+        pid: {type: integer}
+        cores: {type: integer}
+        sandboxes: {type: integer}
+        backends:
+          type: array
+          items: {$ref: '#/components/schemas/BackendKind'}
+        capabilities:
+          type: array
+          items: {$ref: '#/components/schemas/Capability'}
+    Network:
+      type: object
+      properties:
+        mode:
+          type: string
+          enum: [none, public, allowlist, host]
+          default: none
+          description: Only none and host can be started. With host, which is meant for build
+            steps, the sandbox has the node's own network, loopback included.
+        allow:
+          type: array
+          items: {type: string}
+    Runtime:
+      type: object
+      description: What is unset comes from the image, and then from the defaults in docs/environments.md.
+      properties:
+        backend:
+          anyOf:
+            - {$ref: '#/components/schemas/BackendKind'}
+            - {type: 'null'}
+        workdir:
+          type: [string, 'null']
+          description: Absolute.
+        user:
+          type: [string, 'null']
+        env:
+          type: object
+          additionalProperties: {type: string}
+        shell:
+          type: [array, 'null']
+          items: {type: string}
+          description: The program and arguments that a script is appended to.
+        cpus:
+          type: [number, 'null']
+          minimum: 0.01
+          maximum: 4096
+        memory:
+          anyOf:
+            - {$ref: '#/components/schemas/Bytes', minimum: 16777216}
+            - {type: 'null'}
+        disk:
+          anyOf:
+            - {$ref: '#/components/schemas/Bytes', minimum: 1048576}
+            - {type: 'null'}
+        pids:
+          type: [integer, 'null']
+          minimum: 2
+          maximum: 4194304
+        idle_timeout:
+          anyOf:
+            - {$ref: '#/components/schemas/Seconds'}
+            - {type: 'null'}
+        qos:
+          anyOf:
+            - type: string
+              enum: [best-effort, latency-sensitive]
+            - {type: 'null'}
+        network:
+          anyOf:
+            - {$ref: '#/components/schemas/Network'}
+            - {type: 'null'}
+        preload:
+          type: [array, 'null']
+          items: {type: string}
+          description: No effect on containers.
+    PathFilter:
+      type: object
+      description: Globs, relative to the working directory.
+      properties:
+        keep:
+          type: array
+          items: {type: string}
+          description: Everything, if empty.
+        exclude:
+          type: array
+          items: {type: string}
+    Snapshot:
+      type: object
+      description: What a sandbox has beyond its image, processes aside.
+      properties:
+        baseline:
+          type: array
+          items: {$ref: '#/components/schemas/Digest'}
+          description: Layers that count as part of the image.
+        changes:
+          type: array
+          items: {$ref: '#/components/schemas/Digest'}
+          description: Layers that count as the sandbox's changes.
+        sessions:
+          type: object
+          additionalProperties: {$ref: '#/components/schemas/Base64'}
+          description: Each shell's state, by session name.
+    CreateRequest:
+      type: object
+      required: [image]
+      properties:
+        image: {type: string, description: 'A name, name:version or a digest.'}
+        runtime: {$ref: '#/components/schemas/Runtime'}
+        from: {$ref: '#/components/schemas/Snapshot'}
+        filter:
+          $ref: '#/components/schemas/PathFilter'
+          description: Which of from.changes to take.
+        labels:
+          type: object
+          additionalProperties: {type: string}
+    SandboxInfo:
+      type: object
+      required: [id, node, image, digest, backend, state, created, idle_timeout, labels, warnings]
+      properties:
+        id: {type: string}
+        node: {type: string, description: The host's name.}
+        image: {type: string, description: As it was asked for.}
+        digest: {$ref: '#/components/schemas/Digest'}
+        backend: {$ref: '#/components/schemas/BackendKind'}
+        state:
+          type: string
+          enum: [running, paused, crashed, lost]
+        created: {type: number, description: Seconds since 1970.}
+        idle_timeout: {$ref: '#/components/schemas/Seconds'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        warnings:
+          type: array
+          items: {$ref: '#/components/schemas/Capability'}
+          description: What the host cannot fully enforce.
+    SandboxList:
+      type: object
+      required: [sandboxes]
+      properties:
+        sandboxes:
+          type: array
+          items: {$ref: '#/components/schemas/SandboxInfo'}
+    Command:
+      type: object
+      description: Give either argv or script.
+      properties:
+        argv:
+          type: array
+          items: {type: string}
+        script:
+          type: [string, 'null']
+          description: For the runtime's shell.
+        session:
+          type: string
+          description: Scripts that name one session share a shell. They take no env, workdir,
+            user, stdin or kill_children.
+        env:
+          type: object
+          additionalProperties: {type: string}
+        workdir: {type: string, description: Relative to the sandbox's.}
+        user: {type: string}
+        stdin: {$ref: '#/components/schemas/Base64'}
+        timeout:
+          anyOf:
+            - {$ref: '#/components/schemas/Seconds'}
+            - {type: 'null'}
+          description: Kills all that the command started. None by default.
+        output_limit:
+          $ref: '#/components/schemas/Bytes'
+          default: 1048576
+          maximum: 16777216
+          description: For each stream; past it the head and tail are kept.
+        kill_children:
+          type: boolean
+          default: false
+          description: Kill what it started when it ends.
+        merge_output:
+          type: boolean
+          default: false
+          description: Send standard error to standard output.
+    Output:
+      type: object
+      required: [head, omitted, tail]
+      properties:
+        head:
+          $ref: '#/components/schemas/Base64'
+          description: All of it, if nothing was omitted.
+        omitted: {$ref: '#/components/schemas/Bytes'}
+        tail: {$ref: '#/components/schemas/Base64'}
+    Usage:
+      type: object
+      required: [wall, cpu, starved]
+      properties:
+        wall: {$ref: '#/components/schemas/Seconds'}
+        cpu:
+          $ref: '#/components/schemas/Seconds'
+          description: Zero in a session.
+        starved:
+          $ref: '#/components/schemas/Seconds'
+          description: After a timeout, the longest that one thread waited for a core.
+    ExecResult:
+      type: object
+      required: [exit, code, stdout, stderr, usage, session_ended]
+      properties:
+        exit:
+          type: string
+          enum: [returned, signaled, timed_out, out_of_memory, not_started]
+        code:
+          type: integer
+          description: The status, 128 plus a signal, 124 (timed out), 126 (cannot run) or 127
+            (no such program).
+        stdout: {$ref: '#/components/schemas/Output'}
+        stderr: {$ref: '#/components/schemas/Output'}
+        usage: {$ref: '#/components/schemas/Usage'}
+        session_ended:
+          type: boolean
+          description: The session's next command gets a fresh shell.
+    ProcessList:
+      type: object
+      required: [names]
+      properties:
+        names:
+          type: array
+          items: {type: string}
+    WindowSize:
+      type: object
+      properties:
+        rows: {type: integer, minimum: 0, maximum: 65535, default: 24}
+        columns: {type: integer, minimum: 0, maximum: 65535, default: 80}
+    StartRequest:
+      type: object
+      required: [command]
+      properties:
+        command:
+          $ref: '#/components/schemas/Command'
+          description: It may not name a session.
+        attach:
+          type: boolean
+          default: false
+          description: Keep its input open, and make it wait for its reader instead of dropping
+            output.
+        terminal:
+          anyOf:
+            - {$ref: '#/components/schemas/WindowSize'}
+            - {type: 'null'}
+          description: Attach through a terminal. All output is then standard output.
+    Started:
+      type: object
+      required: [process]
+      properties:
+        process: {type: integer}
+    ReceiveRequest:
+      type: object
+      required: [process]
+      properties:
+        process: {type: integer}
+        wait:
+          $ref: '#/components/schemas/Seconds'
+          default: 20
+          description: The longest to wait for output or the end.
+    Received:
+      type: object
+      description: The output since the last request. Once it has ended, the rest of the result
+        is valid and the process is forgotten.
+      required: [ended, result]
+      properties:
+        ended: {type: boolean}
+        result: {$ref: '#/components/schemas/ExecResult'}
+    SendRequest:
+      type: object
+      required: [process]
+      properties:
+        process: {type: integer}
+        stdin: {$ref: '#/components/schemas/Base64'}
+        close_stdin: {type: boolean, default: false}
+        signal:
+          type: [integer, 'null']
+          description: For the process's group.
+        resize:
+          anyOf:
+            - {$ref: '#/components/schemas/WindowSize'}
+            - {type: 'null'}
+    FileKind:
+      type: string
+      enum: [file, folder, link, other]
+    PutRequest:
+      type: object
+      description: Missing parents are created.
+      required: [path]
+      properties:
+        path: {type: string}
+        kind: {$ref: '#/components/schemas/FileKind', default: file}
+        data:
+          $ref: '#/components/schemas/Base64'
+          description: For a link, its target. Send a large file in pieces of 4 MiB.
+        offset:
+          $ref: '#/components/schemas/Bytes'
+          default: 0
+          description: 0 replaces the content; a later offset adds to it.
+        mode:
+          type: [integer, 'null']
+          minimum: 0
+        user: {type: string, description: If not the sandbox's.}
+    GetRequest:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string}
+        offset: {$ref: '#/components/schemas/Bytes', default: 0}
+        limit:
+          anyOf:
+            - {$ref: '#/components/schemas/Bytes'}
+            - {type: 'null'}
+          description: A larger file is refused.
+    FilePiece:
+      type: object
+      required: [data, last]
+      properties:
+        data:
+          $ref: '#/components/schemas/Base64'
+          description: At most 4 MiB.
+        last: {type: boolean}
+    StatRequest:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string}
+    FileInfo:
+      type: object
+      required: [kind, mode, size, target, names]
+      properties:
+        kind: {$ref: '#/components/schemas/FileKind'}
+        mode: {type: integer}
+        size: {$ref: '#/components/schemas/Bytes'}
+        target: {type: string, description: Of a link.}
+        names:
+          type: array
+          items: {type: string}
+          description: What a folder holds.
+    Paused:
+      type: object
+      required: [released, held]
+      properties:
+        released:
+          $ref: '#/components/schemas/Bytes'
+          description: Memory given back.
+        held:
+          $ref: '#/components/schemas/Bytes'
+          description: Memory still in use.
+    Change:
+      type: object
+      required: [path, change]
+      properties:
+        path: {type: string}
+        change:
+          type: string
+          enum: [added, modified, deleted]
+    ChangeList:
+      type: object
+      required: [changes]
+      properties:
+        changes:
+          type: array
+          items: {$ref: '#/components/schemas/Change'}
+    SnapshotRequest:
+      type: object
+      required: [holder]
+      properties:
+        kind:
+          type: string
+          enum: [checkpoint, changes, baseline]
+          default: changes
+          description: A checkpoint adds a layer of what changed since the last one, and saves
+            the shells. With changes, all changes become one layer. A baseline does that too,
+            and they then count as part of the image.
+        holder: {$ref: '#/components/schemas/Holder'}
+        filter:
+          $ref: '#/components/schemas/PathFilter'
+          description: For the kind changes.
+    SnapshotReply:
+      type: object
+      required: [snapshot]
+      properties:
+        snapshot:
+          anyOf:
+            - {$ref: '#/components/schemas/Snapshot'}
+            - {type: 'null'}
+          description: Null if a checkpoint was put off; docs/recovery.md says when.
+    ReleaseRequest:
+      type: object
+      required: [holder]
+      properties:
+        holder: {$ref: '#/components/schemas/Holder'}
+    PackRequest:
+      type: object
+      description: Shell history and temporary files are left out.
+      required: [name]
+      properties:
+        name: {type: string, description: 'A name, or name:version.'}
+        exclude:
+          type: array
+          items: {type: string}
+          description: Globs.
+    Packed:
+      type: object
+      required: [name, digest, size]
+      properties:
+        name: {type: string}
+        digest: {$ref: '#/components/schemas/Digest'}
+        size:
+          $ref: '#/components/schemas/Bytes'
+          description: Of what was added to the image.
+    ForkRequest:
+      type: object
+      properties:
+        count: {type: integer, minimum: 1, maximum: 4096, default: 1}
