@@ -48,7 +48,7 @@ void RemoveCgroup(const Path& folder) {
   if (!PollUntil(remove)) throw SystemError("remove the cgroup", folder.native());
 }
 
-Cgroup::Cgroup(const CgroupFolders& parent, const std::string& name) : at_(parent) {
+Cgroup::Cgroup(CgroupFolders parent, const std::string& name) : at_(std::move(parent)) {
   for (auto& [controller, folder] : at_.folders) folder /= name;
   // If this fails halfway, what it made goes when the parent does.
   for (const Path& folder : DistinctFolders(at_)) MakeFolders(folder, 0755);
@@ -66,8 +66,9 @@ std::optional<Path> Cgroup::File(Controller controller, const char* v1, const ch
 void Cgroup::Write(Controller controller, const char* v1, const char* v2,
                    const std::string& value) {
   const std::optional<Path> file = File(controller, v1, v2);
-  if (file && !WriteControl(*file, value))
+  if (file && !WriteControl(*file, value)) {
     throw SystemError("write " + value + " to", file->native());
+  }
 }
 
 uint64_t Cgroup::ReadNumber(Controller controller, const char* v1, const char* v2,
@@ -159,8 +160,9 @@ std::vector<pid_t> Cgroup::Processes() const {
   std::vector<pid_t> pids;
   if (at_.folders.empty()) return pids;
   const std::string text = ReadFile(at_.folders.begin()->second / "cgroup.procs");
-  for (const std::string_view word : Words(text))
+  for (const std::string_view word : Words(text)) {
     pids.push_back(ParseNumber<pid_t>(word).value_or(0));
+  }
   return pids;
 }
 

@@ -17,7 +17,7 @@ namespace dsec::backend {
 class Cgroup {
  public:
   // Creates the group `name` beneath `parent`.
-  Cgroup(const CgroupFolders& parent, const std::string& name);
+  Cgroup(CgroupFolders parent, const std::string& name);
   Cgroup(const Cgroup&) = delete;
   Cgroup& operator=(const Cgroup&) = delete;
   ~Cgroup();

@@ -49,6 +49,31 @@ bool IsUndelegatedUnit(const Path& folder) {
          getxattr(folder.c_str(), "trusted.delegate", nullptr, 0) < 0;
 }
 
+void RemoveUnlocked(const std::vector<Path>& groups) {
+  std::map<Path, Lock> dead;
+  for (const Path& group : groups) {
+    if (std::optional<Lock> lock = Lock::TryFolder(group)) dead.emplace(group, std::move(*lock));
+  }
+  // Under version 1 a frozen process cannot even die, and so holds its place in every hierarchy.
+  for (const auto& [group, lock] : dead) {
+    for (const std::string& name : ListFolder(group)) {
+      WriteControl(group / name / "freezer.state", "THAWED");
+    }
+  }
+  for (const auto& [group, lock] : dead) RemoveCgroup(group);
+}
+
+// Those of dead nodes whose state folders are elsewhere, or have been deleted.
+void SweepSiblings(const CgroupFolders& own) {
+  std::vector<Path> groups;
+  for (const Path& folder : DistinctFolders(own)) {
+    for (const std::string& name : ListFolder(folder)) {
+      if (ScratchFolder::IsName(name)) groups.push_back(folder / name);
+    }
+  }
+  BestEffort([&] { RemoveUnlocked(groups); });
+}
+
 }  // namespace
 
 CgroupTree::CgroupTree(const Path& state) : cores_(UsableCores()) {
@@ -68,6 +93,8 @@ CgroupTree::CgroupTree(const Path& state) : cores_(UsableCores()) {
   WriteFile(state / kRecord, record);
 
   if (own.unified && !own.folders.empty()) Delegate(own, name);
+  SweepSiblings(own);
+  for (const Path& folder : DistinctFolders(own)) locks_.push_back(Lock::NewFolder(folder / name));
   parent_ = std::make_unique<Cgroup>(own, name);
   for (const auto& [controller, folder] : parent_->folders().folders) {
     if (!own.unified || controller == Controller::kFreezer) continue;
@@ -115,12 +142,7 @@ void CgroupTree::Sweep(const Path& state) {
     // A record that was cut short could name somebody else's group.
     if (group.filename().native().starts_with(state.filename().native())) groups.push_back(group);
   }
-  // Under version 1 a frozen process cannot even die, and so holds its place in every hierarchy.
-  for (const Path& group : groups) {
-    for (const std::string& name : ListFolder(group))
-      WriteControl(group / name / "freezer.state", "THAWED");
-  }
-  for (const Path& group : groups) RemoveCgroup(group);
+  RemoveUnlocked(groups);
 }
 
 bool CgroupTree::NeedsOwnGroup() {
@@ -143,8 +165,9 @@ std::unique_ptr<Cgroup> CgroupTree::Create(const std::string& name, const Limits
 std::vector<Capability> CgroupTree::Capabilities() const {
   const bool unified = parent_->folders().unified;
   const auto describe = [&](Controller controller, const char* name) -> Capability {
-    if (parent_->Has(controller))
+    if (parent_->Has(controller)) {
       return {name, Support::kFull, unified ? "cgroup v2" : "cgroup v1"};
+    }
     if (controller == Controller::kFreezer) {
       return {name, Support::kPartial, "by signal: there is no writable freezer cgroup"};
     }

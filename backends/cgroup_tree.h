@@ -1,5 +1,5 @@
 // The group that caps all of a node's sandboxes together. It lies beneath the node's own group,
-// and the node is not in it.
+// and the node is not in it. The node holds a lock on it, and sweeps only unlocked ones.
 
 #pragma once
 
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/cgroup.h"
+#include "base/lock.h"
 #include "sdk/node_info.h"
 #include "sdk/runtime.h"
 
@@ -43,6 +44,7 @@ class CgroupTree {
   Path own_;   // Version 2: the group that we started in,
   Path leaf_;  // and the one that we moved to.
   std::string enabled_;
+  std::vector<Lock> locks_;
   std::unique_ptr<Cgroup> parent_;
   Bytes memory_;
   int pids_ = 0;

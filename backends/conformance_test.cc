@@ -107,6 +107,17 @@ TEST_P(ConformanceTest, OutputsStayApartAndTheExitCodeIsKept) {
   EXPECT_EQ(result.code, 42);
 }
 
+TEST_P(ConformanceTest, MergedOutputKeepsItsOrder) {
+  for (const std::string session : {"", "s"}) {
+    EXPECT_EQ(
+        box()
+            .Exec(
+                {.script = "echo 1; echo 2 >&2; echo 3", .session = session, .merge_output = true})
+            .out.Text(),
+        "1\n2\n3\n");
+  }
+}
+
 TEST_P(ConformanceTest, LongOutputKeepsItsHeadAndTail) {
   const Output out = box().Exec({.argv = {"seq", "1000000"}, .output_limit = Bytes{16}}).out;
   EXPECT_EQ(out.head, "1\n2\n3\n4\n");
@@ -232,8 +243,9 @@ TEST_P(ConformanceTest, AnAttachedProcessStreamsBothWaysAndLosesNothing) {
   box().Send({.process = process, .close_input = true});
   std::string rest;
   Received received;
-  while (!received.ended)
+  while (!received.ended) {
     rest += (received = box().Receive({.process = process})).result.out.Text();
+  }
   EXPECT_EQ(rest.size(), 6'888'896);
   EXPECT_THAT(rest, EndsWith("\n1000000\n"));
   EXPECT_EQ(received.result.code, 5);

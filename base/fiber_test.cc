@@ -50,9 +50,9 @@ TEST(FiberTest, ASemaphoreServesInOrderSoThatALargeRequestIsNotStarved) {
   RunFibers([&] {
     Semaphore two(2);
     FiberGroup group;
-    for (const auto& [name, units] : {std::pair{'a', 1}, {'b', 2}, {'c', 1}}) {
-      group.Spawn([&, name = name, units = units] {
-        const auto held = two.Take(units);
+    for (const char name : {'a', 'b', 'c'}) {
+      group.Spawn([&, name] {
+        const auto held = two.Take(name == 'b' ? 2 : 1);
         order += name;
         Yield();
       });

@@ -93,7 +93,8 @@ std::vector<std::string> ListFolder(int folder, size_t most) {
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(fdopendir(own), closedir);
   if (!stream) throw SystemError("list a folder");
   std::vector<std::string> names;
-  for (errno = 0; const dirent* entry = readdir(stream.get()); errno = 0) {
+  const dirent* entry = nullptr;
+  for (errno = 0; (entry = readdir(stream.get())) != nullptr; errno = 0) {
     const std::string_view name = entry->d_name;
     if (name == "." || name == "..") continue;
     if (names.size() == most) {

@@ -18,8 +18,9 @@ Fit FitOf(const std::vector<std::string>& pattern, std::string_view path) {
   std::vector<bool> at(pattern.size() + 1);
   at[0] = true;
   const auto skip_stars = [&] {
-    for (size_t i = 0; i < pattern.size(); ++i)
+    for (size_t i = 0; i < pattern.size(); ++i) {
       at[i + 1] = at[i + 1] || (at[i] && pattern[i] == "**");
+    }
     return static_cast<bool>(at.back());
   };
   for (const std::string_view word : Words(path, "/")) {
@@ -30,7 +31,7 @@ Fit FitOf(const std::vector<std::string>& pattern, std::string_view path) {
       at[i] = false;
       if (fnmatch(pattern[i].c_str(), name.c_str(), 0) == 0) at[i + 1] = true;
     }
-    if (std::find(at.begin(), at.end(), true) == at.end()) return Fit::kNone;
+    if (std::ranges::count(at, true) == 0) return Fit::kNone;
   }
   return skip_stars() ? Fit::kMatch : Fit::kAncestor;
 }

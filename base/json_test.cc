@@ -31,8 +31,9 @@ TEST(CodecTest, ARecordSurvivesBothEncodings) {
 
 TEST(CodecTest, EveryCutOfABinaryRecordIsRefused) {
   const std::string whole = Encode(Sample{.data = "data", .lists = {{"a", {1}}}});
-  for (size_t size = 0; size < whole.size(); ++size)
+  for (size_t size = 0; size < whole.size(); ++size) {
     EXPECT_THROW(Decode<Sample>(whole.substr(0, size)), Error);
+  }
   EXPECT_THROW(Decode<std::vector<std::string>>(Encode(UINT64_MAX)), Error);
 }
 

@@ -22,21 +22,20 @@ struct flock SlotRange(uint64_t slot) {
           .l_len = 1};
 }
 
-// Empty if the folder is in use, or was swept before the lock was taken.
-std::optional<Lock> LockFolder(const Path& path) {
-  Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  if (!folder) return std::nullopt;
-  std::optional<Lock> lock = Lock::Try(std::move(folder));
-  if (!exists(path)) return std::nullopt;
-  return lock;
-}
-
 }  // namespace
 
-std::optional<Lock> Lock::Try(Fd file) {
-  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return Lock(std::move(file));
-  if (errno == EWOULDBLOCK) return std::nullopt;
-  throw SystemError("take a lock");
+std::optional<Lock> Lock::TryFolder(const Path& folder) {
+  Fd fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!fd || flock(fd.get(), LOCK_EX | LOCK_NB) != 0 || !exists(folder)) return std::nullopt;
+  return Lock(std::move(fd));
+}
+
+Lock Lock::NewFolder(const Path& folder) {
+  for (int tries = 0; tries < 1000; ++tries, SleepFor(1ms)) {
+    MakeFolders(folder);
+    if (std::optional<Lock> lock = TryFolder(folder)) return std::move(*lock);
+  }
+  throw Error(Code::kInternal, "cannot lock '" + folder.native() + "'");
 }
 
 std::optional<Lock> Lock::Try(const Path& file, uint64_t slot) {
@@ -62,14 +61,11 @@ bool Lock::IsHeld(const Path& file, uint64_t slot) {
   return range.l_type != F_UNLCK;
 }
 
-ScratchFolder::ScratchFolder(const Path& parent) {
-  // Another process may sweep the folder between its creation and its locking.
-  for (int tries = 0; !lock_; ++tries) {
-    if (tries == 100) throw SystemError("lock a new folder in", parent.native());
-    path_ = parent / (std::string(kScratchPrefix) + RandomHex(8));
-    MakeFolders(path_);
-    lock_ = LockFolder(path_);
-  }
+ScratchFolder::ScratchFolder(const Path& parent)
+    : path_(parent / (std::string(kScratchPrefix) + RandomHex(8))), lock_(Lock::NewFolder(path_)) {}
+
+bool ScratchFolder::IsName(std::string_view name) {
+  return name.starts_with(kScratchPrefix) && IsHex(name.substr(kScratchPrefix.size()), 8);
 }
 
 ScratchFolder::ScratchFolder(ScratchFolder&& other) noexcept
@@ -82,10 +78,8 @@ ScratchFolder::~ScratchFolder() {
 std::vector<ScratchFolder> ScratchFolder::Abandoned(const Path& parent) {
   std::vector<ScratchFolder> folders;
   for (const std::string& name : ListFolder(parent)) {
-    // The parent may be the user's own folder, so only our exact form of name is ever taken.
-    if (!name.starts_with(kScratchPrefix) || !IsHex(name.substr(kScratchPrefix.size()), 8))
-      continue;
-    if (std::optional<Lock> lock = LockFolder(parent / name)) {
+    if (!IsName(name)) continue;
+    if (std::optional<Lock> lock = Lock::TryFolder(parent / name)) {
       folders.push_back({parent / name, std::move(*lock)});
     }
   }

@@ -15,8 +15,10 @@ namespace dsec {
 
 class Lock {
  public:
-  // Locks a file or folder that is already open.
-  static std::optional<Lock> Try(Fd file);
+  // Empty if the folder is locked or gone.
+  static std::optional<Lock> TryFolder(const Path& folder);
+  // Creates a private folder and locks it, again if it is swept between the two.
+  static Lock NewFolder(const Path& folder);
   // Locks one of the many slots of a lock file, which is created if absent.
   static std::optional<Lock> Try(const Path& file, uint64_t slot);
   static Lock Await(const Path& file, uint64_t slot);
@@ -39,6 +41,9 @@ class ScratchFolder {
   // Takes over the scratch folders in `parent` whose owners are gone.
   static std::vector<ScratchFolder> Abandoned(const Path& parent);
 
+  // Whether this is the exact form of name that they have. Nothing else is ever swept.
+  static bool IsName(std::string_view name);
+
   [[nodiscard]] const Path& path() const { return path_; }
   // Leaves the folder for a later sweep.
   void Abandon() { path_.clear(); }
@@ -47,7 +52,7 @@ class ScratchFolder {
   ScratchFolder(Path path, Lock lock) : path_(std::move(path)), lock_(std::move(lock)) {}
 
   Path path_;
-  std::optional<Lock> lock_;
+  Lock lock_;
 };
 
 }  // namespace dsec

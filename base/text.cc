@@ -75,7 +75,8 @@ std::string Suggest(std::string_view word, std::span<const std::string_view> cho
     return EditDistance(wanted, Lower(choice.substr(0, kLongestWord)));
   };
   const std::string_view nearest = std::ranges::min(choices, {}, distance);
-  if (distance(nearest) <= std::max<size_t>(2, wanted.size() / 3)) {
+  if (distance(nearest) <= std::max<size_t>(2, wanted.size() / 3) &&
+      distance(nearest) < wanted.size()) {
     return "did you mean '" + std::string(nearest) + "'?";
   }
   std::string list = "the choices are";

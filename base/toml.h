@@ -77,7 +77,7 @@ class Toml {
 
   // Stores what `get` makes of the value at `key`, if there is one.
   template <class T, class Get, class... Args>
-  void Read(std::string_view key, T& into, Get get, Args... args) const {
+  void Read(std::string_view key, T& into, Get get, const Args&... args) const {
     if (const std::optional<Toml> value = Find(key)) into = std::invoke(get, *value, args...);
   }
 

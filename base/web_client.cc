@@ -99,8 +99,9 @@ WebClient::~WebClient() = default;
 WebResponse WebClient::Fetch(const WebRequest& request) {
   curl_slist* headers = curl_slist_append(nullptr, "Expect:");
   const Defer free_headers([&] { curl_slist_free_all(headers); });
-  for (const std::string& header : request.headers)
+  for (const std::string& header : request.headers) {
     headers = curl_slist_append(headers, header.c_str());
+  }
 
   Transfer transfer;
   std::array<char, CURL_ERROR_SIZE> cause{};
@@ -123,7 +124,7 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(easy, CURLOPT_PRIVATE, &transfer);
   if (!request.body.empty()) {
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.body.data());
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, &request.body.front());
     curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE,
                      static_cast<curl_off_t>(request.body.size()));
   }

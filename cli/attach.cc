@@ -86,8 +86,9 @@ int RunAttached(const Sandbox& sandbox, Command command) {
   FiberGroup forwarding;
   forwarding.Spawn([&] { BestEffort([&] { ForwardInput(sandbox, process); }); });
   forwarding.Spawn([&] {
-    while (resizes && resizes->Next() != 0)
+    while (resizes && resizes->Next() != 0) {
       BestEffort([&] { sandbox.Send({.process = process, .resize = TerminalSize()}); });
+    }
   });
   try {
     return Follow(sandbox, process);
@@ -108,8 +109,9 @@ int Follow(const Sandbox& sandbox, int64_t process) {
 
 int Relay(const ExecResult& result) {
   PassOn(result);
-  if (result.exit == Exit::kTimedOut || result.exit == Exit::kOutOfMemory)
+  if (result.exit == Exit::kTimedOut || result.exit == Exit::kOutOfMemory) {
     Say("dsec: " + result.Describe());
+  }
   return result.code;
 }
 

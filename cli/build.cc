@@ -60,8 +60,9 @@ int BuildSpec(const BuildOptions& options) {
   const Client client = Connect();
   const BuiltImage built = Environments(Home::FromEnvironment(), client, Say).Build(spec);
   BuildReport report{.name = built.name, .digest = built.digest, .warnings = built.warnings};
-  for (size_t i = 0; i < built.cached.size(); ++i)
+  for (size_t i = 0; i < built.cached.size(); ++i) {
     report.layers.push_back({built.image.layers[i], built.cached[i]});
+  }
   options.json ? PrintJson(report) : PrintBuild(report);
   return kExitDone;
 }

@@ -27,9 +27,10 @@ class ChatTest : public JobTest {
 
 TEST_F(ChatTest, CommandsShareAShellAndTheirResultsGoBackToTheModel) {
   FakeModel model([](const ModelRequest& request) {
-    if (request.step == 1)
+    if (request.step == 1) {
       return ModelSays("Looking.",
                        {"mkdir d; cd d; export V=1", "echo $V > f; pwd; echo oops >&2; false"});
+    }
     return FakeModel::Playing({"", "seq 100000", "exit 4", "sleep 60", "pwd"})(request);
   });
   WriteChat(model, "grep 1 d/f");
@@ -44,9 +45,9 @@ TEST_F(ChatTest, CommandsShareAShellAndTheirResultsGoBackToTheModel) {
       HasMembers(R"({"model": "fake", "temperature": 0.5, "return_token_ids": true, "messages": [
       {"role": "system", "content": "Be brief."}, {"role": "user", "content": "task 0"}]})"));
   EXPECT_EQ(Told(model, 2, 2), "[no output]");
-  EXPECT_THAT(Told(model, 2), testing::EndsWith("ace/d\noops\n[exit code 1]"));
+  EXPECT_THAT(Told(model, 2), testing::EndsWith("\noops\n[exit code 1]"));
   EXPECT_EQ(Told(model, 3), "1\n2\n3\n\n[... 588883 bytes omitted ...]\n00000\n");
-  EXPECT_EQ(Told(model, 4), "[exit code 4]");
+  EXPECT_EQ(Told(model, 4), "[exit code 4; the next command starts in a fresh shell]");
   EXPECT_THAT(Told(model, 5), HasSubstr("timed out"));
   EXPECT_EQ(Told(model, 6), "/workspace\n");
   EXPECT_THAT(home().Run({"show", "0"}).out,
@@ -86,8 +87,9 @@ TEST_F(ChatTest, FencedBlocksAreCommandsOrTheCompletion) {
 TEST_F(ChatTest, RunningOutOfStepsContextOrTimeIsStillGraded) {
   WriteTasks(3);
   FakeModel model([](const ModelRequest& request) {
-    if (request.step > 1 && request.prompt == "task 1")
+    if (request.step > 1 && request.prompt == "task 1") {
       return HttpResponse{400, {}, R"({"message": "maximum context length"})"};
+    }
     if (request.step > 1 && request.prompt == "task 2") SleepFor(1h);
     return ModelSays("", {"touch f"});
   });
@@ -115,8 +117,9 @@ TEST_F(ChatTest, ABusyServerIsRetriedAndARefusedRequestIsAnError) {
 TEST_F(ChatTest, AWrongKeyStopsTheJobAndNoKeyIsEverWrittenDown) {
   WriteTasks(100);
   FakeModel model([](const ModelRequest& request) {
-    if (request.authorization != "Bearer secret-right")
+    if (request.authorization != "Bearer secret-right") {
       return HttpResponse{401, {}, "rejected: " + request.authorization};
+    }
     return request.step == 1
                ? ModelSays("You sent " + request.authorization, {"env; cat /proc/*/environ"})
                : ModelSays("done");
@@ -170,6 +173,20 @@ TEST_F(ChatTest, WhileTheServerIsAwaySandboxesPauseAndNoTimeRunsOut) {
                 testing::ContainsRegex("the model server is away.*the model server is back"));
     EXPECT_THAT(Results()[0], HasMembers(R"({"reward": 1, "ending": "done", "attempts": 1})"));
   }
+}
+
+TEST_F(ChatTest, AReplayGivesAServiceTheTimeThatItHadToStart) {
+  FakeModel model([](const ModelRequest& request) {
+    if (request.step == 2) SleepFor(1s);
+    return FakeModel::Playing({"(sleep 0.2; touch ready; sleep 1000) &", "test -f ready",
+                               "touch third; sleep 1"})(request);
+  });
+  WriteChat(model, "test -f third");
+  Invocation runner = StartRun();
+  AwaitFile("third");
+  home().KillNode();
+  EXPECT_EQ(runner.Wait().code, 0);
+  EXPECT_THAT(Results()[0], HasMembers(R"({"reward": 1, "replayed": 2})"));
 }
 
 TEST_F(ChatTest, ARegradeAsksTheModelNothing) {

@@ -32,8 +32,9 @@ std::pair<CLI::App*, std::string> Innermost(CLI::App* app) {
 Error UsageError(CLI::App& root, const std::string& problem) {
   const auto [app, path] = Innermost(&root);
   std::vector<std::string_view> commands;
-  for (const CLI::App* command : app->get_subcommands({}))
+  for (const CLI::App* command : app->get_subcommands({})) {
     commands.emplace_back(command->get_name());
+  }
   const std::vector<std::string> extras = app->remaining();
   if (commands.empty() || extras.empty() || extras[0].starts_with('-')) {
     return {Code::kInvalid, problem, "see: " + path + " --help"};

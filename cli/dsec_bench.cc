@@ -33,8 +33,9 @@ class Timings {
 };
 
 void RequirePassed(const Outcome& outcome, int count) {
-  if (outcome.code != 0 || ParseJson(outcome.out)["passed"] != count)
+  if (outcome.code != 0 || ParseJson(outcome.out)["passed"] != count) {
     throw Error(Code::kInternal, outcome.out + outcome.err);
+  }
 }
 
 // The fixture image as a plain folder, "root", for the baselines.

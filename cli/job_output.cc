@@ -33,8 +33,9 @@ std::string FormatReward(std::optional<double> reward) {
 
 std::string NoteOn(const RolloutResult& result) {
   std::vector<std::string> notes;
-  if (result.ending.value_or(Ending::kDone) != Ending::kDone)
+  if (result.ending.value_or(Ending::kDone) != Ending::kDone) {
     notes.emplace_back(NameOf(result.ending.value_or(Ending::kDone)));
+  }
   if (result.error) notes.push_back(*result.error);
   if (result.status == Status::kFailed && !result.detail.empty()) notes.push_back(result.detail);
   if (result.restores > 0) {
@@ -60,8 +61,7 @@ void PrintSummary(const Summary& summary) {
                    100 * summary.coverage));
   std::vector<std::pair<std::string, double>> estimates(summary.pass_at_k.begin(),
                                                         summary.pass_at_k.end());
-  std::ranges::stable_sort(estimates, {},
-                           [](const auto& estimate) { return estimate.first.size(); });
+  std::ranges::sort(estimates, {}, [](const auto& estimate) { return std::stoll(estimate.first); });
   for (const auto& [k, estimate] : estimates) line("pass@" + k, FormatReward(estimate));
   line("time", Format(FromSeconds(std::min(summary.seconds, Seconds(kLongestDuration)))));
   for (const std::string& warning : summary.warnings) line("note", warning);

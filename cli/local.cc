@@ -56,8 +56,9 @@ Sandbox CreateSandbox(const std::string& environment, const std::vector<std::str
   }
   Sandbox sandbox = client.Create(request);
   for (const Capability& limit : sandbox.info().warnings) {
-    if (limit.support == Support::kMissing)
+    if (limit.support == Support::kMissing) {
       Say(fmt::format("warning: {}: {}", limit.name, limit.detail));
+    }
   }
   return sandbox;
 }

@@ -50,6 +50,7 @@ std::vector<std::string> InheritedLimits() {
     }
   }
   std::vector<std::string> options;
+  options.reserve(limits.size());
   for (const auto& [property, limit] : limits) {
     options.push_back("--property=" + fmt::format(fmt::runtime(property), limit));
   }
@@ -65,8 +66,9 @@ void ExecuteInScope(const ServeOptions& options) {
                              "--property=Delegate=yes"});
   argv.emplace_back("true");
   if (bool works = false;
-      !BestEffort([&] { works = RunProgram({.argv = argv}).termination.ok(); }) || !works)
+      !BestEffort([&] { works = RunProgram({.argv = argv}).termination.ok(); }) || !works) {
     return;
+  }
   argv.back() = OwnProgram();
   argv.insert(argv.end(), {"node", "serve", "--in-scope"});
   if (options.is_private) argv.emplace_back("--private");
@@ -97,13 +99,27 @@ struct StopNodeOptions {
   void Declare(CommandLine /*command*/) {}
 };
 
-int StopNode(const StopNodeOptions& /*options*/) {
+// Empty if none answers.
+std::string RunningNodeId() {
+  std::string id;
   if (const std::optional<Client> client = ConnectIfRunning()) {
-    // One that is leaving anyway may hang up first.
+    BestEffort([&] { id = client->Node().id; });
+  }
+  return id;
+}
+
+int StopNode(const StopNodeOptions& /*options*/) {
+  const std::string stopped = RunningNodeId();
+  // One that is leaving anyway may hang up first.
+  if (const std::optional<Client> client = ConnectIfRunning()) {
     BestEffort([&] { client->StopNode(); });
   }
   const Home home = Home::FromEnvironment();
-  if (Getenv("DSEC_URL").empty() && exists(home.node_lock())) Lock::Await(home.node_lock(), 0);
+  if (!Getenv("DSEC_URL").empty() || !exists(home.node_lock())) return kExitDone;
+  // It has cleaned up once its lock is free, or a runner has started another in its place.
+  for (; Lock::IsHeld(home.node_lock(), 0); SleepFor(2ms)) {
+    if (const std::string id = RunningNodeId(); !id.empty() && id != stopped) break;
+  }
   return kExitDone;
 }
 

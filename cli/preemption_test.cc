@@ -37,8 +37,9 @@ class PreemptionTest : public JobTest {
         const size_t answered = std::stoul(step["reply"]["content"].get<std::string>());
         for (size_t i = answered + 1; i < requests.size(); ++i) {
           if (requests[i].prompt != requests[answered].prompt ||
-              requests[i].step != requests[answered].step)
+              requests[i].step != requests[answered].step) {
             continue;
+          }
           EXPECT_LT(runner_of(i), runner_of(answered)) << rollout << ", step " << step["step"];
         }
       }

@@ -47,8 +47,9 @@ void Progress::Finished(const RolloutResult& result) {
   if (result.status == Status::kFailed) ++counts_.failed;
   if (!result.error) return;
   ++counts_.errors;
-  if (++errors_shown_ <= kMostErrorsShown)
+  if (++errors_shown_ <= kMostErrorsShown) {
     Notify(fmt::format("{} ({}): error: {}", result.rollout, result.task, *result.error));
+  }
 }
 
 void Progress::Notify(const std::string& message) {

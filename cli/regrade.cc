@@ -33,8 +33,9 @@ TomlSource CorrectedManifest(const RegradeOptions& options, const Job& job) {
 
 int RegradeJob(const RegradeOptions& given) {
   RegradeOptions options = given;
-  if (options.manifest.empty() && NamesSpecFile(options.job))
+  if (options.manifest.empty() && NamesSpecFile(options.job)) {
     std::swap(options.job, options.manifest);
+  }
   Jobs jobs(Home::FromEnvironment());
   const Job source = jobs.Find(options.job);
   const Manifest manifest = ParseManifest(CorrectedManifest(options, source));

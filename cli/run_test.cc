@@ -18,8 +18,9 @@ class RunTest : public JobTest {
   // One task for each script, which the agent runs as its only step, followed by "touch finished".
   void WriteScripts(const std::vector<std::string>& scripts, const std::string& rest) {
     std::string lines;
-    for (const std::string& script : scripts)
+    for (const std::string& script : scripts) {
       lines += Dump({{"id", script}, {"steps", {script, "touch finished"}}}) + "\n";
+    }
     home().folder().Write("tasks.jsonl", lines);
     WriteManifest("[agent]\nkind = 'script'\nsteps_field = 'steps'\n" + rest);
   }
@@ -99,8 +100,9 @@ TEST_F(RunTest, TheVerifierSeesOnlyTheChangesThatAreKept) {
 }
 
 TEST_F(RunTest, AHostileAgentHarmsOnlyItselfAndIsNeverAnError) {
-  if (!Enforces("memory limit") || !Enforces("pids limit"))
+  if (!Enforces("memory limit") || !Enforces("pids limit")) {
     GTEST_SKIP() << "there are no cgroups to divide";
+  }
   WriteScripts({"true", "while :; do :; done", "f() { f | f & }; f; sleep 60", "yes",
                 "head -c 100000 /dev/urandom; printf '\\0\\033[2J'", "kill -9 -1", "tail /dev/zero",
                 "rm -rf --no-preserve-root /",
@@ -119,8 +121,9 @@ TEST_F(RunTest, AHostileAgentHarmsOnlyItselfAndIsNeverAnError) {
 }
 
 TEST_F(RunTest, AHostileCompletionScoresZero) {
-  if (!Enforces("memory limit") || !Enforces("pids limit"))
+  if (!Enforces("memory limit") || !Enforces("pids limit")) {
     GTEST_SKIP() << "there are no cgroups to divide";
+  }
   std::string samples;
   for (const char* code :
        {"pass", "while True: print('x' * 999)", "b'x' * 10**9", "import os; os.abort()",
@@ -164,10 +167,14 @@ TEST_F(RunTest, ABrokenVerifierIsAnErrorThatTheMeanLeavesOutAndTheGateCountsAsZe
               HasMembers(R"({"errors": 1, "mean_reward": 1, "coverage": 0.5})"));
   EXPECT_THAT(Results()[1],
               HasMembers(R"({"status": "error", "reward": null, "raw_reward": null})"));
-  EXPECT_THAT(Results()[1]["error"].get<std::string>(), HasSubstr("cannot run 'pytset'"));
+  EXPECT_THAT(Results()[1]["error"].get<std::string>(), HasSubstr("there is no program 'pytset'"));
   RunJob({"gate.max_errors=1", "gate.min_reward=0.9"}, 1);
   RunJob({"gate.max_errors=1", "gate.min_reward=0.5"}, 0);
   EXPECT_THAT(RunJob({"verify.run=['./for-the-agent-to-write']"}), HasMembers(R"({"failed": 2})"));
+  EXPECT_EQ(RunJob({"verify.run=cd . && {{tool}} -q"}, 3)["errors"], 1);
+  EXPECT_EQ(RunJob({"verify.run=['/usr/bin/{{tool}}']"}, 3)["errors"], 1);
+  EXPECT_EQ(RunJob({"verify.run=./for-the-agent-to-write"})["failed"], 2);
+  EXPECT_EQ(RunJob({"verify.keep=['/usr/local']"})["failed"], 1);
   EXPECT_THAT(RunJob({"verify.reward=file"}, 3),
               HasMembers(R"({"errors": 2, "mean_reward": null, "pass_at_k": {}})"));
 }

@@ -93,8 +93,9 @@ void CopyEntryOut(const Sandbox& sandbox, const std::string& from, const FileInf
   if (!parent) throw PathError("write", path.native());
   const std::string name = path.filename();
   if (info.kind == FileKind::kFolder) {
-    if (mkdirat(parent.get(), name.c_str(), 0777) != 0 && errno != EEXIST)
+    if (mkdirat(parent.get(), name.c_str(), 0777) != 0 && errno != EEXIST) {
       throw PathError("create", path.native());
+    }
     return;
   }
   if (info.kind == FileKind::kOther) {
@@ -103,8 +104,9 @@ void CopyEntryOut(const Sandbox& sandbox, const std::string& from, const FileInf
   }
   unlinkat(parent.get(), name.c_str(), 0);
   if (info.kind == FileKind::kLink) {
-    if (symlinkat(info.target.c_str(), parent.get(), name.c_str()) != 0)
+    if (symlinkat(info.target.c_str(), parent.get(), name.c_str()) != 0) {
       throw PathError("create", path.native());
+    }
     return;
   }
   const Fd file =

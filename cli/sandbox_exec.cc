@@ -30,13 +30,15 @@ struct ExecOptions {
 
 Command CommandOf(const ExecOptions& options) {
   Command command = options.command;
-  if (command.argv.empty())
+  if (command.argv.empty()) {
     throw Error(Code::kInvalid, "there is no command to run", "write it after --");
+  }
   if (!options.timeout.empty()) command.timeout = ParseDuration(options.timeout);
   for (const std::string& variable : options.variables) {
     const size_t equals = variable.find('=');
-    if (equals == std::string::npos)
+    if (equals == std::string::npos) {
       throw Error(Code::kInvalid, "--env " + variable + ": expected NAME=VALUE");
+    }
     command.env[variable.substr(0, equals)] = variable.substr(equals + 1);
   }
   if (!command.session.empty()) {
@@ -55,8 +57,9 @@ int ExecCommand(const ExecOptions& options) {
     options.json ? PrintJson(started) : Print(std::to_string(started.process));
     return kExitDone;
   }
-  if (!options.json)
+  if (!options.json) {
     return command.session.empty() ? RunAttached(sandbox, command) : Relay(sandbox.Exec(command));
+  }
   const ExecResult result = sandbox.Exec(command);
   PrintJson(result);
   return result.code;

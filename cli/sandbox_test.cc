@@ -43,8 +43,9 @@ class Screen {
   testing::AssertionResult Shows(std::string_view text, Duration patience = 30s) {
     const Deadline deadline = After(patience);
     for (std::array<char, 4096> buffer{}; seen_.find(text) == std::string::npos;) {
-      if (!BestEffort([&] { seen_.append(buffer.data(), master_.Read(buffer, deadline)); }))
+      if (!BestEffort([&] { seen_.append(buffer.data(), master_.Read(buffer, deadline)); })) {
         return testing::AssertionFailure() << seen_;
+      }
     }
     seen_.erase(0, seen_.find(text) + text.size());
     return testing::AssertionSuccess();
@@ -122,7 +123,8 @@ TEST_F(SandboxCommandTest, ASandboxLivesFromCreateToStop) {
   EXPECT_EQ(Dsec({"sandbox", "resume", id, "--json"})["state"], "running");
   EXPECT_EQ(Dsec({"sandbox", "fork", id, "-n", "2", "--json"}).size(), 2);
   Dsec({"sandbox", "pack", id, "mine:1", "--json"});
-  EXPECT_THAT(Dsec({"images", "--json"})[0], HasMembers(R"({"name": "mine", "version": "1"})"));
+  EXPECT_THAT(Dsec({"images", "--json"}).get<std::vector<Json>>(),
+              testing::Contains(HasMembers(R"({"name": "mine", "version": "1"})")));
   EXPECT_EQ(home().Run({"sandbox", "stop", id}).code, 0);
   EXPECT_EQ(home().Run({"sandbox", "exec", id, "--", "true"}).code, 2);
 }

@@ -37,8 +37,9 @@ void PrintStep(const TranscriptStep& step) {
     PrintBlock("  ", "  ", step.reply->content.value_or(""));
     // Calls that ran show as their commands.
     if (step.reply->tool_calls.size() > step.commands.size()) {
-      for (const ToolCall& call : step.reply->tool_calls)
+      for (const ToolCall& call : step.reply->tool_calls) {
         PrintBlock("  (call) ", "  ", call.name + " " + call.arguments);
+      }
     }
   }
   for (const TranscriptCommand& command : step.commands) {

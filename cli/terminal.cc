@@ -93,8 +93,9 @@ void Table::Print() const {
   }
   std::string text;
   for (const std::vector<Cell>& row : rows_) {
-    for (size_t i = 0; i < row.size(); ++i)
+    for (size_t i = 0; i < row.size(); ++i) {
       text.append(row[i].text).append(widths[i] - row[i].width + 2, ' ');
+    }
     text.erase(text.find_last_not_of(' ') + 1) += '\n';
   }
   PrintRaw(STDOUT_FILENO, text);

@@ -39,8 +39,9 @@ Tree FoldersDownTo(const std::string& dest, const Stack& base) {
     Entry& folder = folders[std::string(path)];
     const Entry* old = base.Find(path);
     if (old == nullptr) continue;
-    if (!old->is_folder())
+    if (!old->is_folder()) {
       throw Error(Code::kInvalid, fmt::format("'{}' is a file in the base", path));
+    }
     folder = {.mode = old->mode, .uid = old->uid, .gid = old->gid};
   }
   return folders;
@@ -130,10 +131,10 @@ BuiltImage Builder::BuildBase(const TarSource& source) {
 }
 
 BuiltImage Builder::BuildBase(const FolderSource& source) {
-  const Tree root = Offload([&] { return ScanRoot(source.folder); });
+  Tree root = Offload([&] { return ScanRoot(source.folder); });
   return With({}, "base", LayerKind::kBase, cache_.GetForFiles("dir", root, [&](const Path&) {
     progress_("base: packing " + source.folder.native());
-    return root;
+    return std::move(root);
   }));
 }
 
@@ -144,6 +145,7 @@ CachedLayer Builder::BuildSection(const Section& section, const Image& base) {
   Snapshot files;
   if (section.has_files()) files.changes = {BuildFiles(section, base).digest};
   std::vector<std::pair<std::optional<std::string>, std::vector<std::string>>> commands;
+  commands.reserve(section.run.size());
   for (const Command& command : section.run) commands.emplace_back(command.script, command.argv);
   const Digest key =
       KeyOf("run", Architecture(), section.portable ? std::vector<Digest>() : base.digests(),
@@ -161,8 +163,9 @@ CachedLayer Builder::BuildFiles(const Section& section, const Image& base) {
   std::optional<GitCommit> commit;
   Offload([&] {
     if (section.git) commit = ResolveCommit(*section.git, store_.root() / "git");
-    for (const Path& path : section.copy)
+    for (const Path& path : section.copy) {
       Graft(copied, dest, ScanFiles(path, section.exclude), nothing);
+    }
   });
   const std::string recipe =
       Encode(std::string("files"), section.version, commit ? commit->id : "", section.exclude);
@@ -171,8 +174,9 @@ CachedLayer Builder::BuildFiles(const Section& section, const Image& base) {
     Tree tree;
     if (commit) {
       std::vector<std::string> exclude = section.exclude;
-      if (!exclude.empty())
+      if (!exclude.empty()) {
         exclude.emplace_back(".git");  // The history has the excluded files too.
+      }
       Graft(tree, dest, Offload([&] { return CheckOut(*commit, scratch); }), Globs(exclude, "/"));
     }
     Graft(tree, "/", copied, nothing);

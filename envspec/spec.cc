@@ -16,8 +16,9 @@ Spec ParseSpecAtDepth(const TomlSource& source, int depth);
 
 Path ExistingPath(const Toml& value) {
   Path path = value.HostPath();
-  if (access(path.c_str(), R_OK) != 0)
+  if (access(path.c_str(), R_OK) != 0) {
     throw PathError("read", value.String()).Within(value.Where());
+  }
   return path;
 }
 

@@ -26,9 +26,8 @@ TEST(SpecTest, EachMistakeGivesFileLineAndCause) {
             "env.toml:5: runtime.network: unknown value 'host'"},
            {"name = 'a'\n[base]\nspec = 'env.toml'", "specs extend each other in a circle"},
        }) {
-    EXPECT_THAT(FailureOf([&, &text = text] {
-                  ParseSpec(TomlSource::Read(folder.Write("env.toml", text)));
-                }),
+    const Path file = folder.Write("env.toml", text);
+    EXPECT_THAT(FailureOf([&] { ParseSpec(TomlSource::Read(file)); }),
                 testing::HasSubstr(expected));
   }
 }

@@ -46,17 +46,20 @@ class Loader {
   // Returns the environments that the tasks name, each with nothing found for it yet.
   std::map<std::string, Environments::Found> Load() {
     ForEachRow(manifest_.tasks.file, [&](const Row& row) { AddTask(row); });
-    if (tasks_ == 0)
+    if (tasks_ == 0) {
       throw Error(Code::kInvalid, manifest_.tasks.file.name + ": there are no tasks in it");
+    }
     if (const SampleFile* samples = manifest_.agent->sample_file()) {
       ForEachRow(samples->file, [&](const Row& row) { AddSample(*samples, row); });
-      if (rollouts_ == 0)
+      if (rollouts_ == 0) {
         throw Error(Code::kInvalid, samples->file.name + ": there are no samples in it");
+      }
       SettleMissing(*samples);
     } else {
       for (int64_t task = 0; task < tasks_; ++task) {
-        for (int sample = 0; sample < manifest_.samples; ++sample)
+        for (int sample = 0; sample < manifest_.samples; ++sample) {
           AddRollout(task, sample, std::nullopt);
+        }
       }
     }
     batches_.Finish();
@@ -84,9 +87,10 @@ class Loader {
     const std::string id = IdAt(row.fields, samples.id_field.value_or(manifest_.tasks.id));
     const auto task =
         database_.Value<int64_t>("SELECT task FROM tasks WHERE job = ? AND id = ?", job_, id);
-    if (!task)
+    if (!task) {
       throw Error(Code::kInvalid,
                   fmt::format("there is no task '{}' in {}", id, manifest_.tasks.file.name));
+    }
     samples_.resize(tasks_);
     AddRollout(*task, samples_[*task]++, samples.CompletionOf(row.fields));
   }
@@ -113,8 +117,9 @@ class Loader {
   }
 
   static void RequireRoom(int64_t rollouts) {
-    if (rollouts > kMostRollouts)
+    if (rollouts > kMostRollouts) {
       throw Error(Code::kTooLarge, fmt::format("a job has at most {} rollouts", kMostRollouts));
+    }
   }
 
   Database& database_;
@@ -145,8 +150,9 @@ void TrySandbox(const Client& client, const Digest& image, Runtime runtime) {
   try {
     client.Create({.image = image.text, .runtime = std::move(runtime)}).Stop();
   } catch (const Error& error) {
-    if (IsRefusal(error.code()) || error.code() == Code::kUnsupported)
+    if (IsRefusal(error.code()) || error.code() == Code::kUnsupported) {
       throw error.Within("cannot start a sandbox");
+    }
   }
 }
 
@@ -202,6 +208,7 @@ OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest) {
                  "completion_tokens, reply "
                  "FROM steps WHERE job = ?2",
                  "INSERT INTO commands SELECT ?1, rollout, command, step, exit, code, seconds, "
+                 "session_ended, "
                  "request, stdout, stderr "
                  "FROM commands WHERE job = ?2",
              }) {

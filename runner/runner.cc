@@ -72,8 +72,9 @@ void StartAgent(Jobs& jobs, const Job* job, const Manifest& manifest, const Noti
     return job != nullptr && jobs.database().Value<int>(query, job->key);
   };
   if (job != nullptr &&
-      !exists("SELECT 1 FROM rollouts WHERE job = ? AND status = 'pending' AND ending IS NULL"))
+      !exists("SELECT 1 FROM rollouts WHERE job = ? AND status = 'pending' AND ending IS NULL")) {
     return;
+  }
   manifest.agent->Start(
       {.model_has_answered = exists("SELECT 1 FROM steps WHERE job = ? AND reply IS NOT NULL"),
        .notify = notify});
@@ -120,8 +121,9 @@ void RetryErrors(Jobs& jobs, const OwnedJob& owned) {
 
 void CancelJob(Jobs& jobs, const Job& job, const Client& client) {
   // Said again while waiting, in case a runner that was just starting reopened the job.
-  for (jobs.SetPhase(job, Phase::kCancelled); jobs.IsOwned(job); SleepFor(20ms))
+  for (jobs.SetPhase(job, Phase::kCancelled); jobs.IsOwned(job); SleepFor(20ms)) {
     jobs.SetPhase(job, Phase::kCancelled);
+  }
   const OwnedJob owned = jobs.Own(job);
   StopSandboxesOf(client, job);
 }

@@ -57,8 +57,9 @@ Transcript ReadTranscript(Database& database, const RolloutRef& rollout) {
   // Those of a step that was added meanwhile are left for the next reading.
   for (int command = 1; std::optional<LoggedCommand> logged = log.CommandAt(command); ++command) {
     const auto step = static_cast<size_t>(logged->step);
-    if (step <= transcript.steps.size())
+    if (step <= transcript.steps.size()) {
       transcript.steps[step - 1].commands.push_back(Retell(std::move(*logged)));
+    }
   }
   Rows faults = database.Query(
       "SELECT error FROM attempts WHERE job = ? AND rollout = ? AND error IS NOT NULL", job.key,

@@ -98,6 +98,8 @@ Received Sandbox::Receive(const ReceiveRequest& request) const {
 
 void Sandbox::Send(const SendRequest& request) const { Call(api::kSend, request); }
 
+std::vector<std::string> Sandbox::Running() const { return Call(api::kRunning, {}).names; }
+
 void Sandbox::WriteFile(const std::string& path, std::string_view content) const {
   Put({.path = path, .data = std::string(content)});
 }

@@ -36,6 +36,8 @@ class Sandbox {
   [[nodiscard]] Received Receive(const ReceiveRequest& request) const;
   // Returns once the process has taken the input.
   void Send(const SendRequest& request) const;
+  // The names of the processes that run, idle shells aside.
+  [[nodiscard]] std::vector<std::string> Running() const;
 
   void WriteFile(const std::string& path, std::string_view content) const;
   [[nodiscard]] std::string ReadFile(const std::string& path, Bytes limit = MiB(100)) const;

@@ -10,8 +10,9 @@ std::string Command::Describe() const {
   if (script) return *script;
   std::vector<std::string> words = argv;
   for (std::string& word : words) {
-    if (word.empty() || word.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") != std::string::npos)
+    if (word.empty() || word.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") != std::string::npos) {
       word = ShellQuote(word);
+    }
   }
   return fmt::format("{}", fmt::join(words, " "));
 }

@@ -34,6 +34,8 @@ struct Command {
   Bytes output_limit = MiB(1);
   // Also kill those processes when the command itself ends.
   bool kill_children = false;
+  // Send standard error to standard output, so that their order is kept.
+  bool merge_output = false;
 
   // As one would type it.
   [[nodiscard]] std::string Describe() const;
@@ -49,6 +51,7 @@ struct Command {
     field("timeout", self.timeout);
     field("output_limit", self.output_limit);
     field("kill_children", self.kill_children);
+    field("merge_output", self.merge_output);
   }
 };
 
@@ -94,6 +97,7 @@ struct ExecResult {
   Output out;
   Output err;
   Usage usage;
+  bool session_ended = false;  // Its shell is gone, so the session's next command gets a fresh one.
 
   [[nodiscard]] bool ok() const { return exit == Exit::kReturned && code == 0; }
 
@@ -106,7 +110,15 @@ struct ExecResult {
     field("stdout", self.out);
     field("stderr", self.err);
     field("usage", self.usage);
+    field("session_ended", self.session_ended);
   }
+};
+
+// What runs in a sandbox besides its idle shells.
+struct ProcessList {
+  std::vector<std::string> names;
+
+  static void Fields(auto& self, auto&& field) { field("names", self.names); }
 };
 
 struct WindowSize {

@@ -39,6 +39,7 @@ inline constexpr Route<Command, ExecResult>            kExec    {"POST",   "/v1/
 inline constexpr Route<StartRequest, Started>          kStart   {"POST",   "/v1/sandboxes/{id}/start", Effect::kOnce};
 inline constexpr Route<ReceiveRequest, Received>       kReceive {"POST",   "/v1/sandboxes/{id}/receive", Effect::kOnce};
 inline constexpr Route<SendRequest, Nothing>           kSend    {"POST",   "/v1/sandboxes/{id}/send", Effect::kOnce};
+inline constexpr Route<Nothing, ProcessList>           kRunning {"GET",    "/v1/sandboxes/{id}/processes"};
 inline constexpr Route<PutRequest, Nothing>            kPut     {"POST",   "/v1/sandboxes/{id}/put", Effect::kOnce};
 inline constexpr Route<GetRequest, FilePiece>          kGet     {"POST",   "/v1/sandboxes/{id}/get"};
 inline constexpr Route<StatRequest, FileInfo>          kStat    {"POST",   "/v1/sandboxes/{id}/stat"};

@@ -94,7 +94,7 @@ struct Limits {
   Bytes memory = GiB(2);
   Bytes disk = GiB(4);
   int pids = 1024;
-  Qos qos = Qos::kBestEffort;
+  Qos qos = Qos::kLatencySensitive;
 
   // Throws kInvalid for a limit that no sandbox could run under.
   static Limits Of(const Runtime& runtime);

@@ -205,6 +205,19 @@ TEST_F(ContainerTest, FillingTheDiskEndsTheSandbox) {
   EXPECT_FALSE(Create({.disk = MiB(16)}).Exec({.argv = {"truncate", "-s", "1T", "sparse"}}).ok());
 }
 
+TEST_F(ContainerTest, MoreLayersThanOneMountOptionCanNameStillStack) {
+  const OwnedSandbox source = Create();
+  Snapshot deep;
+  for (int i = 0; i < 120; ++i) {
+    source.WriteFile(std::to_string(i), "");
+    deep = source.TakeSnapshot({.kind = SnapshotKind::kBaseline, .holder = {"test"}}).value();
+  }
+  ASSERT_EQ(deep.baseline.size(), 120);
+  EXPECT_EQ(
+      OutputOf(OwnedSandbox(client().Create({.image = kFixtureImage, .from = deep})), "ls | wc -l"),
+      "120\n");
+}
+
 TEST_F(ContainerTest, DeletingEverythingHarmsOnlyItself) {
   const OwnedSandbox sandbox = Create();
   sandbox.Exec({.script = "rm -rf --no-preserve-root /"});

@@ -80,8 +80,9 @@ void SetResourceLimits(const SpawnPlan& plan) {
   const rlimit file_size{.rlim_cur = plan.largest_file.count, .rlim_max = plan.largest_file.count};
   Check(setrlimit(RLIMIT_CORE, &no_cores), "forbid core dumps");
   // EPERM means that the host's own limit is lower still.
-  if (setrlimit(RLIMIT_FSIZE, &file_size) != 0 && errno != EPERM)
+  if (setrlimit(RLIMIT_FSIZE, &file_size) != 0 && errno != EPERM) {
     throw SystemError("limit file size");
+  }
 }
 
 void LoadSyscallFilter(const std::string& filter) {

@@ -74,8 +74,9 @@ using MountOptions = std::vector<std::pair<const char*, std::string>>;
 
 Fd MountDetachedOverlay(const MountOptions& options) {
   Filesystem overlay("overlay");
-  for (const auto& [key, value] : options)
+  for (const auto& [key, value] : options) {
     value.empty() ? overlay.Set(key) : overlay.Set(key, value);
+  }
   return overlay.Mount(MOUNT_ATTR_NODEV);
 }
 
@@ -138,8 +139,9 @@ Fd MountOverlay(const std::vector<std::string>& lower, const std::string& upper,
   const std::string joined = fmt::format("{}", fmt::join(lower.rbegin(), lower.rend(), ":"));
   MountOptions options = {{"lowerdir", joined}, {"upperdir", upper}, {"workdir", work}};
   // With these off, the upper folder holds every change in full, and so can be packed alone.
-  for (const char* feature : {"redirect_dir", "metacopy", "index"})
+  for (const char* feature : {"redirect_dir", "metacopy", "index"}) {
     options.emplace_back(feature, "off");
+  }
   // Otherwise each unmount, and each sync in a sandbox, would flush the host's whole filesystem.
   options.emplace_back("volatile", "");
   Fd mount = joined.size() <= kLongestOption ? MountDetachedOverlay(options)

@@ -97,8 +97,9 @@ std::string CompileSyscallFilter() {
   }
   // Its flags lie in memory, where a filter cannot look. On ENOSYS the C library uses clone.
   filter.Refuse("clone3", ENOSYS);
-  for (const uint32_t request : kRefusedIoctls)
+  for (const uint32_t request : kRefusedIoctls) {
     filter.Refuse("ioctl", EPERM, {Low32Equals(1, request)});
+  }
   // The first reaches past the network namespace; the second is the kernel's cipher interface.
   for (const uint32_t family : {AF_VSOCK, AF_ALG}) {
     filter.Refuse("socket", EAFNOSUPPORT, {Low32Equals(0, family)});

@@ -72,6 +72,7 @@ int64_t Commands::StartProcess(const StartRequest& request) {
   LaunchPlan plan = PlanFor(command);
   plan.with_input = attached || !command.input.empty();
   plan.terminal = request.terminal;
+  plan.merge_output = command.merge_output;
   const int64_t number = Add(Launch(plan));
   Process& process = *processes_[number];
   process.Begin(command, family_, attached ? Process::WhenFull::kWait : Process::WhenFull::kDrop);
@@ -87,7 +88,7 @@ int64_t Commands::StartInSession(const Command& command) {
   if (shell.has_command()) throw Error(Code::kConflict, "the session is running another command");
   family_.Enrol(shell.pid());
   shell.Begin(command, family_);
-  shell.Feed(SessionLine(command.script.value_or("")));
+  shell.Feed(SessionLine(command));
   return number;
 }
 
@@ -132,13 +133,17 @@ std::map<std::string, Commands::Handle> Commands::AskForStates() {
   return asked;
 }
 
-bool Commands::Busy() const {
-  return std::ranges::any_of(LivingProcesses(), [&](pid_t pid) {
-    return std::ranges::none_of(shells_, [&](const auto& session) {
-      const Process& shell = *processes_.at(session.second);
-      return shell.pid() == pid && !shell.has_command();
-    });
-  });
+std::vector<std::string> Commands::Running() const {
+  std::map<pid_t, std::string> living = LivingProcesses();
+  for (const auto& [session, number] : shells_) {
+    if (const Process& shell = *processes_.at(number); !shell.has_command()) {
+      living.erase(shell.pid());
+    }
+  }
+  std::vector<std::string> names;
+  names.reserve(living.size());
+  for (auto& [pid, name] : living) names.push_back(std::move(name));
+  return names;
 }
 
 Deadline Commands::Watch(std::vector<pollfd>& fds) const {

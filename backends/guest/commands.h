@@ -26,8 +26,8 @@ class Commands {
   std::map<std::string, Handle> AskForStates();
   // The states of sessions that were restored and have not been used since.
   [[nodiscard]] const SessionStates& dormant() const { return settings_.sessions; }
-  // Whether anything runs besides idle shells.
-  [[nodiscard]] bool Busy() const;
+  // The names of all processes but idle shells.
+  [[nodiscard]] std::vector<std::string> Running() const;
 
   [[nodiscard]] std::string Resolve(const std::string& path) const;
   [[nodiscard]] Account AccountOf(const std::string& user) const;

@@ -69,15 +69,16 @@ Duration Family::Kill(pid_t leader) const {
   return starved;
 }
 
-std::vector<pid_t> LivingProcesses() {
-  std::vector<pid_t> pids = OtherProcesses();
-  std::erase_if(pids, [](pid_t pid) {
+std::map<pid_t, std::string> LivingProcesses() {
+  std::map<pid_t, std::string> living;
+  for (const pid_t pid : OtherProcesses()) {
     const std::string status = ReadProc(pid, "status");
     // A process whose first thread has ended shows as a zombie while the others run.
-    return status.empty() || (status.find("\nState:\tZ") != std::string::npos &&
-                              status.find("\nThreads:\t1\n") != std::string::npos);
-  });
-  return pids;
+    const bool dead = status.empty() || (status.find("\nState:\tZ") != std::string::npos &&
+                                         status.find("\nThreads:\t1\n") != std::string::npos);
+    if (!dead) living[pid] = Trim(ReadProc(pid, "comm"));
+  }
+  return living;
 }
 
 }  // namespace dsec::guest

@@ -10,7 +10,8 @@
 #include <sys/types.h>
 
 #include <cstdint>
-#include <vector>
+#include <map>
+#include <string>
 
 #include "base/units.h"
 
@@ -26,7 +27,7 @@ struct Family {
   Duration Kill(pid_t leader) const;
 };
 
-// Everything in the sandbox but the guest and the dead.
-std::vector<pid_t> LivingProcesses();
+// Everything in the sandbox but the guest and the dead, with its name.
+std::map<pid_t, std::string> LivingProcesses();
 
 }  // namespace dsec::guest

@@ -11,6 +11,7 @@
 
 #include "backends/guest/commands.h"
 #include "backends/guest/files.h"
+#include "base/file.h"
 
 namespace dsec::guest {
 namespace {
@@ -74,8 +75,9 @@ class Guest {
         errno != EINTR) {
       throw SystemError("wait");
     }
-    if (signalfd_siginfo info{}; fds[1].revents != 0)
+    if (signalfd_siginfo info{}; fds[1].revents != 0) {
       std::ignore = read(fds[1].fd, &info, sizeof(info));
+    }
     return fds[0].revents != 0;
   }
 
@@ -106,6 +108,7 @@ class Guest {
     serve(kStart, &Guest::Start);
     serve(kReceive, &Guest::Receive);
     serve(kSend, &Guest::Send);
+    serve(kRunning, &Guest::Running);
     serve(kPut, &Guest::PutFile);
     serve(kGet, &Guest::GetFile);
     serve(kStat, &Guest::StatFile);
@@ -176,6 +179,8 @@ class Guest {
             .answer = [] { return Nothing{}; }};
   }
 
+  ProcessList Running(Nothing /*unused*/) { return {commands_->Running()}; }
+
   Nothing PutFile(PutRequest request) {
     const ActingAs user(commands_->AccountOf(request.user));
     request.path = commands_->Resolve(request.path);
@@ -195,7 +200,9 @@ class Guest {
   }
 
   Later<SavedSessions> SaveSessions(Nothing /*unused*/) {
-    const SavedSessions known{.busy = commands_->Busy(), .states = commands_->dormant()};
+    const SavedSessions known{
+        .busy = !commands_->Running().empty() || !ListFolder("/dev/shm").empty(),
+        .states = commands_->dormant()};
     const auto shells = commands_->AskForStates();
     const auto ready = [shells] {
       return std::ranges::all_of(shells, [](const auto& shell) { return shell.second->ended(); });
@@ -207,7 +214,7 @@ class Guest {
         if (printed.ok() && printed.out.omitted == 0) {
           saved.states[session] = std::move(printed.out.head);
         } else {
-          saved.busy = true;  // Its state cannot be saved, just as a background process's cannot.
+          saved.busy = true;
         }
       }
       return saved;

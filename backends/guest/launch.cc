@@ -41,8 +41,9 @@ void Hand(ChildEnds& ends, int number, const Fd& fd) {
 Fd HandPipe(ChildEnds& ends, int number, const Account& account) {
   Pipe pipe = MakePipe();
   // Opening /dev/stdout checks the pipe's owner.
-  if (account.uid != 0)
+  if (account.uid != 0) {
     Check(fchown(pipe.read.get(), account.uid, account.gid), "hand over a pipe");
+  }
   if (number == STDIN_FILENO) std::swap(pipe.read, pipe.write);
   Hand(ends, number, pipe.write);
   SetNonBlocking(pipe.read.get());
@@ -70,7 +71,11 @@ Launched Connect(const LaunchPlan& plan, ChildEnds& ends) {
     // The guest's own standard input is /dev/null.
     if (plan.with_input) launched.input = HandPipe(ends, STDIN_FILENO, plan.account);
     launched.out = HandPipe(ends, STDOUT_FILENO, plan.account);
-    launched.err = HandPipe(ends, STDERR_FILENO, plan.account);
+    if (plan.merge_output) {
+      Hand(ends, STDERR_FILENO, ends[STDOUT_FILENO]);
+    } else {
+      launched.err = HandPipe(ends, STDERR_FILENO, plan.account);
+    }
   }
   if (plan.with_reports) launched.reports = HandPipe(ends, kReportFd, plan.account);
   if (plan.script) Hand(ends, kScriptFd, SealedFile("script", *plan.script));

@@ -25,6 +25,7 @@ struct LaunchPlan {
   Family family;
   bool with_input = false;
   bool with_reports = false;
+  bool merge_output = false;
   std::optional<WindowSize> terminal;
   std::optional<std::string> script;
 };

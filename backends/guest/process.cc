@@ -41,6 +41,7 @@ void Process::Begin(const Command& command, Family family, WhenFull when_full) {
              .deadline = command.timeout ? now + *command.timeout : kNever,
              .when_full = when_full,
              .kill_children = command.kill_children,
+             .in_session = !command.session.empty(),
              .out = OutputBuffer(limit),
              .err = OutputBuffer(limit)};
 }
@@ -125,6 +126,7 @@ void Process::PumpReports() {
 void Process::Reaped(int status, const rusage& usage) {
   if (run_ && !run_->ended) {
     if (run_->kill_children) run_->family.Kill(io_.pid);
+    run_->result.session_ended = run_->in_session;
     run_->result.usage.cpu = DurationOf(usage.ru_utime) + DurationOf(usage.ru_stime);
     if (run_->result.exit == Exit::kTimedOut) {
       End(Exit::kTimedOut, ExecResult::kTimedOut);

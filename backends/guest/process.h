@@ -57,6 +57,7 @@ class Process {
     Deadline deadline;
     WhenFull when_full;
     bool kill_children;
+    bool in_session;
     OutputBuffer out;
     OutputBuffer err;
     ExecResult result;

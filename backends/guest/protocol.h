@@ -38,6 +38,7 @@ enum class Verb : uint8_t {
   kStart,
   kReceive,
   kSend,
+  kRunning,
   kPut,
   kGet,
   kStat,
@@ -47,8 +48,8 @@ enum class Verb : uint8_t {
 };
 
 constexpr auto Names(Verb /*unused*/) {
-  return std::array{"set_up", "exec", "start",         "receive", "send",  "put",
-                    "get",    "stat", "save_sessions", "suspend", "resume"};
+  return std::array{"set_up", "exec", "start", "receive",       "send",    "running",
+                    "put",    "get",  "stat",  "save_sessions", "suspend", "resume"};
 }
 
 struct Request {
@@ -99,7 +100,7 @@ struct Settings {
 };
 
 struct SavedSessions {
-  bool busy = false;  // Something runs besides idle shells.
+  bool busy = false;  // The sandbox has state that neither a layer nor these could bring back.
   SessionStates states;
 
   static void Fields(auto& self, auto&& field) {
@@ -125,6 +126,7 @@ inline constexpr Call<Command, ExecResult> kExec{Verb::kExec};
 inline constexpr Call<StartRequest, Started> kStart{Verb::kStart};
 inline constexpr Call<ReceiveRequest, Received> kReceive{Verb::kReceive};
 inline constexpr Call<SendRequest, Nothing> kSend{Verb::kSend};
+inline constexpr Call<Nothing, ProcessList> kRunning{Verb::kRunning};
 inline constexpr Call<PutRequest, Nothing> kPut{Verb::kPut};
 inline constexpr Call<GetRequest, FilePiece> kGet{Verb::kGet};
 inline constexpr Call<StatRequest, FileInfo> kStat{Verb::kStat};

@@ -8,14 +8,26 @@
 namespace dsec::guest {
 namespace {
 
-// 8 is the shell's first standard output, out of reach of a script's `exec >log`.
+// 8 is a copy of the shell's first standard output, by which a script's `exec >log` shows.
 static_assert(kScriptFd == 7 && kReportFd == 9, "the scripts below spell them out");
 
 // Silenced, so that `set -x` does not show it.
 constexpr std::string_view kReport = R"({ \command printf '%d\n' "$?" >&9; } 2>/dev/null)";
 
+std::string HasOnlyItsOwnDescriptors() {
+  std::string test = "[ /proc/self/fd/1 -ef /proc/self/fd/8 -a -p /proc/self/fd/2";
+  // Bash numbers those that it chooses from 10.
+  for (const int fd : {3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15, 16}) {
+    test += " -a ! -e /proc/self/fd/" + std::to_string(fd);
+  }
+  return test + " ]";
+}
+
 constexpr std::string_view kPrintState = R"sh(
+set +eux
 if [ -n "${BASH_VERSION-}" ]; then
+  [ -z "${IFS+set}" ] || _dsec_ifs=$IFS
+  unset IFS
   shopt -p
   for _dsec_name in $(compgen -v); do
     case $_dsec_name in
@@ -27,15 +39,18 @@ if [ -n "${BASH_VERSION-}" ]; then
   done
   declare -f
   alias -p
+  _dsec_name=${#DIRSTACK[@]}
+  while [ $((_dsec_name -= 1)) -gt 0 ]; do printf 'pushd -n %q\n' "${DIRSTACK[_dsec_name]}"; done
   [ -z "${_dsec_ifs+set}" ] || printf 'IFS=%q\n' "$_dsec_ifs"
 else
   set | while IFS= read -r _dsec_line; do
-    case $_dsec_line in PPID=*|LINENO=*|_=*|_dsec_ifs=*) ;; *) printf '%s\n' "$_dsec_line" ;; esac
+    case $_dsec_line in PPID=*|LINENO=*|_=*) ;; *) printf '%s\n' "$_dsec_line" ;; esac
   done
   export -p
 fi
 echo '_dsec_old=${OLDPWD-}; cd -- "$PWD"; OLDPWD=$_dsec_old; unset _dsec_old'
-echo "umask $(umask)"
+for _dsec_name in Sn Hn Ss Hs St Ht Sv Hv Sf Hf; do printf 'ulimit -%s ' $_dsec_name; ulimit -$_dsec_name; done
+printf 'umask '; umask
 )sh";
 
 }  // namespace
@@ -53,17 +68,18 @@ std::string SessionPrologue(bool restore) {
   return line;
 }
 
-std::string SessionLine(std::string_view script) {
+std::string SessionLine(const Command& command) {
   // Through `command`, a syntax error in the script does not end a POSIX shell.
-  return "\\command eval " + ShellQuote(script) + " </dev/null 8>&- 9>&-; " + std::string(kReport) +
+  return "\\command eval " + ShellQuote(command.script.value_or("")) +
+         (command.merge_output ? " 2>&1" : "") + " </dev/null 8>&- 9>&-; " + std::string(kReport) +
          "\n";
 }
 
 std::string SaveStateLine() {
-  // The subshell leaves the session as it was. Options are printed outside it, and restored last.
-  return R"({ (set +eux; [ -z "${IFS+set}" ] || _dsec_ifs=$IFS; [ -z "${BASH_VERSION-}" ] || unset IFS)" +
-         std::string(kPrintState) + ") && set +o; } </dev/null >&8 2>/dev/null; " +
-         std::string(kReport) + "\n";
+  // The subshell leaves the session as it was. Traps and options, which it does not inherit
+  // whole, are printed outside it, and restored last.
+  return HasOnlyItsOwnDescriptors() + " && { (" + std::string(kPrintState) +
+         ") && trap && set +o; } </dev/null 2>/dev/null; " + std::string(kReport) + "\n";
 }
 
 }  // namespace dsec::guest

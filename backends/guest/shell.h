@@ -3,8 +3,9 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "sdk/command.h"
 
 namespace dsec::guest {
 
@@ -14,10 +15,11 @@ std::vector<std::string> SessionArgv(const std::vector<std::string>& shell);
 // The first line for a new shell. With `restore`, it reads its state from kScriptFd.
 std::string SessionPrologue(bool restore);
 
-// Runs `script` and reports its status on kReportFd.
-std::string SessionLine(std::string_view script);
+// Runs its script and reports its status on kReportFd.
+std::string SessionLine(const Command& command);
 
-// Prints a script that gives a new shell this one's folder, variables, functions and options.
+// Prints a script that gives a new shell this one's folders, variables, functions, limits, traps
+// and options. It fails if the shell has opened or redirected a descriptor.
 std::string SaveStateLine();
 
 }  // namespace dsec::guest

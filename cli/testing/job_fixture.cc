@@ -29,8 +29,9 @@ void JobTest::WriteManifest(const std::string& rest) {
 
 Invocation JobTest::StartRun(const std::vector<std::string>& overrides) {
   std::vector<std::string> arguments = {"run", "eval.toml", "--json"};
-  for (const std::string& assignment : overrides)
+  for (const std::string& assignment : overrides) {
     arguments.insert(arguments.end(), {"--set", assignment});
+  }
   return home().Start(arguments);
 }
 

@@ -127,6 +127,7 @@ HttpResponse Route(Node& node, const HttpRequest& request, const std::function<v
   call.OnSandbox(api::kSnapshot, &HostedSandbox::TakeSnapshot);
   call.OnSandbox(api::kInfo, [](HostedSandbox& sandbox, Nothing) { return sandbox.info(); });
   call.OnSandbox(api::kRenew, [](HostedSandbox&, Nothing done) { return done; });
+  call.OnSandbox(api::kRunning, [](HostedSandbox& sandbox, Nothing) { return sandbox.Running(); });
   call.OnSandbox(api::kDiff, [](HostedSandbox& sandbox, Nothing) { return sandbox.Diff(); });
   call.OnSandbox(api::kPause, [](HostedSandbox& sandbox, Nothing) { return sandbox.Pause(); });
   call.OnSandbox(api::kResume, [](HostedSandbox& sandbox, Nothing done) {

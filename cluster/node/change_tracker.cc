@@ -18,7 +18,7 @@ void OutwaitStamps(const Tree& scan) {
   for (const auto& [path, entry] : scan) newest = std::max(newest, entry.stamp.changed);
   for (const Deadline give_up = After(20ms); Clock::now() < give_up; SleepFor(500us)) {
     timespec now{};
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    Check(clock_gettime(CLOCK_REALTIME_COARSE, &now), "read the clock");
     if (std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec) > newest) return;
   }
 }
@@ -42,8 +42,9 @@ void ChangeTracker::Restore(const Snapshot& from, const PathFilter& filter, back
       layers_.Verify(layer);
     }
   }
-  if (!filter.empty() && !inherited_.empty())
+  if (!filter.empty() && !inherited_.empty()) {
     inherited_ = Publish(Merged({}, filter), Hold("start"));
+  }
   checkpoint_ = inherited_;
   for (const Digest& layer : image_) plan.image.push_back(layers_.File(layer));
   for (const auto* layers : {&baseline_, &inherited_}) {
@@ -77,8 +78,9 @@ Snapshot ChangeTracker::Changes(const backend::WritableLayer& upper, const PathF
 
 Snapshot ChangeTracker::Baseline(const backend::WritableLayer& upper, const Holder& holder) {
   Tree scan = Scan(upper);
-  for (Digest& layer : Publish(Merged(scan, {}), Hold("start")))
+  for (Digest& layer : Publish(Merged(scan, {}), Hold("start"))) {
     baseline_.push_back(std::move(layer));
+  }
   OutwaitStamps(scan);
   inherited_.clear();
   checkpoint_.clear();
@@ -100,8 +102,9 @@ Tree ChangeTracker::Scan(const backend::WritableLayer& upper) const {
 
 Stack ChangeTracker::Beneath() {
   Stack stack = layers_.Stacked(image_);
-  for (const Digest& layer : baseline_)
+  for (const Digest& layer : baseline_) {
     stack.Push(std::make_shared<const Tree>(layers_.Read(layer)));
+  }
   return stack;
 }
 
@@ -113,8 +116,9 @@ Tree ChangeTracker::Merged(const Tree& scan, const PathFilter& filter) {
   // Every sandbox creates its working directory, so an empty one is no change.
   for (std::string_view path = workdir_; beneath.Find(path) == nullptr; path = ParentOf(path)) {
     const auto folder = tree.find(path);
-    if (folder == tree.end() || !folder->second.is_folder() || !dsec::Beneath(tree, path).empty())
+    if (folder == tree.end() || !folder->second.is_folder() || !dsec::Beneath(tree, path).empty()) {
       break;
+    }
     tree.erase(folder);
   }
   tree = Simplify(std::move(tree), beneath);

@@ -15,7 +15,7 @@ void Validate(const Command& command) {
   require(command.session.empty() ||
               (command.script && command.env.empty() && command.input.empty() &&
                command.workdir.empty() && command.user.empty() && !command.kill_children),
-          "a command in a session has only a script, a timeout and an output limit");
+          "a command in a session takes no env, workdir, user, stdin or kill_children");
   if (command.output_limit > kLargestOutputLimit) {
     throw Error(Code::kTooLarge, "output_limit is at most " + Format(kLargestOutputLimit));
   }
@@ -69,6 +69,9 @@ void HostedSandbox::Boot(backend::Backend& backend, const Snapshot& from,
                           kGuestGrace);
   } catch (const guest::ChannelBroken& broken) {
     throw Error(Code::kInternal, "the sandbox did not start: " + broken.cause);
+  } catch (const Error& error) {
+    // A bad user or workdir. From a create, kNotFound means only that the store lacks something.
+    throw IsRefusal(error.code()) ? Error(Code::kInvalid, error.message()) : error;
   }
 }
 
@@ -168,6 +171,7 @@ Received HostedSandbox::Receive(const ReceiveRequest& request) {
 Nothing HostedSandbox::Send(const SendRequest& request) {
   return Ask(guest::kSend, request, std::nullopt);
 }
+ProcessList HostedSandbox::Running() { return Ask(guest::kRunning, {}); }
 Nothing HostedSandbox::Put(const PutRequest& request) { return Ask(guest::kPut, request); }
 FilePiece HostedSandbox::Get(const GetRequest& request) { return Ask(guest::kGet, request); }
 FileInfo HostedSandbox::Stat(const StatRequest& request) { return Ask(guest::kStat, request); }

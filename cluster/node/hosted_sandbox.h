@@ -33,6 +33,7 @@ class HostedSandbox {
   Started Start(const StartRequest& request);
   Received Receive(const ReceiveRequest& request);
   Nothing Send(const SendRequest& request);
+  ProcessList Running();
   Nothing Put(const PutRequest& request);
   FilePiece Get(const GetRequest& request);
   FileInfo Stat(const StatRequest& request);

@@ -95,8 +95,17 @@ TEST_F(SandboxStateTest, NoCheckpointIsTakenWhileABackgroundProcessLives) {
   const OwnedSandbox sandbox = Create();
   Type(sandbox, "sleep 1000 &");
   EXPECT_FALSE(Checkpoint(sandbox));
+  EXPECT_THAT(sandbox.Running(), SizeIs(1));
   Type(sandbox, "kill %1; wait");
   EXPECT_TRUE(Checkpoint(sandbox));
+}
+
+TEST_F(SandboxStateTest, NoCheckpointIsTakenOfStateThatItCouldNotHold) {
+  for (const std::string script : {"touch /dev/shm/x", "exec 3>file", "exec {fd}<.", "exec >log"}) {
+    const OwnedSandbox sandbox = Create();
+    Type(sandbox, script);
+    EXPECT_FALSE(Checkpoint(sandbox)) << script;
+  }
 }
 
 TEST_F(SandboxStateTest, ACheckpointBringsBackTheShell) {
@@ -117,11 +126,14 @@ TEST_F(SandboxStateTest, ACheckpointBringsBackTheShell) {
   }
 }
 
-TEST_F(SandboxStateTest, ACheckpointBringsBackBashsFunctionsAndArrays) {
+TEST_F(SandboxStateTest, ACheckpointBringsBackWhatElseBashKeeps) {
   const OwnedSandbox sandbox = Create();
-  Type(sandbox, "shopt -s extglob; declare -A map=([k]=v)");
+  Type(sandbox,
+       "shopt -s extglob; declare -A map=([k]=v); pushd /usr; pushd /etc; ulimit -n 99; trap 'echo "
+       "bye' EXIT");
   Type(sandbox, "f() { case $1 in +(a)) echo ${map[k]};; esac; }");
-  EXPECT_EQ(Type(Restore(*Checkpoint(sandbox)), "f aaa"), "v\n");
+  EXPECT_EQ(Type(Restore(*Checkpoint(sandbox)), "f aaa; dirs; ulimit -Hn; exit"),
+            "v\n/etc /usr /workspace\n99\nbye\n");
 }
 
 // The kernel is the model: whatever happened, a restored sandbox shows what the live one does.
@@ -133,7 +145,7 @@ TEST_F(SandboxStateTest, RandomChangesSurviveCheckpointsAndRestores) {
       "ln -s {1} {0}", "chmod 75{3} {0}", "rm -rf {0}; mkdir {0}", "cp -a {0} {1}"};
   const std::string look =
       "cd /etc; find . -printf '%p %y %m %l\\n' -type f -exec cksum {} \\; | sort";
-  std::mt19937 random(7);
+  std::mt19937 random(GTEST_FLAG_GET(random_seed));
   auto sandbox = std::make_unique<OwnedSandbox>(Create());
   std::string history;
   for (int round = 0; round < 60; ++round) {
@@ -186,8 +198,9 @@ TEST_F(SandboxStateTest, ForksStartAlikeGoTheirOwnWaysAndLeaveNoLayer) {
     forks = parent.Fork(3);
   }
   ASSERT_THAT(forks, SizeIs(3));
-  for (const Sandbox& fork : forks)
+  for (const Sandbox& fork : forks) {
     EXPECT_EQ(Type(fork, "echo child >> log; cat log"), "parent\nchild\n");
+  }
   EXPECT_THAT(forks[0].Diff(), testing::Contains(Change{"/workspace/sub/log", ChangeKind::kAdded}));
   for (const Sandbox& fork : forks) fork.Stop();
   EXPECT_TRUE(

@@ -75,8 +75,9 @@ SandboxInfo Node::Create(const CreateRequest& request, const OperationId& operat
   if (operation.empty()) return Boot(request, operation);
   created_.Await([&] { return !creations_.contains(operation) || creations_[operation]; });
   const auto [creation, is_first] = creations_.try_emplace(operation);
-  if (const std::optional<SandboxId>& first = creation->second)
+  if (const std::optional<SandboxId>& first = creation->second) {
     return tenants_.at(*first)->sandbox->info();
+  }
   const Defer announce([&, place = creation] {
     if (!place->second) creations_.erase(place);  // A failure may be tried again.
     created_.NotifyAll();

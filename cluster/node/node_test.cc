@@ -109,6 +109,18 @@ TEST_F(NodeTest, TheNextNodeSweepsWhatAKilledOneLeft) {
       << testing::PrintToString(home().Leftovers(node));
 }
 
+TEST_F(NodeTest, ANodeOfAnotherHomeSweepsADeadNodesCgroupsAndSparesALivingOnes) {
+  const OwnedSandbox living = Create();
+  const TestHome doomed;
+  const std::string node = doomed.client().Node().id;
+  doomed.client().Create({.image = kFixtureImage}).Pause();
+  doomed.KillNode();
+  RemoveTree(doomed.home().root / "scratch");
+  EXPECT_EQ(TestHome().Run({"doctor"}).code, 0);
+  EXPECT_TRUE(Eventually([&] { return doomed.Leftovers(node).empty(); }));
+  EXPECT_EQ(OutputOf(living, "echo alive"), "alive\n");
+}
+
 TEST_F(NodeTest, AServingNodeRefusesASecondAndStopsOnRequest) {
   Invocation first = home().Start({"node", "serve"});
   ASSERT_TRUE(Eventually([&] { return first.ErrSoFar().find("listens") != std::string::npos; }));

@@ -77,8 +77,9 @@ Digest Store::PutImage(const Image& image) {
 Image Store::GetImage(const Digest& digest) const {
   const std::optional<std::string> text = ReadFileIfPresent(root_ / "images" / HexOf(digest));
   if (!text) throw Error(Code::kNotFound, "the store has no image " + digest.text);
-  if (DigestOf(*text) != digest)
+  if (DigestOf(*text) != digest) {
     throw Error(Code::kInternal, "the image " + digest.text + " is damaged");
+  }
   return FromJson<Image>(*text);
 }
 
@@ -107,7 +108,7 @@ std::vector<NamedImage> Store::ListNames() const {
   for (const std::string& name : ListFolder(root_ / "names")) {
     const Path folder = root_ / "names" / name;
     std::vector<std::string> versions = ListFolder(folder);
-    std::ranges::stable_partition(versions, [](const auto& version) { return version != kLatest; });
+    if (std::erase(versions, kLatest) > 0) versions.emplace_back(kLatest);
     const auto first = static_cast<ptrdiff_t>(images.size());
     for (const std::string& version : versions) {
       const Digest digest = ReadDigest(folder / version).value_or(Digest());

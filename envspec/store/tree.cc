@@ -22,8 +22,9 @@ void TreeBudget::Add(std::string_view path, const Entry& entry, bool is_hard_lin
                 fmt::format("the extended attributes of '{}' are too large", path));
   }
   metadata_.count += 384 + (2 * path.size()) + entry.target.size() + xattr_bytes;
-  if (metadata_ > kMostMetadata)
+  if (metadata_ > kMostMetadata) {
     throw Error(Code::kTooLarge, "there are too many files for a layer");
+  }
   if (is_hard_link) return;
   if (entry.size > content_limit_.count - content_.count) {
     throw Error(Code::kTooLarge, "the files are larger than " + Format(content_limit_));

@@ -25,6 +25,7 @@ struct Solution {
 
 // A request to a model, from the rollout's side.
 struct Consultation {
+  int step;
   Duration time_left;
   std::function<void()> on_long_wait;  // The server has been away for a while.
 };

@@ -40,18 +40,11 @@ std::string ParseParams(const Toml& table) {
 
 // What the model is shown of a command.
 std::string Observation(const ExecResult& result) {
-  std::string text = result.out.head;
-  const auto add_line = [&](std::string_view line) {
-    if (!text.empty() && !text.ends_with('\n') && !line.empty()) text += '\n';
-    text += line;
-  };
-  add_line(result.err.head);
-  if (result.exit == Exit::kTimedOut) {
-    add_line("[timed out; the next command starts in a fresh shell]");
-  } else if (!result.ok()) {
-    add_line(fmt::format("[{}]", result.Describe()));
-  }
-  return text.empty() ? "[no output]" : text;
+  std::string text = result.out.head + result.err.head;
+  if (result.ok() && !result.session_ended) return text.empty() ? "[no output]" : text;
+  if (!text.empty() && !text.ends_with('\n')) text += '\n';
+  return fmt::format("{}[{}{}]", text, result.Describe(),
+                     result.session_ended ? "; the next command starts in a fresh shell" : "");
 }
 
 class ChatAgent final : public Agent {
@@ -105,7 +98,7 @@ class ChatAgent final : public Agent {
  private:
   static std::string Run(std::string script, Stage& stage) {
     const std::optional<ExecResult> result =
-        stage.Run({.script = std::move(script), .session = kAgentSession});
+        stage.Run({.script = std::move(script), .session = kAgentSession, .merge_output = true});
     return result ? Observation(*result) : "";
   }
 
@@ -130,8 +123,9 @@ class ChatAgent final : public Agent {
       if (fence.language != "bash" && fence.language != "sh" && fence.language != "shell") continue;
       observations.push_back(Run(std::move(fence.code), stage));
     }
-    if (!observations.empty())
+    if (!observations.empty()) {
       conversation.Say("user", fmt::format("{}", fmt::join(observations, "\n")));
+    }
     return !observations.empty();
   }
 

@@ -92,8 +92,9 @@ Reply ParseReply(const Json& body) {
 Reading ReadSuccess(const std::string& body) {
   try {
     Reply reply = ParseReply(ParseJson(body));
-    if (reply.finish_reason == "abort")
+    if (reply.finish_reason == "abort") {
       return {.kind = Reading::Kind::kAway, .cause = "it aborted the request"};
+    }
     return {.kind = Reading::Kind::kReply, .reply = std::move(reply)};
   } catch (const std::exception&) {
     return {.cause = fmt::format("its answer is no chat completion: {:.300}", body)};
@@ -109,7 +110,8 @@ Reading::Kind KindOfFailure(int status, const std::string& body) {
   if (status == 408 || status == 429 || status > 501) return Reading::Kind::kAway;
   if (status == 413 ||
       mentions({"context_length_exceeded", "context length", "maximum model length",
-                "prompt is too long", "context window", "context size"})) {
+                "prompt is too long", "context window", "context size", "maximum allowed length",
+                "max_tokens must be at least 1"})) {
     return Reading::Kind::kOverflow;
   }
   if (status == 500) return Reading::Kind::kFailed;
@@ -156,8 +158,9 @@ std::string Conversation::Request(std::string_view settings) const {
 std::string ChatSettings::AsJson() const {
   Json settings = {{"model", model}};
   if (with_bash_tool) settings["tools"] = ParseJson(kBashTool);
-  if (with_token_ids)
+  if (with_token_ids) {
     settings.update({{"return_token_ids", true}, {"logprobs", true}, {"top_logprobs", 0}});
+  }
   settings.update(ParseJson(params));
   return Dump(settings);
 }
@@ -168,8 +171,9 @@ std::string CommandOfCall(const ToolCall& call) {
                 fmt::format("there is no tool '{:.100}'; the only tool is 'bash'", call.name));
   }
   const Json arguments = ObjectIn(call.arguments);
-  if (const Json& command = Dig(arguments, {"command"}); command.is_string())
+  if (const Json& command = Dig(arguments, {"command"}); command.is_string()) {
     return command.get<std::string>();
+  }
   throw Error(Code::kInvalid, R"(the arguments must be a JSON object such as {"command": "ls"})");
 }
 

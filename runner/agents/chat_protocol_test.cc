@@ -33,10 +33,12 @@ TEST(ChatProtocolTest, BothServersDialectsGiveTheSameReply) {
 }
 
 TEST(ChatProtocolTest, FailuresAreToldApart) {
-  for (const int status : {0, 408, 429, 502, 503, 504})
+  for (const int status : {0, 408, 429, 502, 503, 504}) {
     EXPECT_EQ(Read(status, "").kind, Kind::kAway);
-  for (const int status : {301, 401, 403, 404})
+  }
+  for (const int status : {301, 401, 403, 404}) {
     EXPECT_EQ(Read(status, "").kind, Kind::kMisconfigured);
+  }
   EXPECT_EQ(Read(200, R"({"choices": [{"finish_reason": "abort", "message": {}}]})").kind,
             Kind::kAway);
   EXPECT_EQ(Read(200, "<html>").kind, Kind::kFailed);

@@ -36,16 +36,18 @@ Extraction Extraction::Of(const Toml& agent, Extract fallback) {
   Extraction extraction{.extract = fallback};
   agent.Read("extract", extraction.extract, &Toml::Enum<Extract>);
   agent.Read("stop", extraction.stop, &Toml::Strings);
-  if (std::ranges::count(extraction.stop, "") > 0)
+  if (std::ranges::count(extraction.stop, "") > 0) {
     throw agent.Require("stop").Complaint("holds an empty string");
+  }
   return extraction;
 }
 
 std::string Extraction::Apply(std::string text) const {
   if (extract != Extract::kRaw) {
     std::vector<Fence> fences = FindFences(text);
-    if (!fences.empty())
+    if (!fences.empty()) {
       text = std::move((extract == Extract::kFirstFence ? fences.front() : fences.back()).code);
+    }
   }
   size_t end = text.size();
   for (const std::string& marker : stop) end = std::min(end, text.find(marker));

@@ -11,6 +11,7 @@ namespace {
 constexpr int kMostFailures = 8;
 constexpr Duration kFirstContactPatience = 2s;
 constexpr Duration kProbeTimeout = 3s;
+constexpr Duration kPromptAnswer = 500ms;
 // Servers run without keys are given ones such as "EMPTY" or "x", which are ordinary words too.
 constexpr size_t kShortestSecret = 8;
 
@@ -19,17 +20,28 @@ constexpr size_t kShortestSecret = 8;
 ModelServer::ModelServer(ModelAccess access, AgentSetting setting)
     : access_(std::move(access)),
       setting_(std::move(setting)),
+      has_replied_(setting_.model_has_answered),
       blank_{.headers = {"Content-Type: application/json"}, .connect_timeout = 5s} {
   if (access_.api_key_env.empty()) return;
   key_ = Trim(Getenv(access_.api_key_env.c_str()));
   if (key_.empty() || key_.find_first_of("\r\n") != std::string::npos) {
-    throw Error(Code::kInvalid, "agent.api_key_env: the variable that it names holds no key",
+    // What is no variable's name may be the key itself, and is not repeated.
+    const bool is_name = access_.api_key_env.find_first_not_of(
+                             "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == std::string::npos;
+    throw Error(Code::kInvalid,
+                fmt::format("agent.api_key_env: the variable {} holds no key",
+                            is_name ? access_.api_key_env : "that it names"),
                 "give the name of an environment variable, and export the key in it");
   }
   blank_.headers.push_back("Authorization: Bearer " + key_);
 }
 
 Answer ModelServer::Ask(const std::string& request, const Consultation& consultation) {
+  // Before any request, behind which a server that takes one at a time would keep it waiting.
+  if (const Deadline start = Clock::now();
+      !setting_.model_has_answered && Probe() == Presence::kSilent) {
+    away_since_ = away_since_.value_or(start);
+  }
   Backoff backoff(200ms, 8s);
   for (int failures = 0;;) {
     Exchange exchange = Post(request, consultation);
@@ -42,9 +54,11 @@ Answer ModelServer::Ask(const std::string& request, const Consultation& consulta
     Reading reading = ReadResponse(response);
     switch (reading.kind) {
       case Reading::Kind::kReply:
+        has_replied_ = true;
         NoteBack();
         return {.outcome = std::move(reading.reply), .charged = exchange.charged};
       case Reading::Kind::kOverflow:
+        if (consultation.step == 1) NotePromptOverflow(reading.cause);
         return {.outcome = Ending::kContextOverflow};
       case Reading::Kind::kMisconfigured:
         throw Halted("refuses this job: " + reading.cause,
@@ -52,8 +66,9 @@ Answer ModelServer::Ask(const std::string& request, const Consultation& consulta
       case Reading::Kind::kRefused:
         throw Unscorable("the model server refused the request: " + reading.cause);
       case Reading::Kind::kFailed:
-        if (++failures == kMostFailures)
+        if (++failures == kMostFailures) {
           throw Unscorable("the model server keeps failing: " + reading.cause);
+        }
         break;
       case Reading::Kind::kAway:
         break;
@@ -67,7 +82,8 @@ Answer ModelServer::Ask(const std::string& request, const Consultation& consulta
   }
 }
 
-// A slow model uses up the rollout's time; a server that hangs must not. A probe tells them apart.
+// A slow model uses up the rollout's time; a server that hangs must not. A probe tells them apart:
+// only a stretch at both ends of which the server was prompt is charged.
 ModelServer::Exchange ModelServer::Post(const std::string& request,
                                         const Consultation& consultation) {
   WebRequest post = blank_;
@@ -81,15 +97,22 @@ ModelServer::Exchange ModelServer::Post(const std::string& request,
     exchange.response = web_.Fetch(post);
     answered.NotifyAll();
   });
+  Presence before = Presence::kPrompt;
   const auto has_answer = [&] { return exchange.response.has_value(); };
-  while (!has_answer() && exchange.charged < consultation.time_left) {
+  // Until the server has shown that it can reply at all, nothing proves that it is merely slow.
+  while (!has_answer() && (exchange.charged < consultation.time_left || !has_replied_)) {
     const Deadline start = Clock::now();
     const Duration patience =
         setting_.model_has_answered ? access_.pause_after : kFirstContactPatience;
-    const Duration slice = std::min(patience, consultation.time_left - exchange.charged);
-    if (answered.Await(has_answer, start + slice) || Responds()) {
-      exchange.charged += Clock::now() - start;
-    } else if (!has_answer()) {
+    const Duration left = consultation.time_left - exchange.charged;
+    const Duration slice = left > 0s ? std::min(patience, left) : patience;
+    const bool came = answered.Await(has_answer, start + slice);
+    const Duration waited = Clock::now() - start;
+    const Presence now = came ? Presence::kPrompt : Probe();
+    if (std::exchange(before, now) == Presence::kPrompt && now == Presence::kPrompt) {
+      exchange.charged += waited;
+    }
+    if (now == Presence::kSilent && !has_answer()) {
       away_since_ = away_since_.value_or(start);
       NoteAway("it does not respond", consultation);
     }
@@ -97,16 +120,18 @@ ModelServer::Exchange ModelServer::Post(const std::string& request,
   return exchange;
 }
 
-bool ModelServer::Responds() {
+// One probe serves all who asked before it began.
+ModelServer::Presence ModelServer::Probe() {
+  const Deadline asked = Clock::now();
   const auto turn = probing_.Take();
-  if (Clock::now() < probed_ + 1s) return responded_;
+  if (probed_ > asked) return presence_;
+  probed_ = Clock::now();
   WebRequest probe = blank_;
   probe.url = access_.url + "/models";
   probe.timeout = kProbeTimeout;
-  responded_ = web_.Fetch(probe).status != 0;
-  probed_ = Clock::now();
-  if (responded_) setting_.model_has_answered = true;
-  return responded_;
+  if (web_.Fetch(probe).status == 0) return presence_ = Presence::kSilent;
+  setting_.model_has_answered = true;
+  return presence_ = Clock::now() - probed_ < kPromptAnswer ? Presence::kPrompt : Presence::kSlow;
 }
 
 void ModelServer::NoteAway(const std::string& cause, const Consultation& consultation) {
@@ -124,6 +149,17 @@ void ModelServer::NoteAway(const std::string& cause, const Consultation& consult
         fmt::format("the model server is away ({}); pausing sandboxes and waiting for it", cause));
   }
   consultation.on_long_wait();
+}
+
+// The agent has not yet said a word, so the manifest may be at fault.
+void ModelServer::NotePromptOverflow(const std::string& cause) {
+  if (cause.find("max_tokens") != std::string::npos &&
+      cause.find("too large") != std::string::npos) {
+    throw Unscorable("agent.params leaves no room for the prompt: " + cause);
+  }
+  if (!std::exchange(told_of_overflow_, true)) {
+    setting_.notify("warning: a task's prompt alone overflows the model's context: " + cause);
+  }
 }
 
 void ModelServer::NoteBack() {

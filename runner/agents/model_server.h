@@ -30,19 +30,24 @@ class ModelServer {
   Answer Ask(const std::string& request, const Consultation& consultation);
 
  private:
+  enum class Presence : uint8_t { kPrompt, kSlow, kSilent };
+
   struct Exchange {
     std::optional<WebResponse> response;  // Empty if the rollout's time ran out first.
     Duration charged{};
   };
 
   Exchange Post(const std::string& request, const Consultation& consultation);
-  bool Responds();
+  Presence Probe();
   void NoteAway(const std::string& cause, const Consultation& consultation);
   void NoteBack();
+  void NotePromptOverflow(const std::string& cause);
   [[nodiscard]] Halt Halted(const std::string& problem, std::string hint) const;
 
   ModelAccess access_;
   AgentSetting setting_;
+  bool has_replied_;
+  bool told_of_overflow_ = false;
   std::string key_;
   WebRequest blank_;
   WebClient web_;
@@ -50,7 +55,7 @@ class ModelServer {
   bool announced_ = false;
   Semaphore probing_;
   Deadline probed_;
-  bool responded_ = false;
+  Presence presence_ = Presence::kSilent;
 };
 
 }  // namespace dsec

@@ -48,8 +48,9 @@ class ScriptAgent final : public Agent {
     if (!field_) return commands;
     Within("agent.steps_field", [&] {
       const Json& items = FieldAt(bindings.row, *field_);
-      if (!items.is_array())
+      if (!items.is_array()) {
         throw Error(Code::kInvalid, "the field '" + *field_ + "' holds no list");
+      }
       for (const Json& item : items) commands.push_back(CommandOfItem(item));
     });
     return commands;

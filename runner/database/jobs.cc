@@ -44,11 +44,13 @@ Job Jobs::Find(const std::string& prefix) {
                                "phase IN ('open', 'cancelled') "
                                "AND substr(id, 1, length(?1)) = ?1 ORDER BY job DESC LIMIT 2",
                                prefix));
-  if (found.empty() && prefix.empty())
+  if (found.empty() && prefix.empty()) {
     throw Error(Code::kNotFound, "there are no jobs yet", "start one with: dsec run MANIFEST");
-  if (found.empty())
+  }
+  if (found.empty()) {
     throw Error(Code::kNotFound, fmt::format("there is no job '{}'", prefix),
                 "list them with: dsec jobs");
+  }
   if (found.size() > 1 && !prefix.empty()) {
     throw Error(Code::kInvalid, fmt::format("'{}' could be job {} or {}", prefix, found[0].id.text,
                                             found[1].id.text));
@@ -116,8 +118,9 @@ void Jobs::Sweep() {
     std::optional<Lock> lock = Lock::Try(lock_file(), job.key);
     // Its owner may have opened it, and gone, since it was listed.
     const Phase phase = PhaseOf(job);
-    if (lock && (phase == Phase::kLoading || phase == Phase::kRemoving))
+    if (lock && (phase == Phase::kLoading || phase == Phase::kRemoving)) {
       Remove({job, std::move(*lock)});
+    }
   }
 }
 

@@ -102,8 +102,9 @@ Summary Summarize(Jobs& jobs, const Job& job) {
   if (rows.Next()) rows.Into(summary.seconds, warnings, summary.flagged);
   summary.warnings = FromJson<std::vector<std::string>>(warnings);
   if (summary.pending > 0) summary.state = owned ? JobState::kRunning : JobState::kInterrupted;
-  if (summary.pending > 0 && jobs.PhaseOf(job) == Phase::kCancelled)
+  if (summary.pending > 0 && jobs.PhaseOf(job) == Phase::kCancelled) {
     summary.state = JobState::kCancelled;
+  }
   return summary;
 }
 
@@ -112,8 +113,9 @@ double PassAtK(int64_t samples, int64_t passed, int64_t k) {
   if (samples - passed < k) return 1;
   if (k == 1) return static_cast<double>(passed) / static_cast<double>(samples);
   double all_fail = 1;
-  for (int64_t i = samples - passed + 1; i <= samples; ++i)
+  for (int64_t i = samples - passed + 1; i <= samples; ++i) {
     all_fail *= 1 - (static_cast<double>(k) / static_cast<double>(i));
+  }
   return 1 - all_fail;
 }
 

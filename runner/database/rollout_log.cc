@@ -27,8 +27,9 @@ Assignment RolloutLog::ReadAssignment() {
       "SELECT task, sample, digest, fields, completion FROM rollouts JOIN tasks USING (job, task) "
       "JOIN images USING (job, env)" DSEC_THIS_ROLLOUT,
       job_, rollout_);
-  if (!rows.Next())
+  if (!rows.Next()) {
     throw Error(Code::kNotFound, "the job has no rollout " + std::to_string(rollout_));
+  }
   Assignment assignment{.rollout = rollout_};
   std::string_view fields;
   rows.Into(assignment.task, assignment.sample, assignment.image, fields,
@@ -82,16 +83,16 @@ void RolloutLog::AddStep(int number, const LoggedStep& step) {
 
 std::optional<LoggedCommand> RolloutLog::CommandAt(int number) {
   Rows rows = database_.Query(
-      "SELECT step, request, exit, code, seconds, stdout, stderr FROM commands" DSEC_THIS_ROLLOUT
-      " AND command = ?3",
+      "SELECT step, request, exit, code, seconds, session_ended, stdout, stderr FROM "
+      "commands" DSEC_THIS_ROLLOUT " AND command = ?3",
       job_, rollout_, number);
   if (!rows.Next()) return std::nullopt;
   LoggedCommand logged;
   std::string_view request;
   std::optional<Exit> exit;
   ExecResult result;
-  rows.Into(logged.step, request, exit, result.code, result.usage.wall, result.out.head,
-            result.err.head);
+  rows.Into(logged.step, request, exit, result.code, result.usage.wall, result.session_ended,
+            result.out.head, result.err.head);
   logged.command = FromJson<Command>(request);
   result.exit = exit.value_or(result.exit);
   if (exit) logged.result = std::move(result);
@@ -100,10 +101,10 @@ std::optional<LoggedCommand> RolloutLog::CommandAt(int number) {
 
 void RolloutLog::AddCommand(int number, const LoggedCommand& command) {
   const ExecResult result = command.result.value_or(ExecResult());
-  database_.Run("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", job_, rollout_,
+  database_.Run("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", job_, rollout_,
                 number, command.step, command.result ? std::optional(result.exit) : std::nullopt,
-                result.code, result.usage.wall, ToJson(command.command), Binary{result.out.head},
-                Binary{result.err.head});
+                result.code, result.usage.wall, result.session_ended, ToJson(command.command),
+                Binary{result.out.head}, Binary{result.err.head});
 }
 
 int64_t RolloutLog::Progress() {

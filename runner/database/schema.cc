@@ -92,6 +92,7 @@ CREATE TABLE commands (
   exit    TEXT,                        -- null if the sandbox did not survive it
   code    INTEGER NOT NULL,
   seconds REAL NOT NULL,
+  session_ended INTEGER NOT NULL,
   request TEXT NOT NULL,               -- JSON
   stdout  BLOB NOT NULL,
   stderr  BLOB NOT NULL,

@@ -23,12 +23,13 @@ std::optional<std::string> ReadRewardFile(const Sandbox& sandbox, const char* na
 
 // The member "reward", or else the mean of all.
 std::optional<double> RewardInJson(const std::string& text) {
-  std::map<std::string, double> named;
-  if (!BestEffort([&] { named = FromJson<decltype(named)>(text); }) || named.empty())
+  std::map<std::string, RawJson> named;
+  if (!BestEffort([&] { named = FromJson<decltype(named)>(text); }) || named.empty()) {
     return std::nullopt;
-  if (named.contains("reward")) return named["reward"];
+  }
+  if (named.contains("reward")) return ParseNumber<double>(named["reward"].text);
   double sum = 0;
-  for (const auto& [name, value] : named) sum += value;
+  for (const auto& [name, value] : named) sum += ParseNumber<double>(value.text).value_or(NAN);
   return sum / static_cast<double>(named.size());
 }
 

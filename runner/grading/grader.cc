@@ -45,8 +45,7 @@ Grade Grader::Judge(const Assignment& assignment, const Work& work) {
   const std::string_view last_line = said.substr(said.rfind('\n') + 1);
   throw Unscorable(fmt::format(
       "the verifier gives no reward, even on the untouched task: {}{}{:.300}",
-      verification.no_reward->cause, verification.no_reward->cause.ends_with(last_line) ? "" : ": ",
-      verification.no_reward->cause.ends_with(last_line) ? "" : last_line));
+      verification.no_reward->cause, last_line.empty() ? "" : "; it said: ", last_line));
 }
 
 Grader::Verification Grader::Verify(const Assignment& assignment, const Work& work,
@@ -92,8 +91,9 @@ Grader::Verification Grader::Verify(const Assignment& assignment, const Work& wo
 double Grader::Score(const Sandbox& sandbox, const Bindings& bindings, Company company,
                      std::optional<ExecResult>& last) {
   const Verifier& verifier = manifest_.verifier;
-  for (const auto& [path, content] : verifier.files.Render(bindings))
+  for (const auto& [path, content] : verifier.files.Render(bindings)) {
     sandbox.WriteFile(path, content);
+  }
   Command command = verifier.run.Render(bindings);
   command.timeout = verifier.timeout;
   command.kill_children = true;
@@ -108,15 +108,19 @@ double Grader::Score(const Sandbox& sandbox, const Bindings& bindings, Company c
     if (result.exit == Exit::kTimedOut || result.exit == Exit::kOutOfMemory) throw CutShort();
     return result;
   };
-  return verifier.reward->Score(
-      {.sandbox = sandbox, .bindings = bindings, .command = command, .run = run});
+  return verifier.reward->Score({.sandbox = sandbox,
+                                 .bindings = bindings,
+                                 .command = command,
+                                 .carried = verifier.carried,
+                                 .run = run});
 }
 
 // A verifier that has the completion in its own source may need a real one to run at all, so the
 // reference solution gets a try too.
 bool Grader::WorksUntouched(const Assignment& assignment) {
-  if (const auto known = works_untouched_.find(assignment.task); known != works_untouched_.end())
+  if (const auto known = works_untouched_.find(assignment.task); known != works_untouched_.end()) {
     return known->second;
+  }
   const auto works = [&](std::string completion) {
     return !Verify(assignment, {.completion = std::move(completion)}, Company::kShared).no_reward;
   };

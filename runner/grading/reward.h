@@ -23,6 +23,7 @@ struct Trial {
   const Sandbox& sandbox;
   const Bindings& bindings;
   const Command& command;  // The manifest's `run`.
+  const PathFilter& carried;
   // Runs a command in its turn for a core, and afterwards kills what that left behind.
   std::function<ExecResult(const Command&)> run;
 };

@@ -35,8 +35,9 @@ Verifier ParseVerifier(const Toml& table) {
   table.Read("keep", verifier.carried.keep, &Toml::Strings);
   table.Read("protect", verifier.carried.exclude, &Toml::Strings);
   if (verifier.carried.keep.empty()) verifier.carried.exclude = {"/"};
-  for (std::string& path : verifier.reward->reserved())
+  for (std::string& path : verifier.reward->reserved()) {
     verifier.carried.exclude.push_back(std::move(path));
+  }
   return verifier;
 }
 

@@ -25,7 +25,8 @@ class RowCutter {
       if (length > 0 && bytes[length - 1] == '\n') ++line_;
       bytes.remove_prefix(length);
       // Blanks count too, so that a compressed file of nothing but blanks ends soon.
-      if ((since_row_ += length) > kLargestRow.count) {
+      since_row_ += length;
+      if (since_row_ > kLargestRow.count) {
         throw Error(Code::kTooLarge, "a row is larger than " + Format(kLargestRow));
       }
     }
@@ -87,7 +88,8 @@ class RowCutter {
 
   static Json Parse(std::string_view text) {
     constexpr const char* kHint =
-        "the file must be UTF-8, with one JSON object on each line or one array of them";
+        "the file must be UTF-8, with one JSON object on each line or one array of them, and no "
+        "NaN";
     Json fields;
     try {
       fields = ParseJson(text);

@@ -20,6 +20,8 @@ Quoting ShellContext::After(std::string_view text) {
       return Quoting::kSingle;
     case '"':
       return Quoting::kDouble;
+    case '+':
+      return Quoting::kArithmetic;
     case '<':
       return documents_.front().literal ? Quoting::kImpossible : Quoting::kHereDocument;
     default:
@@ -41,6 +43,10 @@ size_t ShellContext::Step(std::string_view rest) {
   }
   dangling_ = rest == "\\" || rest == "$";
   if (rest[0] == '\\' || rest.starts_with("$$")) return 2;
+  if (rest.starts_with("$((")) {
+    open_ += "++";
+    return 3;
+  }
   if (rest.starts_with("$(")) {
     open_ += '(';
     return 2;
@@ -58,8 +64,17 @@ size_t ShellContext::Step(std::string_view rest) {
 size_t ShellContext::StepInCode(std::string_view rest) {
   const char c = rest[0];
   const bool starts_word = std::string_view(" \t\n;&|(").find(previous_) != std::string_view::npos;
+  if (innermost() == '+') {
+    if (c == '(') open_ += '+';
+    if (c == ')') open_.pop_back();
+    return 1;
+  }
+  if (rest.starts_with("((")) {
+    open_ += "++";
+    return 2;
+  }
   if (rest.starts_with("<<<")) return 3;
-  if (rest.starts_with("<<") && !open_.ends_with("((")) return OpenHereDocument(rest);
+  if (rest.starts_with("<<")) return OpenHereDocument(rest);
   if (c == '\'' || c == '"' || c == '(' || (c == '#' && starts_word)) open_ += c;
   if (c == ')' && innermost() == '(') open_.pop_back();
   if (c == '\n' && !documents_.empty() && open_.find('<') == std::string::npos) open_ += '<';

@@ -12,6 +12,7 @@ enum class Quoting : uint8_t {
   kSingle,
   kDouble,
   kHereDocument,
+  kArithmetic,  // Where bash would evaluate a value, commands in it included.
   kImpossible,  // After a backslash or a '$', or in a here-document whose delimiter is quoted.
 };
 
@@ -34,7 +35,8 @@ class ShellContext {
   size_t OpenHereDocument(std::string_view rest);
   [[nodiscard]] char innermost() const { return open_.empty() ? '\0' : open_.back(); }
 
-  std::string open_;  // What is open, innermost last: ' " ` ( # and < for a here-document.
+  std::string open_;  // What is open, innermost last: ' " ` ( #, + for arithmetic and < for a
+                      // here-document.
   std::vector<HereDocument> documents_;
   char previous_ = '\n';
   bool dangling_ = false;

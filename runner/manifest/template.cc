@@ -16,24 +16,25 @@ std::string ScalarText(const Json& value, const std::string& path) {
   if (value.is_string()) return value.get<std::string>();
   if (value.is_number() || value.is_boolean()) return Dump(value);
   // Written out as JSON, a list of asserts would be a harmless expression that passes anything.
+  if (value.is_array()) {
+    throw Error(Code::kInvalid, fmt::format("the field '{}' holds a list", path),
+                "choose a filter: |lines, |words or |json");
+  }
   throw Error(Code::kInvalid,
-              fmt::format("the field '{}' holds {}", path,
-                          value.is_array()  ? "a list"
-                          : value.is_null() ? "null"
-                                            : "an object"),
-              value.is_array() ? "choose a filter: |lines, |words or |json"
-                               : "use |json to write it as JSON");
+              fmt::format("the field '{}' holds {}", path, value.is_null() ? "null" : "an object"),
+              "use |json to write it as JSON");
 }
 
 std::vector<std::string> ItemTexts(const Json& value, const std::string& path) {
   if (!value.is_array()) return {ScalarText(value, path)};
   std::vector<std::string> texts;
-  for (const Json& item : value)
+  for (const Json& item : value) {
     texts.push_back(ScalarText(item, fmt::format("{}.{}", path, texts.size())));
+  }
   return texts;
 }
 
-const Json* Child(const Json& parent, std::string_view key) {
+const Json* Member(const Json& parent, std::string_view key) {
   if (parent.is_array()) {
     const size_t index = ParseNumber<size_t>(key).value_or(SIZE_MAX);
     return index < parent.size() ? &parent[index] : nullptr;
@@ -44,7 +45,7 @@ const Json* Child(const Json& parent, std::string_view key) {
 
 // The variables `names` as one word each, at a place with this quoting.
 std::string Expansion(const std::vector<std::string>& names, Quoting quoting) {
-  const std::string quoted =
+  std::string quoted =
       names.empty() ? "" : fmt::format(R"("${{{}}}")", fmt::join(names, R"(}" "${)"));
   switch (quoting) {
     case Quoting::kNone:
@@ -53,6 +54,7 @@ std::string Expansion(const std::vector<std::string>& names, Quoting quoting) {
       return "'" + quoted + "'";
     case Quoting::kDouble:
     case Quoting::kHereDocument:
+    case Quoting::kArithmetic:
       return names.empty() ? "" : fmt::format("${{{}}}", fmt::join(names, "} ${"));
     default:
       throw Error(
@@ -65,14 +67,15 @@ std::string Expansion(const std::vector<std::string>& names, Quoting quoting) {
 }  // namespace
 
 const Json& FieldAt(const Json& row, const std::string& path) {
-  if (const Json* whole = Child(row, path)) return *whole;  // A key may have dots of its own.
+  if (const Json* whole = Member(row, path)) return *whole;  // A key may have dots of its own.
   const Json* value = &row;
   for (const std::string_view key : Split(path, '.')) {
-    const Json* child = Child(*value, key);
+    const Json* child = Member(*value, key);
     if (child == nullptr) {
       std::vector<std::string_view> keys;
-      for (auto it = value->begin(); value->is_object() && it != value->end(); ++it)
+      for (auto it = value->begin(); value->is_object() && it != value->end(); ++it) {
         keys.emplace_back(it.key());
+      }
       const bool is_code = path.find_first_of(" ,;(){}") != std::string::npos;
       throw Error(Code::kInvalid, fmt::format("unknown field '{:.80}'", path),
                   is_code ? kBracesHint : Suggest(key, keys));
@@ -90,8 +93,9 @@ Template::Template(std::string_view text, std::string where) : where_(std::move(
     const size_t start = text.find_first_not_of(' ');
     const bool is_literal = start != std::string_view::npos && text[start] == '"';
     const size_t close = text.find("}}", is_literal ? text.find('"', start + 1) : 0);
-    if (close == std::string_view::npos)
+    if (close == std::string_view::npos) {
       throw Error(Code::kInvalid, where_ + ": '{{' is never closed", kBracesHint);
+    }
     const std::string_view inside = Trim(text.substr(0, close));
     if (is_literal && inside.find('"', 1) == inside.size() - 1) {
       texts_.back() += inside.substr(1, inside.size() - 2);
@@ -177,12 +181,18 @@ std::string Template::RenderScript(const Bindings& bindings) const {
     std::string assignments;
     std::string script;
     for (size_t i = 0, count = 0; i < fields_.size(); ++i) {
+      const Quoting quoting = context.After(texts_[i]);
       std::vector<std::string> names;
       for (const std::string& word : WordsOf(fields_[i], bindings)) {
+        if (quoting == Quoting::kArithmetic && !ParseNumber<int64_t>(word)) {
+          throw Error(Code::kInvalid,
+                      fmt::format("the field '{}' is used in arithmetic, and is no integer",
+                                  fields_[i].path));
+        }
         names.push_back(fmt::format("_dsec{}", ++count));
         assignments += fmt::format("{}={}; ", names.back(), ShellQuote(word));
       }
-      script += texts_[i] + Expansion(names, context.After(texts_[i]));
+      script += texts_[i] + Expansion(names, quoting);
     }
     return assignments + script + texts_.back();
   });
@@ -221,8 +231,9 @@ Command CommandTemplate::Render(const Bindings& bindings) const {
     command.argv = std::move(*argv);
   }
   for (const Template& item : argv_) {
-    for (std::string& argument : item.RenderArguments(bindings))
+    for (std::string& argument : item.RenderArguments(bindings)) {
       command.argv.push_back(std::move(argument));
+    }
   }
   if (command.argv.empty()) throw Error(Code::kInvalid, "a command has come out empty");
   return command;
@@ -242,8 +253,9 @@ FilesTemplate FilesTemplate::Of(const Toml& table) {
 
 std::map<std::string, std::string> FilesTemplate::Render(const Bindings& bindings) const {
   std::map<std::string, std::string> files;
-  for (const auto& [path, content] : files_)
+  for (const auto& [path, content] : files_) {
     files[path.Render(bindings)] = content.Render(bindings);
+  }
   return files;
 }
 

@@ -75,6 +75,16 @@ TEST_F(TemplateTest, AValueIsDataWhereverItStandsInAScript) {
             "<x><y z>");
 }
 
+TEST_F(TemplateTest, ArithmeticTakesOnlyIntegers) {
+  EXPECT_EQ(HostShell(Template("echo $(( ({{id}} + 1) << $(echo {{path}} | wc -l) ))", "")
+                          .RenderScript(Fields()),
+                      "/"),
+            "16\n");
+  EXPECT_THAT(
+      FailureOf([&] { std::ignore = Template("(( {{path}} ))", "").RenderScript(Fields()); }),
+      HasSubstr("is no integer"));
+}
+
 TEST_F(TemplateTest, APlaceWhereTheShellTakesNoValueIsRefused) {
   for (const char* script : {"cat <<'END'\n{{id}}\nEND", "echo \\{{id}}", "echo ${{id}}"}) {
     EXPECT_THAT(FailureOf([&] { std::ignore = Template(script, "").RenderScript(Fields()); }),

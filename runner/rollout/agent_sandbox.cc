@@ -21,10 +21,15 @@ Holder CheckpointsOf(const Job& job) {
   return {fmt::format("{}/checkpoints-{}", job.holder().text, job.id.text)};
 }
 
-std::optional<std::string> RunAgain(const Sandbox& sandbox, const LoggedCommand& logged) {
+std::optional<std::string> RunAgain(const Sandbox& sandbox, RolloutLog& log,
+                                    const LoggedCommand& logged) {
+  constexpr Duration kLongestGap = 10s;
   const ExecResult again = sandbox.Exec(logged.command);
-  if (logged.result && again.exit == logged.result->exit && again.code == logged.result->code)
+  const Duration gap = log.Step(logged.step + 1).value_or(LoggedStep()).time;
+  if (gap > 0s && !sandbox.Running().empty()) SleepFor(std::min(gap, kLongestGap));
+  if (logged.result && again.exit == logged.result->exit && again.code == logged.result->code) {
     return std::nullopt;
+  }
   return fmt::format(
       "a command of step {} ended differently when it was replayed: first {}, then {}", logged.step,
       logged.result ? logged.result->Describe() : "a crash", again.Describe());
@@ -65,7 +70,7 @@ const Sandbox& AgentSandbox::CaughtUp(int commands) {
                                : StartAfresh());
     for (int number = included + 1; number <= commands; ++number) {
       if (const auto difference =
-              RunAgain(*sandbox, log_.CommandAt(number).value_or(LoggedCommand()))) {
+              RunAgain(*sandbox, log_, log_.CommandAt(number).value_or(LoggedCommand()))) {
         throw Unscorable("the sandbox was lost and cannot be rebuilt: " + *difference);
       }
     }

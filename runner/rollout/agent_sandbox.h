@@ -56,7 +56,9 @@ class AgentSandbox {
 };
 
 // Runs a logged command again. Empty if it ended as it did the first time; else the difference.
-std::optional<std::string> RunAgain(const Sandbox& sandbox, const LoggedCommand& logged);
+// A service that it may have started then gets the time that it had while the model thought.
+std::optional<std::string> RunAgain(const Sandbox& sandbox, RolloutLog& log,
+                                    const LoggedCommand& logged);
 
 // Holds every checkpoint of `job`.
 Holder CheckpointsOf(const Job& job);

@@ -52,8 +52,9 @@ void CompleteRollout(const RolloutSetting& setting, int64_t rollout) {
       log.FailAttempt(error.message());
       const int64_t before = std::exchange(progress, log.Progress());
       failures = progress > before ? 1 : failures + 1;
-      if (failures < kMostFailedAttempts && dynamic_cast<const Unscorable*>(&error) == nullptr)
+      if (failures < kMostFailedAttempts && dynamic_cast<const Unscorable*>(&error) == nullptr) {
         continue;
+      }
       log.Fail(error.message());
       return;
     }

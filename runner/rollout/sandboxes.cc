@@ -6,8 +6,9 @@ namespace dsec {
 
 bool WriteTaskFiles(const Sandbox& sandbox, const Manifest& manifest,
                     const Assignment& assignment) {
-  for (const auto& [path, content] : manifest.tasks.files.Render(assignment.bindings()))
+  for (const auto& [path, content] : manifest.tasks.files.Render(assignment.bindings())) {
     sandbox.WriteFile(path, content);
+  }
   return !manifest.tasks.files.empty();
 }
 
@@ -17,8 +18,9 @@ void StopSandboxesOf(const Client& client, const Job& job, const std::set<Sandbo
   for (const Sandbox& sandbox : client.List()) {
     const auto label = sandbox.info().labels.find("job");
     if (label == sandbox.info().labels.end() || label->second != job.id.text ||
-        spared.contains(sandbox.id()))
+        spared.contains(sandbox.id())) {
       continue;
+    }
     stopping.Join(kAtOnce);
     stopping.Spawn([sandbox] { sandbox.Stop(); });
   }
@@ -61,6 +63,7 @@ Sandbox Sandboxes::CreateWhenThereIsRoom(const CreateRequest& request) {
       return client_.Create(request);
     } catch (const Error& error) {
       if (error.code() == Code::kUnsupported) throw Halt(error);
+      if (error.code() == Code::kNotFound) throw Unscorable(error.message());
       if (error.code() != Code::kBusy) throw;
       if (told_of_wait_ != Deadline() && Clock::now() < told_of_wait_ + 1min) continue;
       told_of_wait_ = Clock::now();

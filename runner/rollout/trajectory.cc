@@ -8,8 +8,9 @@ Work Trajectory::Play() {
   Work work{.completion = manifest_.agent->Act(*this)};
   work.ending = ending_.value_or(Ending::kDone);
   try {
-    if (commands_ > 0 && work.ending != Ending::kCrashed)
+    if (commands_ > 0 && work.ending != Ending::kCrashed) {
       work.files = sandbox_.FinalChanges(commands_);
+    }
   } catch (const Error& error) {
     if (!IsDoingOfSandbox(error)) throw;
     work.ending = Ending::kCrashed;
@@ -41,7 +42,8 @@ std::optional<Reply> Trajectory::BeginStep(const std::function<Answer(const Cons
   std::optional<LoggedStep> step = log_.Step(steps_ + 1);
   if (!step) {
     CheckpointIfDue();
-    Answer answer = ask({.time_left = manifest_.limits.timeout - spent_,
+    Answer answer = ask({.step = steps_ + 1,
+                         .time_left = manifest_.limits.timeout - spent_,
                          .on_long_wait = [&] { sandbox_.Pause(); }});
     if (const Ending* ending = std::get_if<Ending>(&answer.outcome)) {
       End(*ending);
@@ -69,8 +71,9 @@ std::optional<ExecResult> Trajectory::Run(Command command) {
   }
   spent_ += logged->result->usage.wall;
   if (logged->result->exit == Exit::kOutOfMemory) End(Ending::kOutOfMemory);
-  if (logged->result->exit == Exit::kTimedOut)
+  if (logged->result->exit == Exit::kTimedOut) {
     GoesOn();  // It may have been the rollout's own timeout.
+  }
   return std::move(logged->result);
 }
 

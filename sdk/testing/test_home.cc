@@ -61,8 +61,9 @@ TestHome::~TestHome() {
   client_.reset();
   BestEffort([&] {
     // A node that a test killed is swept by the next one.
-    if (!ListFolder(home_.root / "scratch").empty() && !ConnectUnix(home_.socket()))
+    if (!ListFolder(home_.root / "scratch").empty() && !ConnectUnix(home_.socket())) {
       Run({"doctor"});
+    }
     Run({"node", "stop"});
   });
 }
