@@ -1,6 +1,7 @@
 #include "backends/cgroup.h"
 
 #include <fcntl.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -135,11 +136,37 @@ void Cgroup::Thaw() {
   Write(Controller::kFreezer, "freezer.state", "cgroup.freeze", at_.unified ? "0" : "THAWED");
 }
 
+// Asked for more than it can free, the kernel waits a tenth of a second for writeback. Mapped files
+// are left out too: they are mostly programs that other sandboxes are running.
+Bytes Cgroup::Releasable() const {
+  const auto figure = [&](const char* v1, const char* v2) {
+    return ReadNumber(Controller::kMemory, "memory.stat", "memory.stat", at_.unified ? v2 : v1);
+  };
+  const uint64_t files =
+      figure("inactive_file", "inactive_file") + figure("active_file", "active_file");
+  const uint64_t busy = figure("dirty", "file_dirty") + figure("writeback", "file_writeback") +
+                        figure("mapped_file", "file_mapped");
+  struct sysinfo host{};
+  sysinfo(&host);
+  return {files - std::min(files, busy) +
+          std::min<uint64_t>(figure("rss", "anon"), host.freeswap * host.mem_unit)};
+}
+
+// Each of these writes fails if it could take only a part, which is as good as it gets.
 void Cgroup::ReleaseMemory() {
-  // Version 2 answers EAGAIN when it could take only a part, and lacks the file before Linux 5.19.
-  if (const auto file = File(Controller::kMemory, "memory.force_empty", "memory.reclaim")) {
-    WriteControl(*file, std::to_string(MemoryUsed().count));
+  const uint64_t amount = Releasable().count;
+  if (amount < KiB(256).count) return;
+  const Path& folder = at_.folders.at(Controller::kMemory);
+  if (at_.unified) {
+    WriteControl(folder / "memory.swap.max", "max");
+    WriteControl(folder / "memory.reclaim", std::to_string(amount));  // Linux 5.19 and later.
+    WriteControl(folder / "memory.swap.max", "0");
+    return;
   }
+  // Version 1 reclaims down to a lowered limit, and kills nothing for it.
+  const uint64_t used = MemoryUsed().count;
+  WriteControl(folder / "memory.limit_in_bytes", std::to_string(used - std::min(used, amount)));
+  Write(Controller::kMemory, "memory.limit_in_bytes", "", std::to_string(memory_limit_.count));
 }
 
 Bytes Cgroup::MemoryUsed() const {

@@ -53,6 +53,7 @@ class Cgroup {
                                          const char* v2) const;
   [[nodiscard]] uint64_t ReadNumber(Controller controller, const char* v1, const char* v2,
                                     std::string_view key = {}) const;
+  [[nodiscard]] Bytes Releasable() const;
   void Write(Controller controller, const char* v1, const char* v2, const std::string& value);
 
   CgroupFolders at_;
