@@ -8,12 +8,11 @@ if(DSEC_TESTS)
   dsec_library(dsec_cli_testing
     SOURCES testing/fake_model.cc testing/job_fixture.cc
     USES dsec_runner dsec_test_home)
-  target_compile_options(dsec_cli_testing PRIVATE -O1)
   add_executable(dsec_bench dsec_bench.cc)
   target_link_libraries(dsec_bench PRIVATE dsec_cli_testing benchmark::benchmark)
-  target_compile_options(dsec_bench PRIVATE -O0)
 endif()
 
 dsec_tests(cli_test
-  SOURCES chat_test.cc preemption_test.cc resume_test.cc run_test.cc sandbox_test.cc
+  SOURCES chat_test.cc grading_test.cc preemption_test.cc resume_test.cc run_test.cc
+          sandbox_test.cc
   USES dsec_cli_testing)

@@ -37,10 +37,11 @@ class FileReward final : public Reward {
  public:
   [[nodiscard]] std::vector<std::string> reserved() const override { return {kRewardFolder}; }
 
-  [[nodiscard]] double Score(const Trial& trial) const override {
+  [[nodiscard]] Score Measure(const Trial& trial) const override {
     trial.sandbox.Put(
         {.path = kRewardFolder, .kind = FileKind::kFolder, .mode = 0777, .user = "root"});
     const ExecResult result = trial.run(trial.command);
+    if (WasCutShort(result)) return Score::Failure(result);
     const std::optional<std::string> json = ReadRewardFile(trial.sandbox, "reward.json");
     const std::optional<std::string> text =
         json ? json : ReadRewardFile(trial.sandbox, "reward.txt");
@@ -49,7 +50,7 @@ class FileReward final : public Reward {
                                  kRewardFolder, result.Describe())};
     }
     const std::optional<double> reward = json ? RewardInJson(*text) : ParseNumber<double>(*text);
-    if (reward && std::isfinite(*reward)) return *reward;
+    if (reward && std::isfinite(*reward)) return {.reward = *reward};
     throw NoReward{fmt::format("its reward file holds no finite number: '{:.80}'", Trim(*text))};
   }
 };
@@ -57,7 +58,7 @@ class FileReward final : public Reward {
 }  // namespace
 
 RewardKind FileRewardKind() {
-  return {"file", {}, [](const Toml&) -> std::unique_ptr<Reward> {
+  return {"file", {"expect"}, [](const Toml&) -> std::unique_ptr<Reward> {
             return std::make_unique<FileReward>();
           }};
 }

@@ -1,12 +1,10 @@
-// Grades a rollout in a new sandbox, on the pristine image plus the changes that are kept.
+// Grades rollouts, and decides whose fault it is when the verifier gives no reward.
 
 #pragma once
 
 #include <map>
-#include <variant>
 
-#include "base/semaphore.h"
-#include "runner/rollout/sandboxes.h"
+#include "runner/grading/verification.h"
 
 namespace dsec {
 
@@ -19,22 +17,12 @@ class Grader {
   Grade Judge(const Assignment& assignment, const Work& work);
 
  private:
-  enum class Company : uint8_t { kShared, kAlone };
-
-  struct Verification {
-    Grade grade;
-    std::optional<NoReward> no_reward;
-    bool starved = false;  // It timed out while it waited for a core.
-  };
-
-  Verification Verify(const Assignment& assignment, const Work& work, Company company);
-  double Score(const Sandbox& sandbox, const Bindings& bindings, Company company,
-               std::optional<ExecResult>& last);
+  Verified VerifyFairly(const Assignment& assignment, const Work& work);
   bool WorksUntouched(const Assignment& assignment);
 
   const Manifest& manifest_;
   Sandboxes& sandboxes_;
-  Semaphore cores_;     // A verifier's timeout is fair only if it has a core to itself.
+  Semaphore cores_;
   Semaphore admitted_;  // A few more, so that the next sandbox is ready when a core comes free.
   std::map<int64_t, bool> works_untouched_;  // By task.
 };

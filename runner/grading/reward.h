@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runner/manifest/template.h"
+#include "runner/outcome.h"
 #include "sdk/client.h"
 
 namespace dsec {
@@ -18,24 +19,43 @@ struct NoReward {
   std::string cause;
 };
 
-// The verifier's sandbox, with its files in place.
+// The verifier's sandbox, once its files are in place and the agent's work is built.
 struct Trial {
   const Sandbox& sandbox;
   const Bindings& bindings;
   const Command& command;  // The manifest's `run`.
-  const PathFilter& carried;
-  // Runs a command in its turn for a core, and afterwards kills what that left behind.
+  // Runs a command there in its turn for a core, and afterwards kills what that left behind.
+  // Throws NoReward if it needs a tool that is missing.
   std::function<ExecResult(const Command&)> run;
+  // The same in a sandbox of its own, which has the verifier's files and nothing of the agent's.
+  std::function<ExecResult(const Command&, const std::map<std::string, std::string>& files)>
+      run_apart;
 };
+
+struct Score {
+  double reward = 0;
+  Verdict shortfall = Verdict::kWrongAnswer;  // The verdict, unless the reward is enough to pass.
+  std::string detail;
+
+  // No reward, for the way that `result` ended.
+  static Score Failure(const ExecResult& result);
+};
+
+// Then nothing that it left behind counts.
+inline bool WasCutShort(const ExecResult& result) {
+  return result.exit == Exit::kTimedOut || result.exit == Exit::kOutOfMemory;
+}
 
 class Reward {
  public:
   virtual ~Reward() = default;
 
-  // Paths where no change of the agent's may be carried into the verifier's sandbox.
+  // Throws if a task's row lacks something that the reward needs.
+  virtual void Check(const Bindings& /*bindings*/) const {}
+  // Globs of paths where no change of the agent's may be carried into the verifier's sandbox.
   [[nodiscard]] virtual std::vector<std::string> reserved() const { return {}; }
   // Throws NoReward.
-  [[nodiscard]] virtual double Score(const Trial& trial) const = 0;
+  [[nodiscard]] virtual Score Measure(const Trial& trial) const = 0;
 };
 
 struct RewardKind {
@@ -46,5 +66,7 @@ struct RewardKind {
 
 RewardKind ExitRewardKind();
 RewardKind FileRewardKind();
+RewardKind JunitRewardKind();
+RewardKind CasesRewardKind();
 
 }  // namespace dsec

@@ -7,20 +7,25 @@ namespace dsec {
 
 void Verifier::Check(const Bindings& bindings) const {
   std::ignore = files.Render(bindings);
+  if (setup) std::ignore = setup->Render(bindings);
+  if (build) std::ignore = build->Render(bindings);
   std::ignore = run.Render(bindings);
+  reward->Check(bindings);
   if (expect) std::ignore = expect->Render(bindings);
 }
 
 Verifier ParseVerifier(const Toml& table) {
-  const std::vector<RewardKind> kinds = {ExitRewardKind(), FileRewardKind()};
+  const std::vector<RewardKind> kinds = {ExitRewardKind(), FileRewardKind(), JunitRewardKind(),
+                                         CasesRewardKind()};
   std::vector<std::string_view> names;
   names.reserve(kinds.size());
   for (const RewardKind& kind : kinds) names.push_back(kind.name);
   size_t chosen = 0;
   table.Read("reward", chosen, &Toml::Choice, names);
 
-  std::vector<std::string_view> keys = {"files",          "run",  "expect", "timeout", "reward",
-                                        "pass_threshold", "keep", "protect"};
+  std::vector<std::string_view> keys = {"files", "setup",   "build",  "build_timeout",
+                                        "run",   "timeout", "reward", "pass_threshold",
+                                        "keep",  "protect"};
   keys.insert(keys.end(), kinds[chosen].keys.begin(), kinds[chosen].keys.end());
   table.Allow(keys);
 
@@ -29,6 +34,9 @@ Verifier ParseVerifier(const Toml& table) {
                     .carried = {.keep = {"."}},
                     .reward = kinds[chosen].parse(table)};
   table.Read("files", verifier.files, FilesTemplate::Of);
+  table.Read("setup", verifier.setup, CommandTemplate::Of);
+  table.Read("build", verifier.build, CommandTemplate::Of);
+  table.Read("build_timeout", verifier.build_timeout, &Toml::Time);
   table.Read("expect", verifier.expect, Template::Of);
   table.Read("timeout", verifier.timeout, &Toml::Time);
   table.Read("pass_threshold", verifier.pass_threshold, &Toml::Number, -kAny, kAny);

@@ -212,29 +212,44 @@ std::optional<std::vector<std::string>> Template::RenderList(const Bindings& bin
   });
 }
 
-CommandTemplate CommandTemplate::Of(const Toml& value) {
-  CommandTemplate command;
-  if (!value.IsList()) {
-    command.script_ = Template::Of(value);
-    return command;
+Json Template::RenderValue(const Bindings& bindings) const {
+  return Within(where_, [&] {
+    if (!is_one_field()) throw Error(Code::kInvalid, "expected one field, as in \"{{tests}}\"");
+    return Evaluate(fields_[0], bindings);
+  });
+}
+
+ListTemplate ListTemplate::Of(const Toml& value) {
+  ListTemplate list;
+  list.is_one_string_ = !value.IsList();
+  for (const Toml& item : value.IsList() ? value.Items() : std::vector{value}) {
+    list.items_.push_back(Template::Of(item));
   }
-  for (const Toml& item : value.Items()) command.argv_.push_back(Template::Of(item));
-  if (command.argv_.empty()) throw value.Complaint("the command is empty");
+  return list;
+}
+
+std::vector<std::string> ListTemplate::Render(const Bindings& bindings) const {
+  if (is_one_string_) {
+    if (auto list = items_[0].RenderList(bindings)) return std::move(*list);
+  }
+  std::vector<std::string> list;
+  for (const Template& item : items_) {
+    for (std::string& text : item.RenderArguments(bindings)) list.push_back(std::move(text));
+  }
+  return list;
+}
+
+CommandTemplate CommandTemplate::Of(const Toml& value) {
+  if (value.IsList() && value.Items().empty()) throw value.Complaint("the command is empty");
+  CommandTemplate command;
+  command.argv_ = ListTemplate::Of(value);
+  if (!value.IsList()) command.script_ = Template::Of(value);
   return command;
 }
 
 Command CommandTemplate::Render(const Bindings& bindings) const {
-  Command command;
-  if (script_) {
-    std::optional<std::vector<std::string>> argv = script_->RenderList(bindings);
-    if (!argv) return {.script = script_->RenderScript(bindings)};
-    command.argv = std::move(*argv);
-  }
-  for (const Template& item : argv_) {
-    for (std::string& argument : item.RenderArguments(bindings)) {
-      command.argv.push_back(std::move(argument));
-    }
-  }
+  if (script_ && !script_->RenderList(bindings)) return {.script = script_->RenderScript(bindings)};
+  Command command{.argv = argv_.Render(bindings)};
   if (command.argv.empty()) throw Error(Code::kInvalid, "a command has come out empty");
   return command;
 }

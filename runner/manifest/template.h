@@ -37,6 +37,8 @@ class Template {
   [[nodiscard]] std::vector<std::string> RenderArguments(const Bindings& bindings) const;
   // The items, if the whole template is one field that holds a list.
   [[nodiscard]] std::optional<std::vector<std::string>> RenderList(const Bindings& bindings) const;
+  // Whatever the one field that is the whole template holds.
+  [[nodiscard]] Json RenderValue(const Bindings& bindings) const;
 
  private:
   struct Field {
@@ -55,6 +57,18 @@ class Template {
   std::vector<Field> fields_;
 };
 
+// A list of strings, or one string that may be a field with a list.
+class ListTemplate {
+ public:
+  static ListTemplate Of(const Toml& value);
+
+  [[nodiscard]] std::vector<std::string> Render(const Bindings& bindings) const;
+
+ private:
+  std::vector<Template> items_;
+  bool is_one_string_ = false;
+};
+
 // A list of arguments, or a string for the shell.
 class CommandTemplate {
  public:
@@ -64,7 +78,7 @@ class CommandTemplate {
 
  private:
   std::optional<Template> script_;
-  std::vector<Template> argv_;
+  ListTemplate argv_;
 };
 
 // A table of paths and their content.

@@ -36,8 +36,9 @@ OwnedSandbox Sandboxes::ForVerifier(const Assignment& assignment,
                                     const std::optional<Snapshot>& from) {
   const Verifier& verifier = manifest_.verifier;
   // It may idle while a few others have the cores.
-  const Runtime runtime{.idle_timeout = std::min((4 * verifier.timeout) + 1min, kLongestDuration),
-                        .qos = Qos::kLatencySensitive};
+  const Runtime runtime{
+      .idle_timeout = std::min((4 * (verifier.timeout + verifier.build_timeout)), kLongestDuration),
+      .qos = Qos::kLatencySensitive};
   return Start(assignment, from,
                {.runtime = manifest_.runtime.With(runtime), .filter = verifier.carried});
 }

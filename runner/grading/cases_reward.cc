@@ -1,0 +1,171 @@
+// Runs the solution once for each input, and judges its output outside its sandbox. The expected
+// output never enters that sandbox, so nothing that the solution does there can forge a pass.
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "runner/grading/reward.h"
+
+namespace dsec {
+namespace {
+
+struct Case {
+  std::string input;
+  std::string expected;
+};
+
+// A list is its items, each on a line.
+std::string TextOfCase(const Json& value) {
+  const auto scalar = [](const Json& item) {
+    if (item.is_structured() || item.is_null()) {
+      throw Error(Code::kInvalid, fmt::format("expected text, found {}", item.type_name()));
+    }
+    return item.is_string() ? item.get<std::string>() : Dump(item);
+  };
+  if (!value.is_array()) return scalar(value);
+  std::string lines;
+  for (const Json& item : value) lines += scalar(item) + "\n";
+  return lines;
+}
+
+bool SameToken(std::string_view actual, std::string_view expected,
+               std::optional<double> tolerance) {
+  if (actual == expected || !tolerance) return actual == expected;
+  const double a = ParseNumber<double>(actual).value_or(NAN);
+  const double b = ParseNumber<double>(expected).value_or(NAN);
+  return std::isfinite(b) && std::abs(a - b) <= *tolerance * std::max(1.0, std::abs(b));
+}
+
+class CasesReward final : public Reward {
+ public:
+  explicit CasesReward(const Toml& table) : where_(table.Where()) {
+    table.Allow({"from", "stdin", "stdout", "compare", "tolerance", "checker", "timeout", "score"});
+    from_ = Template::Of(table.Require("from"));
+    table.Read("stdin", input_path_, &Toml::String);
+    table.Read("stdout", expected_path_, &Toml::String);
+    table.Read("compare", exact_,
+               [](const Toml& value) { return value.Choice({"tokens", "exact"}) == 1; });
+    table.Read("tolerance", tolerance_, &Toml::Number, 0, 1);
+    table.Read("checker", checker_, CommandTemplate::Of);
+    table.Read("timeout", timeout_, &Toml::Time);
+    table.Read("score", fraction_,
+               [](const Toml& value) { return value.Choice({"all", "fraction"}) == 1; });
+    if (tolerance_ && (exact_ || checker_)) {
+      throw table.Require("tolerance").Complaint("applies only to comparing tokens");
+    }
+  }
+
+  void Check(const Bindings& bindings) const override {
+    std::ignore = CasesOf(bindings);
+    if (checker_) std::ignore = checker_->Render(bindings);
+  }
+
+  [[nodiscard]] Score Measure(const Trial& trial) const override {
+    const std::vector<Case> cases = CasesOf(trial.bindings);
+    std::optional<Score> first_failure;
+    double passed = 0;
+    for (size_t i = 0; i < cases.size() && (fraction_ || !first_failure); ++i) {
+      std::optional<Score> failure = Try(trial, cases[i]);
+      if (!failure) ++passed;
+      if (!failure || first_failure) continue;
+      failure->detail = fmt::format("case {} of {}: {}", i + 1, cases.size(), failure->detail);
+      first_failure = std::move(failure);
+    }
+    if (!first_failure) return {.reward = 1};
+    if (fraction_) first_failure->reward = passed / static_cast<double>(cases.size());
+    return *first_failure;
+  }
+
+ private:
+  // From a list of cases, or from an object with a list of inputs and a list of outputs.
+  [[nodiscard]] std::vector<Case> CasesOf(const Bindings& bindings) const {
+    const Json from = from_.RenderValue(bindings);
+    return Within(where_, [&] {
+      std::vector<Case> cases;
+      if (from.is_array()) {
+        for (const Json& each : from) {
+          cases.push_back(
+              {TextOfCase(FieldAt(each, input_path_)), TextOfCase(FieldAt(each, expected_path_))});
+        }
+      } else if (from.is_object()) {
+        const Json& inputs = FieldAt(from, input_path_);
+        const Json& outputs = FieldAt(from, expected_path_);
+        if (!inputs.is_array() || !outputs.is_array() || inputs.size() != outputs.size()) {
+          throw Error(Code::kInvalid, "the inputs and the outputs must be two lists of one length");
+        }
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          cases.push_back({TextOfCase(inputs[i]), TextOfCase(outputs[i])});
+        }
+      }
+      if (cases.empty()) {
+        throw Error(Code::kInvalid, "'from' gives no cases, so anything would pass");
+      }
+      return cases;
+    });
+  }
+
+  // Empty if the case passes.
+  [[nodiscard]] std::optional<Score> Try(const Trial& trial, const Case& each) const {
+    Command command = trial.command;
+    command.input = each.input;
+    if (timeout_) command.timeout = timeout_;
+    command.output_limit =
+        std::min(Bytes{MiB(1).count + (4 * each.expected.size())}, kLargestOutputLimit);
+    const ExecResult result = trial.run(command);
+    if (!result.ok()) {
+      Score failure = Score::Failure(result);
+      if (!WasCutShort(result)) failure.shortfall = Verdict::kRuntimeError;
+      return failure;
+    }
+    if (result.out.omitted > 0) return Score{.detail = "far too much output"};
+    if (checker_ ? CheckerAccepts(trial, each, result.out.head)
+                 : Matches(result.out.head, each.expected)) {
+      return std::nullopt;
+    }
+    return Score{.detail = "wrong output"};
+  }
+
+  [[nodiscard]] bool Matches(std::string_view actual, std::string_view expected) const {
+    if (exact_) return actual == expected;
+    return std::ranges::equal(Words(actual), Words(expected),
+                              [&](auto a, auto b) { return SameToken(a, b, tolerance_); });
+  }
+
+  [[nodiscard]] bool CheckerAccepts(const Trial& trial, const Case& each,
+                                    const std::string& actual) const {
+    Command command = checker_->Render(trial.bindings);
+    command.env = {{"DSEC_INPUT", "/tmp/case/input"},
+                   {"DSEC_OUTPUT", "/tmp/case/output"},
+                   {"DSEC_EXPECTED", "/tmp/case/expected"}};
+    const std::vector<std::string> paths = {command.env["DSEC_INPUT"], command.env["DSEC_OUTPUT"],
+                                            command.env["DSEC_EXPECTED"]};
+    if (!command.script) command.argv.insert(command.argv.end(), paths.begin(), paths.end());
+    return trial
+        .run_apart(command, {{paths[0], each.input}, {paths[1], actual}, {paths[2], each.expected}})
+        .ok();
+  }
+
+  std::string where_;
+  Template from_;
+  std::string input_path_ = "input";
+  std::string expected_path_ = "output";
+  bool exact_ = false;
+  std::optional<double> tolerance_;
+  std::optional<CommandTemplate> checker_;
+  std::optional<Duration> timeout_;
+  bool fraction_ = false;
+};
+
+std::unique_ptr<Reward> ParseCasesReward(const Toml& verify) {
+  return std::make_unique<CasesReward>(verify.Require("cases"));
+}
+
+}  // namespace
+
+RewardKind CasesRewardKind() { return {"cases", {"cases"}, ParseCasesReward}; }
+
+}  // namespace dsec

@@ -1,0 +1,108 @@
+// 1 if the tests that matter passed, as a report says. The verifier's exit status is ignored.
+
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "base/glob.h"
+#include "runner/grading/reward.h"
+#include "runner/grading/test_report.h"
+
+namespace dsec {
+namespace {
+
+constexpr Bytes kLargestReport = MiB(64);
+
+// The first of `names` that did worse than `allowed`, or did not run, and how.
+std::optional<std::string> FirstShortfall(const TestReport& report,
+                                          const std::vector<std::string>& names,
+                                          TestStatus allowed) {
+  for (const std::string& name : names) {
+    const std::optional<TestStatus> status = report.StatusOf(name);
+    if (!status) return name + " did not run";
+    if (*status > allowed) {
+      return name + (status == TestStatus::kSkipped ? " was skipped" : " failed");
+    }
+  }
+  return std::nullopt;
+}
+
+class JunitReward final : public Reward {
+ public:
+  explicit JunitReward(const Toml& verify) {
+    verify.Read("report", report_, &Toml::String);
+    verify.Read("parser", parser_, CommandTemplate::Of);
+    verify.Read("must_pass", must_pass_, ListTemplate::Of);
+    verify.Read("must_not_fail", must_not_fail_, ListTemplate::Of);
+    if (report_.has_value() == parser_.has_value()) {
+      throw verify.Complaint("the junit reward takes either 'report' or 'parser'");
+    }
+  }
+
+  void Check(const Bindings& bindings) const override {
+    if (parser_) std::ignore = parser_->Render(bindings);
+    std::ignore = must_pass_.Render(bindings);
+    std::ignore = must_not_fail_.Render(bindings);
+  }
+
+  [[nodiscard]] std::vector<std::string> reserved() const override {
+    if (!report_) return {};
+    return {EscapeGlob(*report_)};
+  }
+
+  [[nodiscard]] Score Measure(const Trial& trial) const override {
+    Command command = trial.command;
+    command.merge_output = parser_.has_value();
+    if (parser_) command.output_limit = kLargestOutputLimit;
+    const ExecResult result = trial.run(command);
+    if (WasCutShort(result)) return Score::Failure(result);
+    const std::optional<std::string> shortfall =
+        Shortfall(ReadReport(trial, result), trial.bindings);
+    return {.reward = shortfall ? 0.0 : 1.0, .detail = shortfall.value_or("")};
+  }
+
+ private:
+  [[nodiscard]] TestReport ReadReport(const Trial& trial, const ExecResult& run) const {
+    if (report_) return TestReport::FromJunit(trial.sandbox.ReadFile(*report_, kLargestReport));
+    Command parse = parser_->Render(trial.bindings);
+    parse.input = run.out.Text();
+    parse.output_limit = kLargestOutputLimit;
+    const ExecResult parsed = trial.run_apart(parse, {});
+    if (!parsed.ok()) {
+      throw NoReward{fmt::format("the parser failed ({}): {:.300}", parsed.Describe(),
+                                 Trim(parsed.err.Text()))};
+    }
+    return Within("the parser's output",
+                  [&] { return TestReport::FromStatuses(parsed.out.Text()); });
+  }
+
+  [[nodiscard]] std::optional<std::string> Shortfall(const TestReport& report,
+                                                     const Bindings& bindings) const {
+    const std::vector<std::string> must_pass = must_pass_.Render(bindings);
+    const std::vector<std::string> must_not_fail = must_not_fail_.Render(bindings);
+    if (auto shortfall = FirstShortfall(report, must_pass, TestStatus::kPassed)) return shortfall;
+    if (!must_pass.empty() || !must_not_fail.empty()) {
+      return FirstShortfall(report, must_not_fail, TestStatus::kSkipped);
+    }
+    if (const auto failed = report.FirstWith(TestStatus::kFailed)) return *failed + " failed";
+    return report.FirstWith(TestStatus::kPassed) ? std::nullopt
+                                                 : std::optional<std::string>("no test passed");
+  }
+
+  std::optional<std::string> report_;
+  std::optional<CommandTemplate> parser_;
+  ListTemplate must_pass_;
+  ListTemplate must_not_fail_;
+};
+
+std::unique_ptr<Reward> ParseJunitReward(const Toml& verify) {
+  return std::make_unique<JunitReward>(verify);
+}
+
+}  // namespace
+
+RewardKind JunitRewardKind() {
+  return {"junit", {"expect", "report", "parser", "must_pass", "must_not_fail"}, ParseJunitReward};
+}
+
+}  // namespace dsec

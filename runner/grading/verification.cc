@@ -1,0 +1,142 @@
+#include "runner/grading/verification.h"
+
+#include "runner/grading/missing_tool.h"
+
+namespace dsec {
+namespace {
+
+constexpr Bytes kVerifierOutput = KiB(64);
+
+bool EndsWith(const Output& output, std::string_view expected) {
+  return Trim(output.omitted == 0 ? output.head : output.tail).ends_with(Trim(expected));
+}
+
+// No more of it than is worth keeping for every rollout.
+std::string Excerpt(const Output& output) {
+  const size_t half = kVerifierOutput.count / 2;
+  const std::string whole = output.head + output.tail;
+  if (whole.size() <= 2 * half) return output.Text();
+  return Output{.head = whole.substr(0, half),
+                .omitted = output.omitted + whole.size() - (2 * half),
+                .tail = whole.substr(whole.size() - half)}
+      .Text();
+}
+
+class Verification {
+ public:
+  Verification(const Verifier& verifier, Sandboxes& sandboxes, Semaphore& cores, Company company,
+               const Assignment& assignment, const Work& work)
+      : verifier_(verifier),
+        sandboxes_(sandboxes),
+        cores_(cores),
+        company_(company),
+        assignment_(assignment),
+        work_(work),
+        bindings_{.row = *assignment.row,
+                  .sample = assignment.sample,
+                  .completion = work.completion,
+                  .nonce = nonce_} {}
+
+  Verified Complete() {
+    try {
+      const Score score = Measure(Prepared(work_.files));
+      const bool passed = score.reward >= verifier_.pass_threshold;
+      verified_.grade = {.reward = score.reward,
+                         .passed = passed,
+                         .verdict = passed ? Verdict::kPassed : score.shortfall,
+                         .detail = score.detail};
+    } catch (const NoReward& none) {
+      verified_.no_reward = none;
+    } catch (const Error& error) {
+      if (!IsDoingOfSandbox(error)) throw;
+      verified_.no_reward = {error.message()};
+    }
+    verified_.grade.out = Excerpt(last_.out);
+    verified_.grade.err = Excerpt(last_.err);
+    return std::move(verified_);
+  }
+
+ private:
+  OwnedSandbox Prepared(const std::optional<Snapshot>& files) {
+    OwnedSandbox sandbox = sandboxes_.ForVerifier(assignment_, files);
+    for (const auto& [path, content] : verifier_.files.Render(bindings_)) {
+      sandbox.WriteFile(path, content);
+    }
+    return sandbox;
+  }
+
+  Score Measure(const Sandbox& sandbox) {
+    const auto run = [&](const Command& command) {
+      return last_ = Run(sandbox, command, verifier_.carried.keep);
+    };
+    if (verifier_.setup) {
+      // Its services are the tests' to use, so it alone may leave processes behind.
+      Command setup = Limited(verifier_.setup->Render(bindings_), verifier_.build_timeout);
+      setup.kill_children = false;
+      if (!run(setup).ok()) throw NoReward{"its setup failed (" + last_.Describe() + ")"};
+    }
+    if (verifier_.build &&
+        !run(Limited(verifier_.build->Render(bindings_), verifier_.build_timeout)).ok()) {
+      return {.shortfall = Verdict::kCompileError,
+              .detail = "the build failed (" + last_.Describe() + ")"};
+    }
+
+    const std::string expected = verifier_.expect ? verifier_.expect->Render(bindings_) : "";
+    Command command = Limited(verifier_.run.Render(bindings_), verifier_.timeout);
+    command.output_limit =
+        std::min(Bytes{kVerifierOutput.count + (2 * expected.size())}, kLargestOutputLimit);
+    const auto run_apart = [&](const Command& each, const auto& files) {
+      return RunApart(each, files);
+    };
+    Score score = verifier_.reward->Measure({sandbox, bindings_, command, run, run_apart});
+    if (score.reward == 0 || EndsWith(last_.out, expected)) return score;
+    return {.detail = "its output does not end as 'expect' requires"};
+  }
+
+  static Command Limited(Command command, Duration timeout) {
+    command.timeout = timeout;
+    command.kill_children = true;
+    return command;
+  }
+
+  ExecResult Run(const Sandbox& sandbox, const Command& command,
+                 const std::vector<std::string>& kept) {
+    const auto core = cores_.Take(company_ == Company::kAlone ? cores_.total() : 1);
+    ExecResult result = sandbox.Exec(command);
+    // The agent's code can starve itself, but gains only one more try by it.
+    if (result.exit == Exit::kTimedOut && result.usage.starved > result.usage.wall / 3) {
+      verified_.starved = true;
+    }
+    if (const auto tool = MissingTool(sandbox, command, result, kept)) {
+      throw NoReward{"there is no program '" + *tool + "'"};
+    }
+    return result;
+  }
+
+  ExecResult RunApart(const Command& command, const std::map<std::string, std::string>& files) {
+    if (!apart_) apart_.emplace(Prepared(std::nullopt));
+    for (const auto& [path, content] : files) apart_->WriteFile(path, content);
+    return Run(*apart_, Limited(command, verifier_.timeout), {});
+  }
+
+  const Verifier& verifier_;
+  Sandboxes& sandboxes_;
+  Semaphore& cores_;
+  Company company_;
+  const Assignment& assignment_;
+  const Work& work_;
+  std::string nonce_ = RandomHex(32);
+  Bindings bindings_;
+  std::optional<OwnedSandbox> apart_;
+  ExecResult last_;
+  Verified verified_;
+};
+
+}  // namespace
+
+Verified Verify(const Verifier& verifier, Sandboxes& sandboxes, Semaphore& cores, Company company,
+                const Assignment& assignment, const Work& work) {
+  return Verification(verifier, sandboxes, cores, company, assignment, work).Complete();
+}
+
+}  // namespace dsec
