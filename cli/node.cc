@@ -1,9 +1,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <map>
-
 #include <fmt/format.h>
 
 #include "base/child.h"
@@ -12,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/local.h"
 #include "cli/terminal.h"
+#include "cluster/node/scope.h"
 #include "cluster/node/server.h"
 
 namespace dsec {
@@ -27,50 +25,10 @@ void Detach() {
   setsid();
 }
 
-// The tightest limits on our group and its ancestors, as options of systemd-run. A scope lies
-// outside those groups, and must not be a way around them.
-std::vector<std::string> InheritedLimits() {
-  std::map<std::string, uint64_t> limits;
-  const auto tighten = [&](const char* property, uint64_t value) {
-    uint64_t& limit = limits.try_emplace(property, value).first->second;
-    limit = std::min(limit, value);
-  };
-  const std::string membership = ReadFile("/proc/self/cgroup");
-  const std::string_view group = Words(membership, "\n").back();  // 0::/path
-  for (Path at = group.substr(group.find('/') + 1); !at.empty(); at = at.parent_path()) {
-    const auto number = [&](const char* file, size_t index = 0) {
-      const std::string text = ReadFileIfPresent("/sys/fs/cgroup" / at / file).value_or("");
-      const std::vector<std::string_view> words = Words(text);
-      return ParseNumber<uint64_t>(index < words.size() ? words[index] : "max");
-    };
-    if (const auto bytes = number("memory.max")) tighten("MemoryMax={}", *bytes);
-    if (const auto tasks = number("pids.max")) tighten("TasksMax={}", *tasks);
-    if (const auto quota = number("cpu.max"), period = number("cpu.max", 1); quota && period) {
-      tighten("CPUQuota={}%", std::max<uint64_t>(*quota * 100 / *period, 1));
-    }
-  }
-  std::vector<std::string> options;
-  options.reserve(limits.size());
-  for (const auto& [property, limit] : limits) {
-    options.push_back("--property=" + fmt::format(fmt::runtime(property), limit));
-  }
-  return options;
-}
-
-// Under cgroup v2 the group of a login session or a plain service is not ours to divide, so
-// systemd is asked for one that is.
 void ExecuteInScope(const ServeOptions& options) {
-  if (!exists(Path("/run/systemd/system")) || !NodeNeedsOwnCgroup()) return;
-  std::vector<std::string> argv = InheritedLimits();
-  argv.insert(argv.begin(), {"systemd-run", "--scope", "--quiet", "--collect", "--no-ask-password",
-                             "--property=Delegate=yes"});
-  argv.emplace_back("true");
-  if (bool works = false;
-      !BestEffort([&] { works = RunProgram({.argv = argv}).termination.ok(); }) || !works) {
-    return;
-  }
-  argv.back() = OwnProgram();
-  argv.insert(argv.end(), {"node", "serve", "--in-scope"});
+  std::vector<std::string> argv = ScopeLauncher();
+  if (argv.empty()) return;
+  argv.insert(argv.end(), {OwnProgram(), "node", "serve", "--in-scope"});
   if (options.is_private) argv.emplace_back("--private");
   execvp(argv[0].c_str(), CStrings(argv).data());
 }

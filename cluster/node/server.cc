@@ -65,6 +65,4 @@ void ServeNode(const Home& home, Tenure tenure, const std::function<void(const N
   serving.Join();
 }
 
-bool NodeNeedsOwnCgroup() { return backend::CgroupTree::NeedsOwnGroup(); }
-
 }  // namespace dsec

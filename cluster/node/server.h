@@ -17,7 +17,4 @@ enum class Tenure : uint8_t {
 // Sandboxes write beneath $DSEC_SCRATCH, or else in the home. Throws kConflict if a node runs.
 void ServeNode(const Home& home, Tenure tenure, const std::function<void(const NodeInfo&)>& ready);
 
-// Whether this process would have to start in a cgroup of its own to enforce limits.
-bool NodeNeedsOwnCgroup();
-
 }  // namespace dsec
