@@ -132,6 +132,18 @@ TEST_F(GradingTest, AReportThatTheAgentPlantedIsNotRead) {
   EXPECT_EQ(RunJob({"verify.run=cp other.xml out.xml"})["passed"], 1);
 }
 
+TEST_F(GradingTest, ARewardFileThatALinkLeadsToIsNotRead) {
+  WriteManifest(R"x([agent]
+      kind = 'script'
+      steps = ['mkdir verifier; echo 1 > verifier/reward.txt; ln -s /workspace /logs']
+      [verify]
+      reward = 'file'
+      keep = ['/']
+      run = 'test -L /logs || echo 0 > /logs/verifier/reward.txt')x");
+  EXPECT_THAT(RunJob(), HasMembers(R"({"failed": 1, "errors": 0})"));
+  EXPECT_THAT(Results()[0]["detail"].get<std::string>(), HasSubstr("exists before it has run"));
+}
+
 TEST_F(GradingTest, AParserTurnsTheLogIntoStatusesInASandboxOfItsOwn) {
   WriteSamples(R"({"id": 0})",
                {"echo a PASSED; echo b XFAIL >&2",

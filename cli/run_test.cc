@@ -1,5 +1,7 @@
 // `dsec run`: agents, rewards, gates, and whose fault a failure is.
 
+#include <set>
+
 #include <fmt/format.h>
 
 #include "cli/testing/job_fixture.h"
@@ -137,6 +139,24 @@ TEST_F(RunTest, AHostileCompletionScoresZero) {
   EXPECT_THAT(RunJob(), HasMembers(R"({"passed": 1, "failed": 5, "errors": 0})"));
   EXPECT_THAT(Column("verdict"), ElementsAre("passed", "timeout", "out_of_memory", "runtime_error",
                                              "timeout", "runtime_error"));
+}
+
+TEST_F(RunTest, AVerifierThatTimedOutWaitingForACoreRunsOnceMore) {
+  // Every run has a sandbox of its own, so the sandboxes that were seen count the runs.
+  const auto count_runs = [&](const std::string& script) {
+    WriteManifest("[agent]\nkind = 'nop'\n[verify]\ntimeout = '1500ms'\nrun = '" + script + "'");
+    std::set<SandboxId> seen;
+    for (Invocation runner = StartRun(); !runner.process().WaitUntil(After(20ms));) {
+      for (const Sandbox& sandbox : client().List()) {
+        if (sandbox.info().labels.contains("job")) seen.insert(sandbox.id());
+      }
+    }
+    EXPECT_THAT(Results()[0], HasMembers(R"({"reward": 0, "verdict": "timeout"})"));
+    return seen.size();
+  };
+  EXPECT_EQ(count_runs("sleep 60"), 1);
+  EXPECT_EQ(count_runs("for i in $(seq $((4 * $(nproc)))); do while :; do :; done & done; wait"),
+            2);
 }
 
 TEST_F(RunTest, AnAgentOutOfTimeIsGradedAsItStands) {

@@ -11,10 +11,12 @@ namespace dsec {
 namespace {
 
 constexpr const char* kRewardFolder = "/logs/verifier";
+constexpr const char* kJsonReward = "/logs/verifier/reward.json";
+constexpr const char* kTextReward = "/logs/verifier/reward.txt";
 
-std::optional<std::string> ReadRewardFile(const Sandbox& sandbox, const char* name) {
+std::optional<std::string> ReadRewardFile(const Sandbox& sandbox, const char* path) {
   try {
-    return sandbox.ReadFile(fmt::format("{}/{}", kRewardFolder, name), KiB(64));
+    return sandbox.ReadFile(path, KiB(64));
   } catch (const Error& error) {
     if (error.code() == Code::kNotFound) return std::nullopt;
     throw;
@@ -40,11 +42,12 @@ class FileReward final : public Reward {
   [[nodiscard]] Score Measure(const Trial& trial) const override {
     trial.sandbox.Put(
         {.path = kRewardFolder, .kind = FileKind::kFolder, .mode = 0777, .user = "root"});
+    for (const char* path : {kJsonReward, kTextReward}) RequireAbsent(trial.sandbox, path);
     const ExecResult result = trial.run(trial.command);
     if (WasCutShort(result)) return Score::Failure(result);
-    const std::optional<std::string> json = ReadRewardFile(trial.sandbox, "reward.json");
+    const std::optional<std::string> json = ReadRewardFile(trial.sandbox, kJsonReward);
     const std::optional<std::string> text =
-        json ? json : ReadRewardFile(trial.sandbox, "reward.txt");
+        json ? json : ReadRewardFile(trial.sandbox, kTextReward);
     if (!text) {
       throw NoReward{fmt::format("it wrote neither reward.txt nor reward.json in {} ({})",
                                  kRewardFolder, result.Describe())};

@@ -51,6 +51,7 @@ class JunitReward final : public Reward {
   }
 
   [[nodiscard]] Score Measure(const Trial& trial) const override {
+    if (report_) RequireAbsent(trial.sandbox, *report_);
     Command command = trial.command;
     command.merge_output = parser_.has_value();
     if (parser_) command.output_limit = kLargestOutputLimit;

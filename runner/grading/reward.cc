@@ -1,6 +1,18 @@
 #include "runner/grading/reward.h"
 
+#include <tuple>
+
 namespace dsec {
+
+void RequireAbsent(const Sandbox& sandbox, const std::string& path) {
+  try {
+    std::ignore = sandbox.Stat(path);
+  } catch (const Error& error) {
+    if (error.code() == Code::kNotFound) return;
+    throw;
+  }
+  throw NoReward{"'" + path + "' exists before it has run"};
+}
 
 Score Score::Failure(const ExecResult& result) {
   Score score{.shortfall = Verdict::kRuntimeError, .detail = result.Describe()};

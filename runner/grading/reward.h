@@ -46,6 +46,10 @@ inline bool WasCutShort(const ExecResult& result) {
   return result.exit == Exit::kTimedOut || result.exit == Exit::kOutOfMemory;
 }
 
+// Throws NoReward if the file that the verifier is about to write is there already. Its own path is
+// reserved, but a link in place of one of its folders could lead to a planted one.
+void RequireAbsent(const Sandbox& sandbox, const std::string& path);
+
 class Reward {
  public:
   virtual ~Reward() = default;

@@ -23,11 +23,12 @@ Verifier ParseVerifier(const Toml& table) {
   size_t chosen = 0;
   table.Read("reward", chosen, &Toml::Choice, names);
 
-  std::vector<std::string_view> keys = {"files", "setup",   "build",  "build_timeout",
-                                        "run",   "timeout", "reward", "pass_threshold",
-                                        "keep",  "protect"};
+  std::vector<std::string_view> keys = {"files",     "setup",   "build",  "build_timeout",
+                                        "run",       "timeout", "reward", "pass_threshold",
+                                        "isolation", "keep",    "protect"};
   keys.insert(keys.end(), kinds[chosen].keys.begin(), kinds[chosen].keys.end());
   table.Allow(keys);
+  if (const auto isolation = table.Find("isolation")) std::ignore = isolation->Choice({"clean"});
 
   constexpr double kAny = std::numeric_limits<double>::max();
   Verifier verifier{.run = CommandTemplate::Of(table.Require("run")),
