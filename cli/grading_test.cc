@@ -57,7 +57,7 @@ TEST_F(GradingTest, ASetupThatTheAgentBrokeScoresZero) {
 TEST_F(GradingTest, CasesGiveEachKindOfFailureItsVerdict) {
   WriteSamples(
       kHalving,
-      {"print(' ', int(input()) / 2, '\\r\\n\\ndone')", "print(int(input()) / 2 + 1e-7, 'done')",
+      {R"x(print(' ', int(input()) / 2, '\r\n\ndone'))x", "print(int(input()) / 2 + 1e-7, 'done')",
        "print(0.5, 'done')", "print('nan done')", "print(0.5, 'done'); exit(3)", "def",
        "while True: pass", "print(' ' * 9**7, 0.5, 'done')"},
       kPythonCases);
