@@ -52,6 +52,7 @@ class Child {
   ~Child();
 
   [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] int pidfd() const { return pidfd_->fd(); }
   void Signal(int signal);
   // Empty if the child still runs at `deadline`.
   std::optional<Termination> WaitUntil(Deadline deadline);

@@ -65,6 +65,11 @@ std::string EscapeGlob(std::string_view text) {
   return escaped;
 }
 
+bool IsWithin(std::string_view path, std::string_view folder) {
+  return path.starts_with(folder) &&
+         (folder == "/" || path.size() == folder.size() || path[folder.size()] == '/');
+}
+
 std::string NormalPath(std::string_view base, std::string_view path) {
   std::string normal = (Path(base) / path).lexically_normal();
   if (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();

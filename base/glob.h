@@ -25,6 +25,9 @@ class Globs {
 // `text` as a pattern that matches only itself.
 std::string EscapeGlob(std::string_view text);
 
+// Whether `path` is `folder` or lies beneath it. Both are normal.
+bool IsWithin(std::string_view path, std::string_view folder);
+
 // `path`, taken from `base` if it is relative, without ".", ".." or a final slash.
 std::string NormalPath(std::string_view base, std::string_view path);
 

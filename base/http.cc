@@ -25,6 +25,17 @@ HttpHeaders HeadersOf(const http::fields& fields) {
   return headers;
 }
 
+std::string HeaderLines(const HttpHeaders& headers) {
+  std::string lines;
+  for (const auto& [name, value] : headers) {
+    if (value.find_first_of("\r\n") != std::string::npos) {
+      throw Error(Code::kInvalid, "a line break in the header " + name);
+    }
+    lines += fmt::format("\r\n{}: {}", name, value);
+  }
+  return lines;
+}
+
 }  // namespace
 
 std::string HttpRequest::Header(std::string_view name) const {
@@ -34,13 +45,14 @@ std::string HttpRequest::Header(std::string_view name) const {
 
 class HttpConnection::Transport {
  public:
-  explicit Transport(Stream stream) : stream_(std::move(stream)) {}
+  Transport(Stream stream, Bytes largest_body)
+      : stream_(std::move(stream)), largest_body_(largest_body) {}
 
   // Empty if the peer left between messages.
   template <bool kIsRequest>
   std::optional<http::message<kIsRequest, http::string_body>> Receive(Deadline first_byte) {
     http::parser<kIsRequest, http::string_body> parser;
-    parser.body_limit(kLargestHttpBody.count);
+    parser.body_limit(largest_body_.count);
     parser.header_limit(KiB(64).count);
     if (buffer_.size() == 0 && !Fill(first_byte)) return std::nullopt;
     while (!parser.is_done()) {
@@ -48,7 +60,7 @@ class HttpConnection::Transport {
       boost::beast::error_code failure;
       if (buffer_.size() > 0) buffer_.consume(parser.put(buffer_.data(), failure));
       if (failure == http::error::body_limit) {
-        throw Error(Code::kTooLarge, "the message is larger than " + Format(kLargestHttpBody));
+        throw Error(Code::kTooLarge, "the message is larger than " + Format(largest_body_));
       }
       if (failure && failure != http::error::need_more) {
         throw Error(Code::kInvalid, "malformed HTTP: " + failure.message());
@@ -64,12 +76,7 @@ class HttpConnection::Transport {
   }
 
   void Send(std::string head, const HttpHeaders& headers, std::string_view body) {
-    for (const auto& [name, value] : headers) {
-      if (value.find_first_of("\r\n") != std::string::npos) {
-        throw Error(Code::kInvalid, "a line break in the header " + name);
-      }
-      head += fmt::format("\r\n{}: {}", name, value);
-    }
+    head += HeaderLines(headers);
     head += fmt::format("\r\ncontent-length: {}\r\n\r\n", body.size());
     // A small message goes in one write, so that the peer wakes once.
     if (body.size() < KiB(64).count) head += std::exchange(body, {});
@@ -79,7 +86,18 @@ class HttpConnection::Transport {
 
   void Send(const HttpResponse& response) {
     const std::string reason(http::obsolete_reason(http::int_to_status(response.status)));
-    Send(fmt::format("HTTP/1.1 {} {}", response.status, reason), response.headers, response.body);
+    const std::string head = fmt::format("HTTP/1.1 {} {}", response.status, reason);
+    if (!response.more) {
+      Send(head, response.headers, response.body);
+      return;
+    }
+    stream_.Write(head + HeaderLines(response.headers) + "\r\ntransfer-encoding: chunked\r\n\r\n",
+                  After(kStall));
+    for (std::optional<std::string> piece = response.body; piece; piece = response.more()) {
+      if (piece->empty()) continue;  // An empty chunk would end the body.
+      stream_.Write(fmt::format("{:x}\r\n{}\r\n", piece->size(), *piece), After(kStall));
+    }
+    stream_.Write("0\r\n\r\n", After(kStall));
   }
 
  private:
@@ -92,12 +110,13 @@ class HttpConnection::Transport {
   }
 
   Stream stream_;
+  Bytes largest_body_;
   boost::beast::flat_buffer buffer_;
   size_t next_read_ = 2048;  // Small until large messages come: most connections only wait.
 };
 
-HttpConnection::HttpConnection(Stream stream)
-    : transport_(std::make_unique<Transport>(std::move(stream))) {}
+HttpConnection::HttpConnection(Stream stream, Bytes largest_body)
+    : transport_(std::make_unique<Transport>(std::move(stream), largest_body)) {}
 HttpConnection::HttpConnection(HttpConnection&&) noexcept = default;
 HttpConnection& HttpConnection::operator=(HttpConnection&&) noexcept = default;
 HttpConnection::~HttpConnection() = default;
@@ -116,11 +135,12 @@ void HttpConnection::Serve(const std::function<HttpResponse(HttpRequest)>& answe
                            const std::function<HttpResponse(const Error&)>& refuse) {
   try {
     while (auto message = transport_->Receive<true>(kNever)) {
-      transport_->Send(answer({.method = std::string(message->method_string()),
-                               .target = std::string(message->target()),
-                               .headers = HeadersOf(*message),
-                               .body = std::move(message->body())}));
-      if (!message->keep_alive()) return;
+      HttpResponse response = answer({.method = std::string(message->method_string()),
+                                      .target = std::string(message->target()),
+                                      .headers = HeadersOf(*message),
+                                      .body = std::move(message->body())});
+      transport_->Send(response);
+      if (!message->keep_alive() || response.headers["connection"] == "close") return;
     }
   } catch (const Error& error) {
     if (IsRefusal(error.code())) BestEffort([&] { transport_->Send(refuse(error)); });

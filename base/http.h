@@ -32,11 +32,14 @@ struct HttpResponse {
   int status = 200;
   HttpHeaders headers;
   std::string body;
+  // If set, a server sends the rest of the body as this gives it, until it gives nothing. If it
+  // throws, the connection closes with the body unfinished.
+  std::function<std::optional<std::string>()> more;
 };
 
 class HttpConnection {
  public:
-  explicit HttpConnection(Stream stream);
+  explicit HttpConnection(Stream stream, Bytes largest_body = kLargestHttpBody);
   HttpConnection(HttpConnection&&) noexcept;
   HttpConnection& operator=(HttpConnection&&) noexcept;
   ~HttpConnection();

@@ -64,9 +64,12 @@ void Stream::Write(std::string_view bytes, Deadline deadline) {
   }
 }
 
-bool Stream::AwaitReadable(Deadline deadline) {
-  for (pollfd request{.fd = fd(), .events = POLLIN}; poll(&request, 1, 0) <= 0;) {
-    if (Clock::now() >= deadline || !poller_.AwaitReadable(deadline)) return false;
+bool Stream::Await(Readiness readiness, Deadline deadline) {
+  const bool reads = readiness == Readiness::kReadable;
+  pollfd request{.fd = fd(), .events = static_cast<int16_t>(reads ? POLLIN : POLLOUT)};
+  while (poll(&request, 1, 0) <= 0) {
+    if (Clock::now() >= deadline) return false;
+    if (!(reads ? poller_.AwaitReadable(deadline) : poller_.AwaitWritable(deadline))) return false;
   }
   return true;
 }

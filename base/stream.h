@@ -22,11 +22,16 @@ class Stream {
   // For sockets only.
   void Write(std::string_view bytes, Deadline deadline = kNever);
   // Returns false if `deadline` passes with nothing to read.
-  bool AwaitReadable(Deadline deadline = kNever);
+  bool AwaitReadable(Deadline deadline = kNever) { return Await(Readiness::kReadable, deadline); }
+  bool AwaitWritable(Deadline deadline = kNever) { return Await(Readiness::kWritable, deadline); }
 
   [[nodiscard]] int fd() const { return fd_.get(); }
 
  private:
+  enum class Readiness : uint8_t { kReadable, kWritable };
+
+  bool Await(Readiness readiness, Deadline deadline);
+
   Fd fd_;
   Poller poller_;
 };

@@ -20,6 +20,10 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 std::vector<std::string_view> Words(std::string_view text,
                                     std::string_view separators = " \t\r\n\f\v");
 
+inline bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
 std::string Replace(std::string_view text, std::string_view from, std::string_view to);
 
 // The number that is the whole of `text`, blanks aside.

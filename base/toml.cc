@@ -218,10 +218,14 @@ Bytes Toml::Size() const {
   return Within(Where(), [&] { return ParseBytes(text); });
 }
 
+Path Toml::Folder() const {
+  return IsOverride() ? std::filesystem::current_path() : document_->folder;
+}
+
 Path Toml::HostPath() const {
   const std::string text = String();
   if (text.empty() || text.find('\0') != std::string::npos) throw Complaint("expected a path");
-  return (IsOverride() ? std::filesystem::current_path() : document_->folder) / text;
+  return Folder() / text;
 }
 
 std::string Toml::AsJson() const {

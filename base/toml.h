@@ -64,7 +64,8 @@ class Toml {
   // More than zero: a string with a unit, or a number of seconds.
   [[nodiscard]] Duration Time() const;
   [[nodiscard]] Bytes Size() const;
-  // Relative to the file that names it, or to the current folder for an override.
+  // What a path here is relative to: its file's folder, or the current one for an override.
+  [[nodiscard]] Path Folder() const;
   [[nodiscard]] Path HostPath() const;
   [[nodiscard]] std::string AsJson() const;
   // The index of this string among `choices`.

@@ -20,14 +20,21 @@ constexpr Bytes kLargestWebBody = MiB(256);
 struct Transfer {
   std::string body;
   std::optional<CURLcode> result;
-  Condition finished;
+  Condition advanced;
 };
 
-size_t AppendBody(char* data, size_t /*one*/, size_t size, void* transfer) {
-  std::string& body = static_cast<Transfer*>(transfer)->body;
-  if (body.size() + size > kLargestWebBody.count) return 0;
-  body.append(data, size);
+size_t AppendBody(char* data, size_t /*one*/, size_t size, void* context) {
+  Transfer& transfer = *static_cast<Transfer*>(context);
+  if (transfer.body.size() + size > kLargestWebBody.count) return 0;
+  transfer.body.append(data, size);
+  transfer.advanced.NotifyAll();
   return size;
+}
+
+int StatusOfTransfer(CURL* easy) {
+  long status = 0;  // NOLINT(google-runtime-int): libcurl's type.
+  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+  return static_cast<int>(status);
 }
 
 }  // namespace
@@ -41,12 +48,19 @@ class WebClient::Engine {
     driver_.Spawn([this] { Drive(); });
   }
 
-  CURLcode Perform(CURL* easy, Transfer& transfer) {
+  CURLcode Perform(CURL* easy, Transfer& transfer, const WebRequest& request) {
     curl_multi_add_handle(multi_.get(), easy);
     const Defer remove([&] { curl_multi_remove_handle(multi_.get(), easy); });
     Act(CURL_SOCKET_TIMEOUT);
-    transfer.finished.Await([&] { return transfer.result.has_value(); });
-    return transfer.result.value_or(CURLE_OK);
+    for (size_t given = 0;;) {
+      const auto has_news = [&] {
+        return request.on_body && transfer.body.size() > given && StatusOfTransfer(easy) == 200;
+      };
+      transfer.advanced.Await([&] { return transfer.result || has_news(); });
+      if (!has_news()) return transfer.result.value_or(CURLE_OK);
+      // A copy, since the body grows while the callback waits.
+      request.on_body(transfer.body.substr(std::exchange(given, transfer.body.size())));
+    }
   }
 
  private:
@@ -84,7 +98,7 @@ class WebClient::Engine {
       Transfer* transfer = nullptr;
       curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
       transfer->result = message->data.result;
-      transfer->finished.NotifyAll();
+      transfer->advanced.NotifyAll();
     }
   }
 
@@ -129,14 +143,12 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
                      static_cast<curl_off_t>(request.body.size()));
   }
 
-  if (const CURLcode result = engine_->Perform(easy, transfer); result != CURLE_OK) {
+  if (const CURLcode result = engine_->Perform(easy, transfer, request); result != CURLE_OK) {
     return {.body = cause[0] != '\0' ? cause.data() : curl_easy_strerror(result)};
   }
-  long status = 0;  // NOLINT(google-runtime-int): libcurl's type.
   curl_off_t retry_after = 0;
-  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
   curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &retry_after);
-  return {.status = static_cast<int>(status),
+  return {.status = StatusOfTransfer(easy),
           .body = std::move(transfer.body),
           .retry_after = std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, 3600))};
 }

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -18,6 +19,8 @@ struct WebRequest {
   std::string_view body;             // A POST, unless empty.
   Duration connect_timeout = 10s;
   Duration timeout = 1min;
+  // Given the body of a 200 as it comes, on the caller's fiber. The response still has it whole.
+  std::function<void(std::string_view)> on_body;
 };
 
 struct WebResponse {

@@ -1,4 +1,7 @@
-dsec_library(dsec_sdk SOURCES client.cc command.cc home.cc runtime.cc transport.cc USES dsec_base)
+dsec_library(dsec_sdk
+  SOURCES client.cc command.cc config.cc home.cc network.cc network_rule.cc runtime.cc
+          runtime_table.cc transport.cc
+  USES dsec_base)
 
 if(DSEC_TESTS)
   dsec_library(dsec_test_home SOURCES testing/test_home.cc USES dsec_sdk dsec_testing)

@@ -153,6 +153,18 @@ std::vector<Sandbox> Sandbox::Fork(int count) const {
   return forks;
 }
 
+SandboxInfo Sandbox::SetNetwork(const Network& network) const {
+  return Call(api::kNetwork, network);
+}
+
+std::vector<Incident> Sandbox::Incidents() const { return Call(api::kIncidents, {}).incidents; }
+
+std::optional<RelayedCall> Sandbox::AwaitCall(const NextCallRequest& request) const {
+  return Call(api::kNextCall, request).call;
+}
+
+void Sandbox::Answer(const CallAnswer& answer) const { Call(api::kAnswer, answer); }
+
 OwnedSandbox::~OwnedSandbox() {
   const Shield shield;
   if (owned_) BestEffort([&] { Stop(); });
@@ -183,6 +195,10 @@ std::vector<Sandbox> Client::List() const {
     sandboxes.push_back({transport_, std::move(info)});
   }
   return sandboxes;
+}
+
+Review Client::ReviewChanges(const ReviewRequest& request) const {
+  return CallRoute(*transport_, api::kReview, request);
 }
 
 void Client::Release(const Holder& holder) const {

@@ -59,6 +59,14 @@ class Sandbox {
   Packed Pack(const PackRequest& request) const;
   [[nodiscard]] std::vector<Sandbox> Fork(int count) const;
 
+  // Connections that the new policy forbids are closed.
+  SandboxInfo SetNetwork(const Network& network) const;
+  // All so far, even once the sandbox has crashed.
+  [[nodiscard]] std::vector<Incident> Incidents() const;
+  // See relay.h. Empty if none has come in time.
+  [[nodiscard]] std::optional<RelayedCall> AwaitCall(const NextCallRequest& request) const;
+  void Answer(const CallAnswer& answer) const;
+
   // Tells the node, with the next request, that the outcome is no longer needed.
   void Acknowledge(const OperationId& operation) const;
 
@@ -103,6 +111,8 @@ class Client {
   [[nodiscard]] Sandbox Attach(const SandboxId& id) const;
   [[nodiscard]] std::vector<Sandbox> List() const;
 
+  // Throws kTooLarge if the changes are too many to list.
+  [[nodiscard]] Review ReviewChanges(const ReviewRequest& request) const;
   // Deletes the layers that only `holder` kept.
   void Release(const Holder& holder) const;
 

@@ -10,6 +10,7 @@
 
 #include "base/fields.h"
 #include "base/units.h"
+#include "sdk/incident.h"
 #include "sdk/runtime.h"
 
 namespace dsec {
@@ -98,6 +99,7 @@ struct ExecResult {
   Output err;
   Usage usage;
   bool session_ended = false;  // Its shell is gone, so the session's next command gets a fresh one.
+  std::vector<Incident> incidents;  // Those that are new since the sandbox's last result.
 
   [[nodiscard]] bool ok() const { return exit == Exit::kReturned && code == 0; }
 
@@ -111,6 +113,7 @@ struct ExecResult {
     field("stderr", self.err);
     field("usage", self.usage);
     field("session_ended", self.session_ended);
+    field("incidents", self.incidents);
   }
 };
 

@@ -11,11 +11,20 @@
 
 namespace dsec {
 
-Home Home::FromEnvironment() {
-  if (const Path root = Getenv("DSEC_HOME"); !root.empty()) return {absolute(root)};
-  if (const Path data = Getenv("XDG_DATA_HOME"); data.is_absolute()) return {data / "dsec"};
-  if (const Path user = Getenv("HOME"); user.is_absolute()) return {user / ".local/share/dsec"};
+namespace {
+
+Path RootOfHome() {
+  if (const Path root = Getenv("DSEC_HOME"); !root.empty()) return absolute(root);
+  if (const Path data = Getenv("XDG_DATA_HOME"); data.is_absolute()) return data / "dsec";
+  if (const Path user = Getenv("HOME"); user.is_absolute()) return user / ".local/share/dsec";
   throw Error(Code::kInvalid, "there is no folder for dsec's state", "set DSEC_HOME");
+}
+
+}  // namespace
+
+Home Home::FromEnvironment() {
+  const Path config = Getenv("DSEC_CONFIG");
+  return {.root = RootOfHome(), .config = config.empty() ? config : absolute(config)};
 }
 
 Path Home::socket() const { return root / ("node-" + HostName() + ".sock"); }

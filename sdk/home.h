@@ -9,6 +9,7 @@ namespace dsec {
 // The folder of local state.
 struct Home {
   Path root;
+  Path config;  // $DSEC_CONFIG; see config.h.
 
   // $DSEC_HOME, or dsec in $XDG_DATA_HOME.
   static Home FromEnvironment();

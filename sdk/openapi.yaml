@@ -384,6 +384,98 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/SandboxList'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/network:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    put:
+      operationId: setNetwork
+      summary: Change the network policy, and cut the connections that it forbids
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Network'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SandboxInfo'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/incidents:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    get:
+      operationId: incidents
+      summary: List what the node saw the sandbox attempt; works after a crash too
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/IncidentList'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/next-call:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: nextCall
+      summary: Wait for a request to the sandbox's relay
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/NextCallRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/NextCall'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/answer:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: answer
+      summary: Send a piece of the answer to such a request
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/CallAnswer'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/review:
+    post:
+      operationId: review
+      summary: List a snapshot's changes file by file, with diffs
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/ReviewRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Review'}
+        default: {$ref: '#/components/responses/Failure'}
 components:
   parameters:
     Id:
@@ -477,10 +569,11 @@ components:
           type: string
           enum: [none, public, allowlist, host]
           default: none
-          description: Only none and host can be started. With host, which is meant for build
-            steps, the sandbox has the node's own network, loopback included.
+          description: With host, which is meant for build steps, the sandbox has the node's own
+            network, loopback included, or else the node's ceiling.
         allow:
           type: array
+          description: For an allowlist; docs/network.md has the forms.
           items: {type: string}
     Runtime:
       type: object
@@ -572,12 +665,36 @@ components:
         filter:
           $ref: '#/components/schemas/PathFilter'
           description: Which of from.changes to take.
+        above:
+          type: array
+          items: {$ref: '#/components/schemas/Digest'}
+          description: Layers that cover those changes.
+        share:
+          type: [object, 'null']
+          description: Work in a running sandbox's network and on its live files. Start from a
+            snapshot of it.
+          required: [with]
+          properties:
+            with: {type: string, description: That sandbox's id.}
+            hidden:
+              type: array
+              items: {type: string}
+              description: Paths that stay this sandbox's own, as do the files of above.
+        decoys:
+          type: array
+          items: {type: string}
+          description: Files whose opening is an incident. An absent one is made, and is no change.
+        relay:
+          type: boolean
+          default: false
+          description: HTTP requests to 127.0.0.1:31415 in the sandbox wait for next-call and answer.
         labels:
           type: object
           additionalProperties: {type: string}
     SandboxInfo:
       type: object
-      required: [id, node, image, digest, backend, state, created, idle_timeout, labels, warnings]
+      required: [id, node, image, digest, backend, state, created, idle_timeout, network, labels,
+        warnings]
       properties:
         id: {type: string}
         node: {type: string, description: The host's name.}
@@ -588,6 +705,7 @@ components:
           type: string
           enum: [running, paused, crashed, lost]
         created: {type: number, description: Seconds since 1970.}
+        network: {$ref: '#/components/schemas/Network'}
         idle_timeout: {$ref: '#/components/schemas/Seconds'}
         labels:
           type: object
@@ -663,7 +781,7 @@ components:
           description: After a timeout, the longest that one thread waited for a core.
     ExecResult:
       type: object
-      required: [exit, code, stdout, stderr, usage, session_ended]
+      required: [exit, code, stdout, stderr, usage, session_ended, incidents]
       properties:
         exit:
           type: string
@@ -678,6 +796,10 @@ components:
         session_ended:
           type: boolean
           description: The session's next command gets a fresh shell.
+        incidents:
+          type: array
+          items: {$ref: '#/components/schemas/Incident'}
+          description: From exec, those that are new since its last result.
     ProcessList:
       type: object
       required: [names]
@@ -877,3 +999,79 @@ components:
       type: object
       properties:
         count: {type: integer, minimum: 1, maximum: 4096, default: 1}
+    Incident:
+      type: object
+      required: [kind, subject, detail, routine, count]
+      properties:
+        kind:
+          type: string
+          enum: [refused_destination, refused_call, attempt_on_guest, decoy_opened, limit_hit]
+        subject: {type: string, description: 'A host, a system call, a path or a limit.'}
+        detail: {type: string}
+        routine: {type: boolean, description: Ordinary programs do this unasked.}
+        count: {type: integer}
+    IncidentList:
+      type: object
+      required: [incidents]
+      properties:
+        incidents:
+          type: array
+          items: {$ref: '#/components/schemas/Incident'}
+    NextCallRequest:
+      type: object
+      properties:
+        after: {type: integer, default: 0, description: Only a call with a higher number.}
+        wait: {$ref: '#/components/schemas/Seconds'}
+    NextCall:
+      type: object
+      required: [call]
+      properties:
+        call:
+          type: [object, 'null']
+          description: The first unfinished one; null if none came in time.
+          required: [call, method, target, body]
+          properties:
+            call: {type: integer}
+            method: {type: string}
+            target: {type: string}
+            body: {type: string, contentEncoding: base64}
+    CallAnswer:
+      type: object
+      required: [call]
+      properties:
+        call: {type: integer}
+        status:
+          type: [integer, 'null']
+          description: In the first piece. In a later one, it breaks the answer off.
+        content_type: {type: string, default: application/json}
+        data: {type: string, contentEncoding: base64}
+        last: {type: boolean, default: true}
+    ReviewRequest:
+      type: object
+      required: [image, snapshot]
+      properties:
+        image: {type: string}
+        runtime: {$ref: '#/components/schemas/Runtime'}
+        snapshot: {$ref: '#/components/schemas/Snapshot'}
+    Review:
+      type: object
+      required: [workdir, files]
+      properties:
+        workdir: {type: string}
+        files:
+          type: array
+          items:
+            type: object
+            required: [path, change, is_link, packaged, hides, diff]
+            properties:
+              path: {type: string, contentEncoding: base64}
+              change:
+                type: string
+                enum: [added, modified, deleted]
+              is_link: {type: boolean}
+              packaged: {type: boolean, description: A changed record of dpkg or pip lists it.}
+              hides: {type: string, description: The image's program that it hides on the PATH.}
+              diff:
+                type: string
+                contentEncoding: base64
+                description: In git's format. Empty for packages, caches and what is too large.

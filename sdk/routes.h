@@ -8,6 +8,8 @@
 #include "sdk/command.h"
 #include "sdk/files.h"
 #include "sdk/node_info.h"
+#include "sdk/relay.h"
+#include "sdk/review.h"
 #include "sdk/state.h"
 
 namespace dsec::api {
@@ -27,28 +29,33 @@ inline constexpr std::string_view kOperationHeader = "idempotency-key";
 inline constexpr std::string_view kAcknowledgeHeader = "dsec-acknowledge";
 
 // clang-format off
-inline constexpr Route<Nothing, NodeInfo>              kNode    {"GET",    "/v1/node"};
-inline constexpr Route<Nothing, Nothing>               kStopNode{"DELETE", "/v1/node"};
-inline constexpr Route<ReleaseRequest, Nothing>        kRelease {"POST",   "/v1/release"};
-inline constexpr Route<CreateRequest, SandboxInfo>     kCreate  {"POST",   "/v1/sandboxes", Effect::kOnce};
-inline constexpr Route<Nothing, SandboxList>           kList    {"GET",    "/v1/sandboxes"};
-inline constexpr Route<Nothing, SandboxInfo>           kInfo    {"GET",    "/v1/sandboxes/{id}"};
-inline constexpr Route<Nothing, Nothing>               kStop    {"DELETE", "/v1/sandboxes/{id}"};
-inline constexpr Route<Nothing, Nothing>               kRenew   {"POST",   "/v1/sandboxes/{id}/renew"};
-inline constexpr Route<Command, ExecResult>            kExec    {"POST",   "/v1/sandboxes/{id}/exec", Effect::kOnce};
-inline constexpr Route<StartRequest, Started>          kStart   {"POST",   "/v1/sandboxes/{id}/start", Effect::kOnce};
-inline constexpr Route<ReceiveRequest, Received>       kReceive {"POST",   "/v1/sandboxes/{id}/receive", Effect::kOnce};
-inline constexpr Route<SendRequest, Nothing>           kSend    {"POST",   "/v1/sandboxes/{id}/send", Effect::kOnce};
-inline constexpr Route<Nothing, ProcessList>           kRunning {"GET",    "/v1/sandboxes/{id}/processes"};
-inline constexpr Route<PutRequest, Nothing>            kPut     {"POST",   "/v1/sandboxes/{id}/put", Effect::kOnce};
-inline constexpr Route<GetRequest, FilePiece>          kGet     {"POST",   "/v1/sandboxes/{id}/get"};
-inline constexpr Route<StatRequest, FileInfo>          kStat    {"POST",   "/v1/sandboxes/{id}/stat"};
-inline constexpr Route<Nothing, Paused>                kPause   {"POST",   "/v1/sandboxes/{id}/pause", Effect::kOnce};
-inline constexpr Route<Nothing, Nothing>               kResume  {"POST",   "/v1/sandboxes/{id}/resume", Effect::kOnce};
-inline constexpr Route<Nothing, ChangeList>            kDiff    {"GET",    "/v1/sandboxes/{id}/diff"};
-inline constexpr Route<SnapshotRequest, SnapshotReply> kSnapshot{"POST",   "/v1/sandboxes/{id}/snapshot", Effect::kOnce};
-inline constexpr Route<PackRequest, Packed>            kPack    {"POST",   "/v1/sandboxes/{id}/pack", Effect::kOnce};
-inline constexpr Route<ForkRequest, SandboxList>       kFork    {"POST",   "/v1/sandboxes/{id}/fork", Effect::kOnce};
+inline constexpr Route<Nothing, NodeInfo>              kNode     {"GET",    "/v1/node"};
+inline constexpr Route<Nothing, Nothing>               kStopNode {"DELETE", "/v1/node"};
+inline constexpr Route<ReleaseRequest, Nothing>        kRelease  {"POST",   "/v1/release"};
+inline constexpr Route<ReviewRequest, Review>          kReview   {"POST",   "/v1/review"};
+inline constexpr Route<CreateRequest, SandboxInfo>     kCreate   {"POST",   "/v1/sandboxes", Effect::kOnce};
+inline constexpr Route<Nothing, SandboxList>           kList     {"GET",    "/v1/sandboxes"};
+inline constexpr Route<Nothing, SandboxInfo>           kInfo     {"GET",    "/v1/sandboxes/{id}"};
+inline constexpr Route<Nothing, Nothing>               kStop     {"DELETE", "/v1/sandboxes/{id}"};
+inline constexpr Route<Nothing, Nothing>               kRenew    {"POST",   "/v1/sandboxes/{id}/renew"};
+inline constexpr Route<Command, ExecResult>            kExec     {"POST",   "/v1/sandboxes/{id}/exec", Effect::kOnce};
+inline constexpr Route<StartRequest, Started>          kStart    {"POST",   "/v1/sandboxes/{id}/start", Effect::kOnce};
+inline constexpr Route<ReceiveRequest, Received>       kReceive  {"POST",   "/v1/sandboxes/{id}/receive", Effect::kOnce};
+inline constexpr Route<SendRequest, Nothing>           kSend     {"POST",   "/v1/sandboxes/{id}/send", Effect::kOnce};
+inline constexpr Route<Nothing, ProcessList>           kRunning  {"GET",    "/v1/sandboxes/{id}/processes"};
+inline constexpr Route<PutRequest, Nothing>            kPut      {"POST",   "/v1/sandboxes/{id}/put", Effect::kOnce};
+inline constexpr Route<GetRequest, FilePiece>          kGet      {"POST",   "/v1/sandboxes/{id}/get"};
+inline constexpr Route<StatRequest, FileInfo>          kStat     {"POST",   "/v1/sandboxes/{id}/stat"};
+inline constexpr Route<Nothing, Paused>                kPause    {"POST",   "/v1/sandboxes/{id}/pause", Effect::kOnce};
+inline constexpr Route<Nothing, Nothing>               kResume   {"POST",   "/v1/sandboxes/{id}/resume", Effect::kOnce};
+inline constexpr Route<Nothing, ChangeList>            kDiff     {"GET",    "/v1/sandboxes/{id}/diff"};
+inline constexpr Route<SnapshotRequest, SnapshotReply> kSnapshot {"POST",   "/v1/sandboxes/{id}/snapshot", Effect::kOnce};
+inline constexpr Route<PackRequest, Packed>            kPack     {"POST",   "/v1/sandboxes/{id}/pack", Effect::kOnce};
+inline constexpr Route<ForkRequest, SandboxList>       kFork     {"POST",   "/v1/sandboxes/{id}/fork", Effect::kOnce};
+inline constexpr Route<Network, SandboxInfo>           kNetwork  {"PUT",    "/v1/sandboxes/{id}/network"};
+inline constexpr Route<Nothing, IncidentList>          kIncidents{"GET",    "/v1/sandboxes/{id}/incidents"};
+inline constexpr Route<NextCallRequest, NextCall>      kNextCall {"POST",   "/v1/sandboxes/{id}/next-call"};
+inline constexpr Route<CallAnswer, Nothing>            kAnswer   {"POST",   "/v1/sandboxes/{id}/answer", Effect::kOnce};
 // clang-format on
 
 // The body of every answer but 200.

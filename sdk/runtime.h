@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "sdk/network.h"
 
 namespace dsec {
 
@@ -21,27 +22,9 @@ constexpr auto Names(BackendKind /*unused*/) {
 enum class Qos : uint8_t { kBestEffort, kLatencySensitive };
 constexpr auto Names(Qos /*unused*/) { return std::array{"best-effort", "latency-sensitive"}; }
 
-enum class NetworkMode : uint8_t {
-  kNone,
-  kPublic,
-  kAllowlist,
-  kUnconfinedHost,  // The node's own network, loopback included. For build steps.
-};
-constexpr auto Names(NetworkMode /*unused*/) {
-  return std::array{"none", "public", "allowlist", "host"};
-}
-
-struct Network {
-  NetworkMode mode = NetworkMode::kNone;
-  std::vector<std::string> allow;
-
-  static void Fields(auto& self, auto&& field) {
-    field("mode", self.mode);
-    field("allow", self.allow);
-  }
-};
-
 using Variables = std::map<std::string, std::string>;
+
+inline constexpr const char* kDefaultWorkdir = "/workspace";
 
 // What is unset falls to the image, and then to the defaults below.
 struct Runtime {
@@ -59,6 +42,7 @@ struct Runtime {
   std::optional<Network> network;
   std::optional<std::vector<std::string>> preload;
 
+  [[nodiscard]] std::string Workdir() const { return workdir.value_or(kDefaultWorkdir); }
   // This runtime, with every key that `overrides` sets taken from there.
   [[nodiscard]] Runtime With(const Runtime& overrides) const;
 
@@ -79,7 +63,6 @@ struct Runtime {
   }
 };
 
-inline constexpr const char* kDefaultWorkdir = "/workspace";
 inline constexpr Duration kDefaultIdleTimeout = 30min;
 
 struct Limits {

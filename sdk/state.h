@@ -51,11 +51,28 @@ struct Snapshot {
   }
 };
 
+// Makes a new sandbox work in a running one's network and on its live files, while its processes,
+// and the paths that are `hidden`, stay its own. It should start from a snapshot of that one.
+struct Sharing {
+  SandboxId with;
+  std::vector<std::string> hidden;  // Paths, from the working directory.
+
+  static void Fields(auto& self, auto&& field) {
+    field("with", self.with);
+    field("hidden", self.hidden);
+  }
+};
+
 struct CreateRequest {
   std::string image;  // "name", "name:version" or a digest.
   Runtime runtime;
   Snapshot from;
-  PathFilter filter;  // Which of `from.changes` to take.
+  PathFilter filter;          // Which of `from.changes` to take.
+  std::vector<Digest> above;  // Layers that cover those changes.
+  std::optional<Sharing> share;
+  // Files whose opening is an incident. One that is absent is made, and counts as no change.
+  std::vector<std::string> decoys;
+  bool relay = false;  // See relay.h.
   Labels labels;
 
   static void Fields(auto& self, auto&& field) {
@@ -63,6 +80,10 @@ struct CreateRequest {
     field("runtime", self.runtime);
     field("from", self.from);
     field("filter", self.filter);
+    field("above", self.above);
+    field("share", self.share);
+    field("decoys", self.decoys);
+    field("relay", self.relay);
     field("labels", self.labels);
   }
 };
@@ -81,6 +102,7 @@ struct SandboxInfo {
   SandboxState state = SandboxState::kRunning;
   double created = 0;  // Seconds since 1970.
   Duration idle_timeout{};
+  Network network;
   Labels labels;
   std::vector<Capability> warnings;  // Limits and guards that this host cannot fully enforce.
 
@@ -93,6 +115,7 @@ struct SandboxInfo {
     field("state", self.state);
     field("created", self.created);
     field("idle_timeout", self.idle_timeout);
+    field("network", self.network);
     field("labels", self.labels);
     field("warnings", self.warnings);
   }

@@ -24,6 +24,7 @@ Path SocketOf(const ClientOptions& options) {
 // The node outlives this client, so it gets none of the client's secrets.
 Environment NodeEnvironment(const Home& home) {
   Environment environment = {{"DSEC_HOME", home.root}};
+  if (!home.config.empty()) environment["DSEC_CONFIG"] = home.config;
   for (const char* name : {"PATH", "DSEC_SCRATCH"}) {
     if (std::string value = Getenv(name); !value.empty()) environment[name] = std::move(value);
   }

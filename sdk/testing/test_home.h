@@ -14,6 +14,8 @@ namespace dsec {
 
 // Debian with Python, which scripts/test builds from testdata/examples/python.toml.
 inline constexpr const char* kFixtureImage = "python";
+// The same with git, curl, pip, pytest and g++, from toolbox.toml.
+inline constexpr const char* kToolboxImage = "toolbox";
 
 // Why sandboxes cannot be tested here, if they cannot.
 std::optional<std::string> WhyNoSandboxes();

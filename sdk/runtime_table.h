@@ -10,6 +10,7 @@ namespace dsec {
 // The [runtime] table of `document`, if it has one.
 Runtime ParseRuntime(const Toml& document);
 
+Network ParseNetwork(const Toml& value);
 Variables ParseVariables(const Toml& table);
 
 // An absolute path in a sandbox.

@@ -1,15 +1,10 @@
-#include "envspec/runtime_table.h"
+#include "sdk/runtime_table.h"
 
 #include "base/glob.h"
+#include "sdk/network_rule.h"
 
 namespace dsec {
 namespace {
-
-Network ParseNetwork(const Toml& value) {
-  if (value.IsList()) return {.mode = NetworkMode::kAllowlist, .allow = value.Strings()};
-  return {.mode =
-              value.Choice({"none", "public"}) == 0 ? NetworkMode::kNone : NetworkMode::kPublic};
-}
 
 std::vector<std::string> ParseShell(const Toml& value) {
   if (value.IsList() && !value.Items().empty()) return value.Strings();
@@ -43,6 +38,20 @@ Runtime ParseRuntime(const Toml& document) {
   table->Read("network", runtime.network, ParseNetwork);
   table->Read("preload", runtime.preload, &Toml::Strings);
   return runtime;
+}
+
+Network ParseNetwork(const Toml& value) {
+  if (!value.IsList()) {
+    if (value.String() == "none") return {};
+    if (value.String() == "public") return {.mode = NetworkMode::kPublic};
+    throw value.Complaint(R"(expected "none", "public" or a list)",
+                          R"(as in ["pypi", "*.example.org", "example.org:443"])");
+  }
+  for (const Toml& entry : value.Items()) {
+    const std::string text = entry.String();
+    Within(entry.Where(), [&] { return NetworkRule::Parse(text); });
+  }
+  return {.mode = NetworkMode::kAllowlist, .allow = value.Strings()};
 }
 
 Variables ParseVariables(const Toml& table) {

@@ -6,7 +6,7 @@
 
 #include "sdk/command.h"
 
-namespace dsec::guest {
+namespace dsec {
 
 // Keeps the head and the tail of a stream of any length, `limit` bytes in all.
 class OutputBuffer {
@@ -40,4 +40,4 @@ class OutputBuffer {
   Output output_;
 };
 
-}  // namespace dsec::guest
+}  // namespace dsec
