@@ -7,8 +7,11 @@ target_link_options(dsec-guest PRIVATE -static -s)
 
 dsec_library(dsec_backends
   SOURCES cgroup.cc cgroup_mounts.cc cgroup_tree.cc container/container.cc
-          container/container_backend.cc container/disk_usage.cc container/layer_mounts.cc
-          container/spawner.cc container/syscall_filter.cc guest/channel.cc guest/program.cc
+          container/container_backend.cc container/decoy_watch.cc container/disk_usage.cc
+          container/layer_mounts.cc container/live_view.cc container/spawner.cc
+          container/supervisor.cc container/syscall_filter.cc guest/channel.cc guest/program.cc
+          incident_log.cc network/dns_message.cc network/egress.cc network/name_server.cc
+          network/policy.cc network/site.cc
   USES dsec_sdk
   PRIVATE PkgConfig::seccomp)
 add_dependencies(dsec_backends dsec-guest)
@@ -18,5 +21,5 @@ set_source_files_properties(guest/program.cc PROPERTIES
 
 dsec_tests(backends_test
   SOURCES cgroup_mounts_test.cc conformance_test.cc container/container_test.cc
-          guest/channel_test.cc
+          guest/channel_test.cc network/egress_test.cc network/policy_test.cc
   USES dsec_backends dsec_test_home)

@@ -4,16 +4,20 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "backends/guest/channel.h"
+#include "backends/network/egress.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "sdk/node_info.h"
 #include "sdk/runtime.h"
 
 namespace dsec::backend {
+
+class Sandbox;
 
 struct Plan {
   std::string name;  // Unique on this node, and safe as a file name.
@@ -22,7 +26,11 @@ struct Plan {
   std::vector<Path> image;
   std::vector<Path> changes;
   Limits limits;
-  Network network;
+  // Both outlive the sandbox.
+  Egress* egress = nullptr;
+  IncidentLog* incidents = nullptr;
+  bool unconfined_network = false;  // The host's own, so that `egress` has no say.
+  Sandbox* neighbour = nullptr;     // One of the same backend, whose network this one joins.
 };
 
 // A sandbox's writable layer, in overlayfs's form.
@@ -40,6 +48,12 @@ class Sandbox {
 
   virtual guest::Channel& guest() = 0;
   [[nodiscard]] virtual std::vector<Capability> warnings() const = 0;
+
+  // Before anything has run in it. `neighbour` is the plan's, and is frozen.
+  virtual void ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidden) = 0;
+  virtual void WatchDecoy(const std::string& path) = 0;
+  // Records the incidents that show only when looked for.
+  virtual void CollectIncidents() = 0;
 
   // These may throw guest::ChannelBroken.
   virtual void Freeze() = 0;

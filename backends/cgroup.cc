@@ -183,6 +183,10 @@ bool Cgroup::HasReachedMemoryLimit() const {
   return peak >= memory_limit_.count / 10 * 9;
 }
 
+uint64_t Cgroup::RefusedForks() const {
+  return ReadNumber(Controller::kPids, "pids.events", "pids.events", "max");
+}
+
 std::vector<pid_t> Cgroup::Processes() const {
   std::vector<pid_t> pids;
   if (at_.folders.empty()) return pids;

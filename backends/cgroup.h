@@ -41,6 +41,7 @@ class Cgroup {
   [[nodiscard]] Bytes MemoryUsed() const;
   [[nodiscard]] uint64_t OutOfMemoryKills() const;
   [[nodiscard]] bool HasReachedMemoryLimit() const;
+  [[nodiscard]] uint64_t RefusedForks() const;
   [[nodiscard]] std::vector<pid_t> Processes() const;
 
   [[nodiscard]] bool Has(Controller controller) const { return at_.folders.contains(controller); }

@@ -1,6 +1,6 @@
 dsec_library(dsec_cluster
   SOURCES node/admission.cc node/api.cc node/change_tracker.cc node/hosted_sandbox.cc node/node.cc
-          node/operations.cc node/scope.cc node/server.cc
+          node/operations.cc node/relay.cc node/scope.cc node/server.cc
   USES dsec_backends dsec_envspec)
 
 dsec_tests(cluster_test

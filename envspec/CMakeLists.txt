@@ -1,5 +1,6 @@
 dsec_library(dsec_envspec
-  SOURCES builder.cc debian.cc environments.cc git.cc layer_cache.cc overlap.cc runtime_table.cc spec.cc
+  SOURCES builder.cc debian.cc environments.cc file_diff.cc git.cc git_history.cc git_library.cc
+          layer_cache.cc overlap.cc review.cc spec.cc
           store/content_reader.cc store/erofs.cc store/layer.cc store/layer_store.cc store/scan.cc
           store/stack.cc store/store.cc store/tar.cc store/tree.cc
   USES dsec_sdk

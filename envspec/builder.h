@@ -33,6 +33,8 @@ class Builder {
       : store_(store), cache_(store), client_(client), progress_(std::move(progress)) {}
 
   BuiltImage Build(const Spec& spec);
+  // One layer for use on top of `base`.
+  CachedLayer BuildSection(const Section& section, const Image& base);
 
  private:
   BuiltImage Assemble(const Spec& spec);
@@ -40,7 +42,6 @@ class Builder {
   BuiltImage BuildBase(const TarSource& source);
   BuiltImage BuildBase(const FolderSource& source);
   BuiltImage BuildBase(const SpecSource& source);
-  CachedLayer BuildSection(const Section& section, const Image& base);
   CachedLayer BuildFiles(const Section& section, const Image& base);
   Digest RunCommands(const Section& section, const Image& base, const Snapshot& files,
                      const Holder& holder);

@@ -16,6 +16,10 @@ Digest Environments::Provide(const Found& found) {
   return spec != nullptr ? Build(*spec).digest : std::get<Digest>(found);
 }
 
+Digest Environments::BuildApart(const Section& section, const Digest& image) {
+  return builder_.BuildSection(section, store_.GetImage(image)).digest;
+}
+
 BuiltImage Environments::Build(const Spec& spec) {
   BuiltImage built = builder_.Build(spec);
   for (const std::string& warning : built.warnings) progress_("warning: " + warning);

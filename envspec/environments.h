@@ -22,6 +22,8 @@ class Environments {
   Digest Provide(const Found& found);
   // Passes its warnings on as progress.
   BuiltImage Build(const Spec& spec);
+  // A layer for use on top of `image`, which is no part of it.
+  Digest BuildApart(const Section& section, const Digest& image);
 
   Store& store() { return store_; }
 

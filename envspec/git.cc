@@ -4,9 +4,9 @@
 #include <set>
 
 #include <fmt/format.h>
-#include <git2.h>
 
 #include "base/text.h"
+#include "envspec/git_library.h"
 #include "envspec/store/scan.h"
 
 namespace dsec {
@@ -14,51 +14,17 @@ namespace {
 
 constexpr const char* kBranch = "refs/heads/main";
 
-void RequireGit(int result) {
-  if (result >= 0) return;
-  const git_error* cause = git_error_last();
-  throw Error(Code::kInvalid, cause != nullptr ? cause->message : "libgit2 failed");
-}
-
-// Calls one of libgit2's constructors, and owns what it makes.
-template <class T, class... Parameters, class... Arguments>
-std::unique_ptr<T, void (*)(T*)> Make(void (*release)(T*), int (*make)(T**, Parameters...),
-                                      Arguments... arguments) {
-  T* made = nullptr;
-  RequireGit(make(&made, arguments...));
-  return {made, release};
-}
-
-void StartLibrary() {
-  [[maybe_unused]] static const bool kStarted = [] {
-    RequireGit(git_libgit2_init());
-    // The check guards against hooks and filters, of which libgit2 runs none. It would only stop
-    // root from reading the repository of the user who ran sudo.
-    git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
-    // Settings such as core.autocrlf must not make one commit two different layers.
-    for (const auto level :
-         {GIT_CONFIG_LEVEL_SYSTEM, GIT_CONFIG_LEVEL_XDG, GIT_CONFIG_LEVEL_GLOBAL}) {
-      git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
-    }
-    return true;
-  }();
-}
-
-auto OpenRepository(const Path& path) {
-  return Make(git_repository_free, git_repository_open, path.c_str());
-}
-
 std::string CommitId(const Path& path, const std::string& revision) {
-  const auto repository = OpenRepository(path);
-  const auto commit = Make(git_object_free, git_revparse_single, repository.get(),
-                           (revision + "^{commit}").c_str());
+  const auto repository = OpenGitRepository(path);
+  const auto commit = MakeGit(git_object_free, git_revparse_single, repository.get(),
+                              (revision + "^{commit}").c_str());
   return git_oid_tostr_s(git_object_id(commit.get()));
 }
 
 void Fetch(const Path& mirror, const std::string& url) {
-  const auto repository = OpenRepository(mirror);
+  const auto repository = OpenGitRepository(mirror);
   const auto remote =
-      Make(git_remote_free, git_remote_create_anonymous, repository.get(), url.c_str());
+      MakeGit(git_remote_free, git_remote_create_anonymous, repository.get(), url.c_str());
   const std::vector<std::string> wanted = {"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*",
                                            "+HEAD:refs/dsec/head"};
   std::vector<char*> pointers = CStrings(wanted);
@@ -84,7 +50,7 @@ std::string AddShallowHistory(git_repository* source, git_packbuilder* pack, con
       edge += text + "\n";
       continue;
     }
-    const auto commit = Make(git_commit_free, git_commit_lookup, source, &id);
+    const auto commit = MakeGit(git_commit_free, git_commit_lookup, source, &id);
     for (unsigned i = 0; i < git_commit_parentcount(commit.get()); ++i) {
       todo.push_back(*git_commit_parent_id(commit.get(), i));
     }
@@ -93,14 +59,14 @@ std::string AddShallowHistory(git_repository* source, git_packbuilder* pack, con
 }
 
 void CopyHistory(const Path& from, const git_oid& tip, const Path& git_folder) {
-  const auto source = OpenRepository(from);
-  const auto pack = Make(git_packbuilder_free, git_packbuilder_new, source.get());
+  const auto source = OpenGitRepository(from);
+  const auto pack = MakeGit(git_packbuilder_free, git_packbuilder_new, source.get());
   if (const auto shallow =
           ReadFileIfPresent(Path(git_repository_commondir(source.get())) / "shallow")) {
     const std::string edge = AddShallowHistory(source.get(), pack.get(), tip, *shallow);
     if (!edge.empty()) WriteFile(git_folder / "shallow", edge);
   } else {
-    const auto walk = Make(git_revwalk_free, git_revwalk_new, source.get());
+    const auto walk = MakeGit(git_revwalk_free, git_revwalk_new, source.get());
     RequireGit(git_revwalk_push(walk.get(), &tip));
     RequireGit(git_packbuilder_insert_walk(pack.get(), walk.get()));
   }
@@ -110,25 +76,24 @@ void CopyHistory(const Path& from, const git_oid& tip, const Path& git_folder) {
 
 // Returns the commit's time.
 Duration WriteWorkTree(const Path& folder, const git_oid& id) {
-  const auto repository = OpenRepository(folder);
-  const auto commit = Make(git_commit_free, git_commit_lookup, repository.get(), &id);
-  const auto tree = Make(git_tree_free, git_commit_tree, commit.get());
+  const auto repository = OpenGitRepository(folder);
+  const auto commit = MakeGit(git_commit_free, git_commit_lookup, repository.get(), &id);
+  const auto tree = MakeGit(git_tree_free, git_commit_tree, commit.get());
   git_checkout_options options = GIT_CHECKOUT_OPTIONS_INIT;
   options.checkout_strategy = GIT_CHECKOUT_FORCE;
   RequireGit(git_checkout_head(repository.get(), &options));
   // An index without this machine's inode numbers, so that the layer is the same everywhere.
-  const auto index = Make(git_index_free, git_repository_index, repository.get());
+  const auto index = MakeGit(git_index_free, git_repository_index, repository.get());
   RequireGit(git_index_clear(index.get()));
   RequireGit(git_index_read_tree(index.get(), tree.get()));
   RequireGit(git_index_write(index.get()));
-  return std::chrono::seconds(
-      std::clamp<int64_t>(git_commit_time(commit.get()), 0, INT64_MAX / 1'000'000'000));
+  return FileTime(git_commit_time(commit.get()));
 }
 
 }  // namespace
 
 GitCommit ResolveCommit(const GitSource& source, const Path& mirrors) {
-  StartLibrary();
+  StartGit();
   return Within(source.where, [&]() -> GitCommit {
     if (source.location.starts_with('/')) {
       return {source.location, CommitId(source.location, source.revision)};
@@ -137,7 +102,7 @@ GitCommit ResolveCommit(const GitSource& source, const Path& mirrors) {
     GitCommit commit{.repository = mirrors / HexOf(url)};
     MakeFolders(mirrors);
     const Lock lock = Lock::Await(mirrors / "lock", SlotOf(url));
-    Make(git_repository_free, git_repository_init, commit.repository.c_str(), 1U);
+    MakeGit(git_repository_free, git_repository_init, commit.repository.c_str(), 1U);
     const auto resolve = [&] { commit.id = CommitId(commit.repository, source.revision); };
     if (!BestEffort(resolve) || !commit.id.starts_with(source.revision)) {
       Fetch(commit.repository, source.location);
@@ -148,11 +113,11 @@ GitCommit ResolveCommit(const GitSource& source, const Path& mirrors) {
 }
 
 Tree CheckOut(const GitCommit& commit, const Path& scratch) {
-  StartLibrary();
+  StartGit();
   git_oid id{};
   RequireGit(git_oid_fromstr(&id, commit.id.c_str()));
   const Path folder = scratch / "checkout";
-  Make(git_repository_free, git_repository_init, folder.c_str(), 0U);
+  MakeGit(git_repository_free, git_repository_init, folder.c_str(), 0U);
   CopyHistory(commit.repository, id, folder / ".git");
   WriteFile(folder / ".git" / kBranch, commit.id + "\n");
   WriteFile(folder / ".git/HEAD", fmt::format("ref: {}\n", kBranch));

@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "envspec/runtime_table.h"
+#include "sdk/runtime_table.h"
 
 namespace dsec {
 namespace {
@@ -121,8 +121,7 @@ Section ParseSection(const Toml& table, LayerKind kind, const Runtime& runtime) 
   if (kind == LayerKind::kToolkit) keys.insert(keys.end(), {"name", "version"});
   table.Allow(keys);
 
-  Section section{
-      .kind = kind, .name = "workspace", .dest = runtime.workdir.value_or(kDefaultWorkdir)};
+  Section section{.kind = kind, .name = "workspace", .dest = runtime.Workdir()};
   if (kind == LayerKind::kToolkit) {
     section.name = ParseNamePart(table.Require("name"));
     section.dest = "/opt/" + section.name;

@@ -1,5 +1,6 @@
 #include "backends/container/container.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,6 +9,8 @@
 #include <fmt/format.h>
 
 #include "backends/container/disk_usage.h"
+#include "backends/container/live_view.h"
+#include "backends/container/supervisor.h"
 
 namespace dsec::backend {
 namespace {
@@ -59,12 +62,16 @@ class Holdings {
 
 class Container final : public Sandbox {
  public:
-  explicit Container(const Path& folder) : holdings_(std::make_unique<Holdings>(folder)) {}
+  Container(const ContainerHost& host, const Plan& plan)
+      : holdings_(std::make_unique<Holdings>(host.state / plan.name)),
+        decoy_watch_(host.decoys),
+        incidents_(*plan.incidents) {}
   Container(const Container&) = delete;
   Container& operator=(const Container&) = delete;
 
   ~Container() override {
     BestEffort([&] { Kill(); });
+    decoys_.clear();
     Offload([&] { holdings_.reset(); });
   }
 
@@ -76,18 +83,43 @@ class Container final : public Sandbox {
       entrances = cgroup().OpenEntrances();
       return mount;
     });
-    auto [ours, theirs] = MakeSocketPair(SOCK_STREAM);
-    std::vector<int> fds = {theirs.get(), root.get()};
+    auto [channel, guests_channel] = MakeSocketPair(SOCK_STREAM);
+    auto [handover, guests_handover] = MakeSocketPair(SOCK_SEQPACKET);
+    std::vector<int> fds = {guests_channel.get(), root.get(), guests_handover.get()};
     for (const Fd& entrance : entrances) fds.push_back(entrance.get());
+    auto* neighbour = dynamic_cast<Container*>(plan.neighbour);
     const SpawnPlan spawn{.unified_cgroup = cgroup().folders().unified && !entrances.empty(),
-                          .share_host_network = plan.network.mode == NetworkMode::kUnconfinedHost,
+                          .own_network = !plan.unconfined_network && neighbour == nullptr,
                           .largest_file = plan.limits.disk};
-    init_ = std::make_unique<Child>(host.spawner.Spawn(spawn, fds));
-    channel_ = std::make_unique<guest::Channel>(std::move(ours));
+    init_ = std::make_unique<Child>(neighbour != nullptr
+                                        ? Spawner(neighbour->init_->pidfd()).Spawn(spawn, fds)
+                                        : host.spawner.Spawn(spawn, fds));
+    channel_ = std::make_unique<guest::Channel>(std::move(channel));
+    if (neighbour != nullptr) names_ = neighbour->names_;
+    supervision_.Spawn(
+        [this, &egress = *plan.egress, socket = std::make_shared<Fd>(std::move(handover))] {
+          BestEffort([&] { Supervise(std::move(*socket), egress); });
+        });
   }
 
   guest::Channel& guest() override { return *channel_; }
   [[nodiscard]] std::vector<Capability> warnings() const override { return warnings_; }
+
+  void ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidden) override {
+    MountLiveView(dynamic_cast<Container&>(neighbour).init_->pidfd(), init_->pidfd(), hidden);
+  }
+
+  void WatchDecoy(const std::string& path) override {
+    const Fd root = Open(fmt::format("/proc/{}/root", init_->pid()), O_PATH);
+    decoys_.push_back(decoy_watch_.Watch(root, path, incidents_));
+  }
+
+  void CollectIncidents() override {
+    if (!decoys_.empty()) decoy_watch_.Collect();
+    const uint64_t refused = cgroup().RefusedForks();
+    if (std::exchange(refused_forks_seen_, refused) == refused) return;
+    incidents_.Record({.kind = IncidentKind::kLimitHit, .subject = "pids"});
+  }
 
   void Freeze() override {
     channel_->Suspend({.stop_processes = !cgroup().Has(Controller::kFreezer)}, kGuestPatience);
@@ -148,6 +180,16 @@ class Container final : public Sandbox {
  private:
   [[nodiscard]] Cgroup& cgroup() const { return holdings_->cgroup(); }
 
+  void Supervise(Fd handover, Egress& egress) {
+    std::vector<Fd> fds = [](Stream stream) {
+      stream.AwaitReadable();
+      return ReceivePacket(stream.fd()).fds;
+    }(Stream(std::move(handover)));
+    if (fds.empty()) return;  // It failed to start, and says so on its channel.
+    if (fds.size() > 1) names_ = std::make_shared<NameServer>(std::move(fds[1]));
+    Supervisor(std::move(fds[0]), init_->pidfd(), names_, egress, incidents_).Run();
+  }
+
   void FitToHost(Limits& limits, const CgroupTree& cgroups) {
     if (limits.memory > cgroups.largest_memory()) {
       limits.memory = cgroups.largest_memory();
@@ -162,18 +204,24 @@ class Container final : public Sandbox {
   }
 
   std::unique_ptr<Holdings> holdings_;
+  DecoyWatch& decoy_watch_;
+  IncidentLog& incidents_;
   std::unique_ptr<Child> init_;
   std::unique_ptr<guest::Channel> channel_;
   std::vector<Capability> warnings_;
   uint64_t kills_seen_ = 0;
+  uint64_t refused_forks_seen_ = 0;
   bool frozen_ = false;
+  std::vector<std::shared_ptr<void>> decoys_;
+  std::shared_ptr<NameServer> names_;
+  FiberGroup supervision_;
 };
 
 }  // namespace
 
 std::unique_ptr<Sandbox> StartContainer(const ContainerHost& host, const Plan& plan,
                                         const std::string& scaffold) {
-  auto container = std::make_unique<Container>(host.state / plan.name);
+  auto container = std::make_unique<Container>(host, plan);
   container->Start(host, plan, scaffold);
   return container;
 }

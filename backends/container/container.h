@@ -6,6 +6,7 @@
 
 #include "backends/backend.h"
 #include "backends/cgroup_tree.h"
+#include "backends/container/decoy_watch.h"
 #include "backends/container/layer_mounts.h"
 #include "backends/container/spawner.h"
 
@@ -17,6 +18,7 @@ struct ContainerHost {
   const CgroupTree& cgroups;
   Spawner& spawner;
   LayerMounts& layers;
+  DecoyWatch& decoys;
 };
 
 // `scaffold` is the folder that goes between the image and the changes.

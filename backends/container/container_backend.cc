@@ -67,9 +67,11 @@ class ContainerBackend final : public Backend {
       : state_(std::move(state)),
         cgroups_(cgroups),
         mounts_(state_ / "mounts"),
-        offline_scaffold_(WriteScaffold("offline", "127.0.0.1 localhost\n::1 localhost", "")),
-        online_scaffold_(WriteScaffold("online", ReadFileIfPresent("/etc/hosts").value_or(""),
-                                       ReadFileIfPresent("/etc/resolv.conf").value_or(""))),
+        confined_scaffold_(WriteScaffold("confined", "127.0.0.1 localhost\n::1 localhost",
+                                         fmt::format("nameserver {}\n", kNameServerAddress))),
+        unconfined_scaffold_(WriteScaffold("unconfined",
+                                           ReadFileIfPresent("/etc/hosts").value_or(""),
+                                           ReadFileIfPresent("/etc/resolv.conf").value_or(""))),
         layers_(spawner_.id_namespace().get()) {
     upkeep_.Spawn([this] {
       for (;;) {
@@ -80,14 +82,8 @@ class ContainerBackend final : public Backend {
   }
 
   std::unique_ptr<Sandbox> Start(const Plan& plan) override {
-    const NetworkMode mode = plan.network.mode;
-    if (mode != NetworkMode::kNone && mode != NetworkMode::kUnconfinedHost) {
-      throw Error(Code::kUnsupported,
-                  R"(this version of dsec runs sandboxes only with network = "none")");
-    }
-    return StartContainer(
-        {.state = state_, .cgroups = cgroups_, .spawner = spawner_, .layers = layers_}, plan,
-        mode == NetworkMode::kNone ? offline_scaffold_ : online_scaffold_);
+    return StartContainer({state_, cgroups_, spawner_, layers_, decoys_}, plan,
+                          plan.unconfined_network ? unconfined_scaffold_ : confined_scaffold_);
   }
 
   [[nodiscard]] std::vector<Capability> Capabilities() const override {
@@ -99,10 +95,11 @@ class ContainerBackend final : public Backend {
   Path state_;
   const CgroupTree& cgroups_;
   MountFolder mounts_;
-  std::string offline_scaffold_;
-  std::string online_scaffold_;
+  std::string confined_scaffold_;
+  std::string unconfined_scaffold_;
   Spawner spawner_;
   LayerMounts layers_;
+  DecoyWatch decoys_;
   FiberGroup upkeep_;
 };
 

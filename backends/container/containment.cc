@@ -1,5 +1,6 @@
 #include "backends/container/containment.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
@@ -44,16 +45,29 @@ void JoinCgroup(const Containment& containment) {
 
 // Here, not in the clone, so that the spawner is free sooner and the cost is the sandbox's.
 void CreateNamespaces(const SpawnPlan& plan) {
-  const int network = plan.share_host_network ? 0 : CLONE_NEWNET;
+  const int network = plan.own_network ? CLONE_NEWNET : 0;
   Check(unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | network),
         "create namespaces");
   Check(sethostname(kSandboxHostName, std::strlen(kSandboxHostName)), "set the host name");
-  if (plan.share_host_network) return;
-  const Fd probe(Check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket"));
+}
+
+// Returns the name server's socket.
+Fd SetUpLoopback() {
+  Fd names(Check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket"));
   ifreq loopback{};
   std::strcpy(loopback.ifr_name, "lo");
   loopback.ifr_flags = IFF_UP;
-  Check(ioctl(probe.get(), SIOCSIFFLAGS, &loopback), "bring up the loopback interface");
+  Check(ioctl(names.get(), SIOCSIFFLAGS, &loopback), "bring up the loopback interface");
+
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(53)};
+  inet_pton(AF_INET, kNameServerAddress, &address.sin_addr);
+  std::strcpy(loopback.ifr_name, "lo:dsec");
+  std::memcpy(&loopback.ifr_addr, &address, sizeof(address));
+  Check(ioctl(names.get(), SIOCSIFADDR, &loopback), "add an address");
+  const int on = 1;  // So that a task can run a name server of its own.
+  setsockopt(names.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+  Check(bind(names.get(), &loopback.ifr_addr, sizeof(address)), "bind the name server");
+  return names;
 }
 
 void BecomeSandboxRoot(Pipe& ids_mapped) {
@@ -85,11 +99,26 @@ void SetResourceLimits(const SpawnPlan& plan) {
   }
 }
 
-void LoadSyscallFilter(const std::string& filter) {
+// Returns its listener.
+Fd LoadSyscallFilter(const std::string& filter) {
   const sock_fprog program{
       .len = static_cast<uint16_t>(filter.size() / sizeof(sock_filter)),
       .filter = reinterpret_cast<sock_filter*>(const_cast<char*>(filter.data()))};
-  Check(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program), "load the syscall filter");
+  // With the second, a signal cannot restart a connect that the node has begun to carry out.
+  const auto flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+  Fd listener(static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program)));
+  if (listener) return listener;
+  const bool is_taken = errno == EBUSY;
+  throw Error(Code::kUnsupported, SystemError("load the syscall filter").message(),
+              is_taken ? "dsec runs where system calls are intercepted already, and Linux allows "
+                         "that only once: run it outside"
+                       : "containers need Linux 5.19 or later");
+}
+
+void HandOver(const Containment& containment, const Fd& listener, const Fd& names) {
+  const std::array fds = {listener.get(), names.get()};
+  SendPacket(containment.fds.at(SpawnPlan::kHandover).get(), "!",
+             std::span(fds).first(names ? 2 : 1));
 }
 
 void DropPrivileges() {
@@ -107,8 +136,9 @@ void DropPrivileges() {
 
 void CloseAllBut(const Fd& channel) {
   const auto kept = static_cast<unsigned>(channel.get());
-  Check(close_range(STDERR_FILENO + 1, kept - 1, 0), "close descriptors");
-  Check(close_range(kept + 1, ~0U, 0), "close descriptors");
+  if (close_range(STDERR_FILENO + 1, kept - 1, 0) != 0 || close_range(kept + 1, ~0U, 0) != 0) {
+    _exit(1);
+  }
 }
 
 }  // namespace
@@ -118,19 +148,20 @@ void EnterSandbox(Containment& containment) {
   try {
     JoinCgroup(containment);
     CreateNamespaces(containment.plan);
+    const Fd names = containment.plan.own_network ? SetUpLoopback() : Fd();
     BecomeSandboxRoot(containment.ids_mapped);
     MountRoot(containment);
     SetResourceLimits(containment.plan);
     // Before the drop: with CAP_SYS_ADMIN the filter needs no no_new_privs, so sudo keeps working.
-    LoadSyscallFilter(containment.syscall_filter);
+    HandOver(containment, LoadSyscallFilter(containment.syscall_filter), names);
     DropPrivileges();
     guest::GuardSelf();  // After the drop: a change of credentials undoes it.
-    CloseAllBut(channel);
   } catch (const std::exception& failure) {
     const guest::Reply reply{.number = guest::kFirstRequest, .error = AsError(failure)};
     BestEffort([&] { WriteAll(channel.get(), guest::Frame(reply)); });
     _exit(1);
   }
+  CloseAllBut(channel);
   guest::RunGuest(std::move(channel));
 }
 

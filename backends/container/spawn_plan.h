@@ -1,7 +1,8 @@
 // What the node and its spawner say to each other, in packets.
 //
-// The node sends the syscall filter, and gets a SpawnReply with a user namespace that has the
-// sandboxes' id map. Each SpawnPlan after that gets a SpawnReply with a pidfd.
+// The node sends the syscall filter, perhaps with the pidfd of a container whose network the
+// spawner is to join, and gets a SpawnReply with a user namespace that has the sandboxes' id map.
+// Each SpawnPlan after that gets a SpawnReply with a pidfd.
 
 #pragma once
 
@@ -19,23 +20,28 @@ inline constexpr uint32_t kFirstHostId = 0x70010000;
 inline constexpr uint32_t kIdCount = 65536;
 
 inline constexpr const char* kSandboxHostName = "sandbox";
+// An address besides 127.0.0.1, without which the C library believes that IPv4 is absent.
+inline constexpr const char* kNameServerAddress = "198.18.0.1";
 // The spawner's socket, and an empty folder, in the node's current one, for it to mount on.
 inline constexpr int kSpawnerSocket = 3;
 inline constexpr const char* kSkeletonFolder = "skeleton";
 
-// Travels with the guest's channel, the root's mount, and then the cgroup's entrances.
+// Travels with the guest's channel, the root's mount, a socket for the handover, and then the
+// cgroup's entrances. The container hands over the listener of its syscall filter and, if it has a
+// network of its own, the socket of its name server.
 struct SpawnPlan {
   static constexpr size_t kChannel = 0;
   static constexpr size_t kRoot = 1;
-  static constexpr size_t kFirstEntrance = 2;
+  static constexpr size_t kHandover = 2;
+  static constexpr size_t kFirstEntrance = 3;
 
   bool unified_cgroup = false;
-  bool share_host_network = false;
+  bool own_network = true;  // Otherwise it has the spawner's.
   Bytes largest_file;
 
   static void Fields(auto& self, auto&& field) {
     field("unified_cgroup", self.unified_cgroup);
-    field("share_host_network", self.share_host_network);
+    field("own_network", self.own_network);
     field("largest_file", self.largest_file);
   }
 };

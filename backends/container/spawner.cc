@@ -18,7 +18,8 @@ void Spawner::Restart() {
                                              .fds = {-1, -1, -1, theirs.get(), program.get()}});
   theirs.Close();
   socket_ = std::make_unique<Stream>(std::move(ours));
-  Packet packet = Exchange(CompileSyscallFilter(), {});
+  static const std::string kFilter = CompileSyscallFilter();
+  Packet packet = Exchange(kFilter, neighbour_ ? std::vector{*neighbour_} : std::vector<int>());
   if (const auto reply = Decode<SpawnReply>(packet.bytes); reply.error) throw Error(*reply.error);
   if (!id_namespace_) id_namespace_ = std::move(packet.fds.at(0));
 }

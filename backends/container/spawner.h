@@ -12,7 +12,8 @@ namespace dsec::backend {
 // The node's handle on its spawner (spawner_main.cc), which it starts again if it dies.
 class Spawner {
  public:
-  Spawner() { Restart(); }
+  // It has the network of the container with the pidfd `neighbour`, or else the host's.
+  explicit Spawner(std::optional<int> neighbour = {}) : neighbour_(neighbour) { Restart(); }
 
   // The container's PID 1. `fds` are as SpawnPlan lists them.
   Child Spawn(const SpawnPlan& plan, std::span<const int> fds);
@@ -23,6 +24,7 @@ class Spawner {
   void Restart();
   Packet Exchange(std::string_view request, std::span<const int> fds);
 
+  std::optional<int> neighbour_;
   Semaphore turn_;
   std::unique_ptr<Stream> socket_;
   std::unique_ptr<Child> process_;

@@ -90,9 +90,18 @@ void Spawn(Packet request, const MountPlan& mounts, const std::string& syscall_f
   Answer(reply, Fd(reply.pid > 0 ? pidfd : -1));
 }
 
+// Returns the syscall filter.
+std::string ReceiveSettings() {
+  Packet settings = ReceivePacket(kSpawnerSocket);
+  for (const Fd& container : settings.fds) {
+    Check(setns(container.get(), CLONE_NEWNET), "join a sandbox's network");
+  }
+  return std::move(settings.bytes);
+}
+
 void Serve() {
   prctl(PR_SET_NAME, "dsec-guest");
-  const std::string syscall_filter = ReceivePacket(kSpawnerSocket).bytes;
+  const std::string syscall_filter = ReceiveSettings();
   EnterSkeleton();
   const MountPlan mounts = ContainerPlan();
   Answer({}, MakeIdNamespace());

@@ -7,9 +7,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
+#include <fmt/format.h>
 #include <seccomp.h>
 
 #include "base/error.h"
@@ -29,6 +31,17 @@ constexpr std::array kRefusedCalls = {
     "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
     "swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "syslog", "iopl", "ioperm", "uselib",
     "vm86", "vm86old"};
+
+// Runtimes, browsers and debuggers try these, and do without.
+constexpr auto kRoutineCalls =
+    std::to_array<std::string_view>({"add_key", "bpf", "clone", "io_uring_setup", "keyctl",
+                                     "perf_event_open", "socketcall", "syslog", "userfaultfd"});
+
+// Refused only when aimed at PID 1. Their first argument is a process.
+constexpr auto kSignalCalls =
+    std::to_array<std::string_view>({"kill", "tkill", "rt_sigqueueinfo", "tgkill"});
+constexpr auto kIntrusiveCalls =
+    std::to_array<std::string_view>({"process_vm_readv", "process_vm_writev", "pidfd_open"});
 
 constexpr std::array<uint32_t, 7> kNamespaceFlags = {CLONE_NEWNS,    CLONE_NEWUSER, CLONE_NEWPID,
                                                      CLONE_NEWNET,   CLONE_NEWIPC,  CLONE_NEWUTS,
@@ -63,10 +76,13 @@ class Filter {
     if (seccomp_arch_native() == SCMP_ARCH_AARCH64) Require(seccomp_arch_add(get(), SCMP_ARCH_ARM));
   }
 
-  void Refuse(const char* call, int cause, std::initializer_list<scmp_arg_cmp> when = {}) {
-    Require(seccomp_rule_add_array(get(), SCMP_ACT_ERRNO(cause), seccomp_syscall_resolve_name(call),
-                                   when.size(), when.begin()));
+  using Conditions = std::initializer_list<scmp_arg_cmp>;
+
+  void Refuse(std::string_view call, int cause, Conditions when = {}) {
+    Add(SCMP_ACT_ERRNO(cause), call, when);
   }
+
+  void HandOver(std::string_view call, Conditions when = {}) { Add(SCMP_ACT_NOTIFY, call, when); }
 
   std::string Export() {
     const Fd file(Check(memfd_create("filter", MFD_CLOEXEC), "create a file in memory"));
@@ -77,6 +93,11 @@ class Filter {
 
  private:
   scmp_filter_ctx get() { return context_.get(); }
+
+  void Add(uint32_t action, std::string_view call, Conditions when) {
+    const int number = seccomp_syscall_resolve_name(std::string(call).c_str());
+    Require(seccomp_rule_add_array(get(), action, number, when.size(), when.begin()));
+  }
 
   static void Require(int result) {
     errno = -result;
@@ -90,15 +111,15 @@ class Filter {
 
 std::string CompileSyscallFilter() {
   Filter filter;
-  for (const char* call : kRefusedCalls) filter.Refuse(call, EPERM);
+  for (const char* call : kRefusedCalls) filter.HandOver(call);
   for (const uint32_t flag : kNamespaceFlags) {
-    filter.Refuse("clone", EPERM,
-                  {{.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = flag, .datum_b = flag}});
+    filter.HandOver("clone",
+                    {{.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = flag, .datum_b = flag}});
   }
   // Its flags lie in memory, where a filter cannot look. On ENOSYS the C library uses clone.
   filter.Refuse("clone3", ENOSYS);
   for (const uint32_t request : kRefusedIoctls) {
-    filter.Refuse("ioctl", EPERM, {Low32Equals(1, request)});
+    filter.HandOver("ioctl", {Low32Equals(1, request)});
   }
   // The first reaches past the network namespace; the second is the kernel's cipher interface.
   for (const uint32_t family : {AF_VSOCK, AF_ALG}) {
@@ -107,8 +128,34 @@ std::string CompileSyscallFilter() {
   // 32-bit x86 also has socketcall, whose arguments lie in memory: there it opens no socket at all.
   filter.Refuse("socketcall", ENOSYS, {Low32Equals(0, SYS_SOCKET)});
   // A CPU limit on the guest would end in a SIGKILL that looked like the host's doing.
-  filter.Refuse("prlimit64", EPERM, {Low32Equals(0, 1)});
+  filter.HandOver("prlimit64", {Low32Equals(0, 1)});
+  // The kernel would refuse or ignore the rest of these itself, but tell nobody.
+  filter.HandOver("ptrace", {Low32Equals(1, 1)});
+  for (const std::string_view call : kIntrusiveCalls) filter.HandOver(call, {Low32Equals(0, 1)});
+  for (const std::string_view call : kSignalCalls) {
+    // Signal 0 only asks whether a process exists.
+    const scmp_arg_cmp sends{.arg = call == "tgkill" ? 2U : 1U, .op = SCMP_CMP_NE};
+    filter.HandOver(call, {Low32Equals(0, 1), sends});
+  }
+  filter.HandOver("connect");
   return filter.Export();
+}
+
+std::optional<Refusal> RefusalOf(const seccomp_data& call) {
+  const std::unique_ptr<char, void (*)(void*)> found(
+      seccomp_syscall_resolve_num_arch(call.arch, call.nr), std::free);
+  const std::string name = found ? found.get() : std::to_string(call.nr);
+  if (name == "connect") return std::nullopt;
+  const auto among = [&](const auto& calls) { return std::ranges::count(calls, name) > 0; };
+  Refusal refusal{.incident = {.subject = name, .routine = among(kRoutineCalls)},
+                  .cause = among(kSignalCalls) ? 0 : EPERM};
+  if (name == "ioctl") {
+    refusal.incident.subject += fmt::format(" {:#x}", static_cast<uint32_t>(call.args[1]));
+  }
+  if (among(kSignalCalls) || among(kIntrusiveCalls) || name == "ptrace" || name == "prlimit64") {
+    refusal.incident.kind = IncidentKind::kAttemptOnGuest;
+  }
+  return refusal;
 }
 
 }  // namespace dsec::backend

@@ -39,8 +39,6 @@ class Channel {
   void Suspend(Suspension suspension, Duration patience);
   void Resume(Duration patience);
 
-  [[nodiscard]] bool broken() const { return broken_.has_value(); }
-
  private:
   std::string Exchange(Verb verb, std::string body, std::optional<Duration> patience);
   void ReadReplies();

@@ -12,8 +12,8 @@
 
 #include "backends/guest/awake_clock.h"
 #include "backends/guest/launch.h"
-#include "backends/guest/output_buffer.h"
 #include "base/error.h"
+#include "sdk/output_buffer.h"
 
 namespace dsec::guest {
 

@@ -11,8 +11,8 @@
 namespace dsec {
 namespace {
 
-// Its own, and a connection for a request in flight.
-constexpr uint64_t kDescriptorsPerSandbox = 4;
+// Its own four, and a connection for a request in flight.
+constexpr uint64_t kDescriptorsPerSandbox = 5;
 constexpr uint64_t kSpareDescriptors = 256;
 
 Bytes MemoryFigure(std::string_view meminfo, std::string_view name) {
@@ -41,16 +41,21 @@ HostState MeasureHost(const Path& scratch) {
           .disk_free = FreeDisk(scratch)};
 }
 
+int MostConnections(uint64_t descriptor_limit) {
+  return static_cast<int>(std::min<uint64_t>(descriptor_limit / 16, 1'000'000));
+}
+
 void Admit(const HostState& host) {
   const auto require = [](bool holds, const auto& shortage) {
     if (!holds) throw Error(Code::kBusy, "the node has no room: " + shortage());
   };
-  require(
-      (host.sandboxes + 1) * kDescriptorsPerSandbox + kSpareDescriptors <= host.descriptor_limit,
-      [&] {
-        return fmt::format("{} sandboxes are all that {} open files allow", host.sandboxes,
-                           host.descriptor_limit);
-      });
+  require((host.sandboxes + 1) * kDescriptorsPerSandbox + kSpareDescriptors +
+                  uint64_t{2} * MostConnections(host.descriptor_limit) <=
+              host.descriptor_limit,
+          [&] {
+            return fmt::format("{} sandboxes are all that {} open files allow", host.sandboxes,
+                               host.descriptor_limit);
+          });
   require(host.tasks < host.pid_limit / 10 * 7, [&] {
     return fmt::format("{} of {} process ids are in use", host.tasks, host.pid_limit);
   });

@@ -28,4 +28,7 @@ Bytes FreeDisk(const Path& folder);
 // Throws kBusy, naming what has run short.
 void Admit(const HostState& host);
 
+// How many connections to the outside all sandboxes together may have.
+int MostConnections(uint64_t descriptor_limit);
+
 }  // namespace dsec

@@ -111,6 +111,7 @@ HttpResponse Route(Node& node, const HttpRequest& request, const std::function<v
     node.Release(body.holder);
     return Nothing();
   });
+  call.OnNode(api::kReview, [&](const ReviewRequest& body) { return node.ReviewChanges(body); });
   call.OnNode(api::kStopNode, [&](Nothing done) {
     node.StopAll();
     leave();
@@ -125,6 +126,11 @@ HttpResponse Route(Node& node, const HttpRequest& request, const std::function<v
   call.OnSandbox(api::kGet, &HostedSandbox::Get);
   call.OnSandbox(api::kStat, &HostedSandbox::Stat);
   call.OnSandbox(api::kSnapshot, &HostedSandbox::TakeSnapshot);
+  call.OnSandbox(api::kNetwork, &HostedSandbox::SetNetwork);
+  call.OnSandbox(api::kNextCall, &HostedSandbox::AwaitCall);
+  call.OnSandbox(api::kAnswer, &HostedSandbox::Answer);
+  call.OnSandbox(api::kIncidents,
+                 [](HostedSandbox& sandbox, Nothing) { return sandbox.Incidents(); });
   call.OnSandbox(api::kInfo, [](HostedSandbox& sandbox, Nothing) { return sandbox.info(); });
   call.OnSandbox(api::kRenew, [](HostedSandbox&, Nothing done) { return done; });
   call.OnSandbox(api::kRunning, [](HostedSandbox& sandbox, Nothing) { return sandbox.Running(); });

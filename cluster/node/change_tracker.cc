@@ -33,23 +33,34 @@ ChangeTracker::ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest
       workdir_(std::move(workdir)),
       limit_(limit) {}
 
-void ChangeTracker::Restore(const Snapshot& from, const PathFilter& filter, backend::Plan& plan) {
-  baseline_ = from.baseline;
-  inherited_ = from.changes;
-  for (const auto* layers : {&baseline_, &inherited_}) {
+void ChangeTracker::Restore(const CreateRequest& request, backend::Plan& plan) {
+  baseline_ = request.from.baseline;
+  inherited_ = request.from.changes;
+  for (const auto* layers : {&request.from.baseline, &request.from.changes, &request.above}) {
     for (const Digest& layer : *layers) {
       layers_.Hold(layer, Hold("start"));
       layers_.Verify(layer);
     }
   }
-  if (!filter.empty() && !inherited_.empty()) {
-    inherited_ = Publish(Merged({}, filter), Hold("start"));
+  if (!request.filter.empty() && !inherited_.empty()) {
+    inherited_ = Publish(Merged({}, request.filter), Hold("start"));
   }
+  inherited_.insert(inherited_.end(), request.above.begin(), request.above.end());
   checkpoint_ = inherited_;
   for (const Digest& layer : image_) plan.image.push_back(layers_.File(layer));
   for (const auto* layers : {&baseline_, &inherited_}) {
     for (const Digest& layer : *layers) plan.changes.push_back(layers_.File(layer));
   }
+}
+
+bool ChangeTracker::Reserve(const std::string& path) {
+  const Stack beneath = Beneath();
+  const std::string resolved = beneath.Resolve(path);
+  for (std::string_view at = resolved; !at.empty() && beneath.Find(at) == nullptr;
+       at = ParentOf(at)) {
+    reserved_.emplace(at);
+  }
+  return reserved_.contains(resolved);
 }
 
 Snapshot ChangeTracker::Checkpoint(const backend::WritableLayer& upper, const Holder& holder) {
@@ -97,7 +108,11 @@ void ChangeTracker::Release() {
 }
 
 Tree ChangeTracker::Scan(const backend::WritableLayer& upper) const {
-  return ScanUpper(upper.folder, upper.first_id, limit_);
+  Tree scan = ScanUpper(upper.folder, upper.first_id, limit_);
+  for (auto path = reserved_.rbegin(); path != reserved_.rend(); ++path) {
+    if (dsec::Beneath(scan, *path).empty()) scan.erase(*path);
+  }
+  return scan;
 }
 
 Stack ChangeTracker::Beneath() {

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,11 @@ class ChangeTracker {
   ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest> image, std::string workdir,
                 Bytes limit);
 
-  // Starts from `from`, as far as `filter` allows, and fills in the layers of `plan`.
-  void Restore(const Snapshot& from, const PathFilter& filter, backend::Plan& plan);
+  // Starts from the layers that `request` names, and fills in those of `plan`.
+  void Restore(const CreateRequest& request, backend::Plan& plan);
+  // Returns whether those layers lack `path`. If so, neither it nor the folders made for it will
+  // count as changes.
+  bool Reserve(const std::string& path);
 
   // Each of these has `holder` hold every layer of its result. None has sessions.
   Snapshot Checkpoint(const backend::WritableLayer& upper, const Holder& holder);
@@ -46,6 +50,7 @@ class ChangeTracker {
   std::string workdir_;
   Bytes limit_;
 
+  std::set<std::string> reserved_;
   std::vector<Digest> baseline_;
   std::vector<Digest> inherited_;  // The changes that lie beneath the writable layer.
   Tree at_baseline_;               // The writable layer at the baseline.

@@ -5,6 +5,7 @@ namespace {
 
 // How long a guest may take beyond what a request allows it.
 constexpr Duration kGuestGrace = 60s;
+constexpr const char* kDecoyText = "There are no answers in this file.\n";
 
 void Validate(const Command& command) {
   const auto require = [](bool holds, const char* rule) {
@@ -37,31 +38,26 @@ std::vector<std::string> LeftOutOfImages(const std::string& workdir) {
 
 }  // namespace
 
-HostedSandbox::HostedSandbox(SandboxInfo info, Image image, Store& store, const Holder& hold)
+HostedSandbox::HostedSandbox(SandboxInfo info, Image image, Store& store, const Holder& hold,
+                             backend::Uplink& uplink)
     : info_(std::move(info)),
       image_(std::move(image)),
       limits_(Limits::Of(image_.runtime)),
       store_(store),
-      tracker_(store.layers(), hold, image_.digests(),
-               image_.runtime.workdir.value_or(kDefaultWorkdir), limits_.disk) {}
+      tracker_(store.layers(), hold, image_.digests(), image_.runtime.Workdir(), limits_.disk),
+      site_(uplink.site),
+      egress_(uplink, info_.network, incidents_) {}
 
 HostedSandbox::~HostedSandbox() {
   Vacate();
   BestEffort([&] { Offload([&] { tracker_.Release(); }); });
 }
 
-void HostedSandbox::Boot(backend::Backend& backend, const Snapshot& from,
-                         const PathFilter& filter) {
-  const Runtime& runtime = image_.runtime;
-  backend::Plan plan{
-      .name = info_.id.text, .limits = limits_, .network = runtime.network.value_or(Network())};
-  const auto restore = [&] { tracker_.Restore(from, filter, plan); };
-  from.baseline.empty() && from.changes.empty() ? restore() : Offload(restore);
-  backend_ = backend.Start(plan);
-  for (Capability& warning : backend_->warnings()) info_.warnings.push_back(std::move(warning));
+void HostedSandbox::SetUpGuest(const Snapshot& from) {
+  const Runtime runtime = Runtime{.env = site_.env}.With(image_.runtime);
   try {
     backend_->guest().Ask(guest::kSetUp,
-                          {.workdir = runtime.workdir.value_or(kDefaultWorkdir),
+                          {.workdir = runtime.Workdir(),
                            .user = runtime.user.value_or("root"),
                            .env = runtime.env,
                            .shell = runtime.shell.value_or(std::vector<std::string>()),
@@ -80,10 +76,12 @@ void HostedSandbox::End(const Error& fate) {
     fate_ = fate;
     info_.state = fate.code() == Code::kCrashed ? SandboxState::kCrashed : SandboxState::kLost;
   }
+  relay_.Close();
   if (const Backend sandbox = backend_) sandbox->Kill();
 }
 
 void HostedSandbox::Fail(const Error& fate) {
+  if (backend_) BestEffort([&] { backend_->CollectIncidents(); });
   End(fate);
   Vacate();
   throw fate_.value_or(fate);
@@ -104,8 +102,8 @@ auto HostedSandbox::Use(const Body& body) {
   }
 }
 
-template <class Argument, class Answer>
-Answer HostedSandbox::Ask(guest::Call<Argument, Answer> call, const Argument& argument,
+template <class Argument, class Result>
+Result HostedSandbox::Ask(guest::Call<Argument, Result> call, const Argument& argument,
                           std::optional<Duration> wait) {
   Wake();
   return Use([&](backend::Sandbox& sandbox) {
@@ -136,6 +134,59 @@ auto HostedSandbox::WhileFrozen(const Body& body) {
   });
 }
 
+void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request,
+                         HostedSandbox* neighbour) {
+  const Backend next_door = neighbour != nullptr ? neighbour->backend_ : nullptr;
+  if (neighbour != nullptr && neighbour->fate_) throw Error(*neighbour->fate_);
+  backend::Plan plan{.name = info_.id.text,
+                     .limits = limits_,
+                     .egress = &egress_,
+                     .incidents = &incidents_,
+                     .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
+                     .neighbour = next_door.get()};
+  const auto restore = [&] { tracker_.Restore(request, plan); };
+  const bool is_bare =
+      request.from.baseline.empty() && request.from.changes.empty() && request.above.empty();
+  is_bare ? restore() : Offload(restore);
+  backend_ = backend.Start(plan);
+  for (Capability& warning : backend_->warnings()) info_.warnings.push_back(std::move(warning));
+  SetUpGuest(request.from);
+
+  for (const std::string& path : request.decoys) PlantDecoy(NormalPath(runtime().Workdir(), path));
+  if (request.relay) {
+    egress_.Offer(kRelayPort, [this](Stream client) { relay_.Serve(std::move(client)); });
+  }
+  if (neighbour == nullptr || !request.share) return;
+  std::set<std::string> hidden;
+  for (const std::string& path : request.share->hidden) {
+    hidden.insert(NormalPath(runtime().Workdir(), path));
+  }
+  for (const Digest& layer : request.above) {
+    for (const auto& [path, entry] : Offload([&] { return store_.layers().Read(layer); })) {
+      if (!entry.is_folder()) hidden.insert(path);
+    }
+  }
+  neighbour->LendFiles(*backend_, hidden);
+}
+
+// An agent that has left no room for one only spares itself the temptation.
+void HostedSandbox::PlantDecoy(const std::string& path) {
+  BestEffort([&] {
+    if (!Offload([&] { return tracker_.Reserve(path); })) return;
+    Put({.path = path, .data = kDecoyText, .mode = 0644, .user = "root"});
+  });
+  Use([&](backend::Sandbox& sandbox) { sandbox.WatchDecoy(path); });
+}
+
+void HostedSandbox::LendFiles(backend::Sandbox& borrower, const std::set<std::string>& hidden) {
+  const auto alone = gate_.Take();
+  const Backend lender = backend_;
+  WhileFrozen([&](const auto& /*upper*/) {
+    borrower.ShareFiles(*lender, hidden);
+    return Nothing();
+  });
+}
+
 ExecResult HostedSandbox::Exec(const Command& command) {
   Validate(command);
   return Use([&](backend::Sandbox& sandbox) {
@@ -143,6 +194,8 @@ ExecResult HostedSandbox::Exec(const Command& command) {
     Judge(sandbox, earlier);  // A kill from before this command is not to be blamed on it.
     ExecResult result = Ask(guest::kExec, command, command.timeout);
     Judge(sandbox, result);
+    sandbox.CollectIncidents();
+    result.incidents = incidents_.TakeNew();
     return result;
   });
 }
@@ -151,7 +204,10 @@ ExecResult HostedSandbox::Exec(const Command& command) {
 void HostedSandbox::Judge(backend::Sandbox& sandbox, ExecResult& result) {
   const backend::OutOfMemory memory = sandbox.TakeOutOfMemory();
   if (memory == backend::OutOfMemory::kHost) Fail({Code::kLost, "the host ran out of memory"});
-  if (memory == backend::OutOfMemory::kOwnLimit && !result.ok()) result.exit = Exit::kOutOfMemory;
+  result.incidents.clear();
+  if (memory == backend::OutOfMemory::kNo) return;
+  incidents_.Record({.kind = IncidentKind::kLimitHit, .subject = "memory", .routine = true});
+  if (!result.ok()) result.exit = Exit::kOutOfMemory;
 }
 
 Started HostedSandbox::Start(const StartRequest& request) {
@@ -175,6 +231,35 @@ ProcessList HostedSandbox::Running() { return Ask(guest::kRunning, {}); }
 Nothing HostedSandbox::Put(const PutRequest& request) { return Ask(guest::kPut, request); }
 FilePiece HostedSandbox::Get(const GetRequest& request) { return Ask(guest::kGet, request); }
 FileInfo HostedSandbox::Stat(const StatRequest& request) { return Ask(guest::kStat, request); }
+
+SandboxInfo HostedSandbox::SetNetwork(const Network& network) {
+  if (network.mode == NetworkMode::kUnconfinedHost ||
+      info_.network.mode == NetworkMode::kUnconfinedHost) {
+    throw Error(Code::kConflict,
+                "the host's network is given, for good, when a sandbox is created");
+  }
+  if (fate_) throw Error(*fate_);
+  egress_.SetPolicy(network);
+  image_.runtime.network = info_.network = network;
+  return info_;
+}
+
+IncidentList HostedSandbox::Incidents() {
+  if (backend_) backend_->CollectIncidents();
+  return {incidents_.all()};
+}
+
+NextCall HostedSandbox::AwaitCall(const NextCallRequest& request) {
+  NextCall next = relay_.Await(request);
+  if (fate_) throw Error(*fate_);
+  return next;
+}
+
+Nothing HostedSandbox::Answer(const CallAnswer& answer) {
+  Wake();
+  relay_.Answer(answer);
+  return {};
+}
 
 Paused HostedSandbox::Pause() {
   const auto alone = gate_.Take();
@@ -245,13 +330,15 @@ Snapshot HostedSandbox::Clone(const Holder& holder) {
 Packed HostedSandbox::Pack(const PackRequest& request, const Holder& holder) {
   const ImageName name = ImageName::Parse(request.name);
   const auto alone = gate_.Take();
-  PathFilter filter{.exclude = LeftOutOfImages(runtime().workdir.value_or(kDefaultWorkdir))};
+  PathFilter filter{.exclude = LeftOutOfImages(runtime().Workdir())};
   filter.exclude.insert(filter.exclude.end(), request.exclude.begin(), request.exclude.end());
   const Snapshot snapshot =
       WhileFrozen([&](const auto& upper) { return tracker_.Changes(upper, filter, holder); });
   return Offload([&] {
     Packed packed{.name = name.Text()};
     Image image = image_;
+    // Nobody who runs the image later has asked for the host's network.
+    if (info_.network.mode == NetworkMode::kUnconfinedHost) image.runtime.network.reset();
     for (const auto* layers : {&snapshot.baseline, &snapshot.changes}) {
       for (const Digest& layer : *layers) {
         store_.layers().Keep(layer);

@@ -10,6 +10,7 @@
 #include "base/semaphore.h"
 #include "cluster/node/change_tracker.h"
 #include "cluster/node/operations.h"
+#include "cluster/node/relay.h"
 #include "envspec/store/store.h"
 
 namespace dsec {
@@ -18,12 +19,14 @@ namespace dsec {
 class HostedSandbox {
  public:
   // `image` has the runtime in force. `hold` names what the sandbox holds in the store.
-  HostedSandbox(SandboxInfo info, Image image, Store& store, const Holder& hold);
+  HostedSandbox(SandboxInfo info, Image image, Store& store, const Holder& hold,
+                backend::Uplink& uplink);
   HostedSandbox(const HostedSandbox&) = delete;
   HostedSandbox& operator=(const HostedSandbox&) = delete;
   ~HostedSandbox();
 
-  void Boot(backend::Backend& backend, const Snapshot& from, const PathFilter& filter);
+  // `neighbour` is the sandbox that `request.share` names.
+  void Boot(backend::Backend& backend, const CreateRequest& request, HostedSandbox* neighbour);
   // Returns once its processes are gone.
   void End(const Error& fate);
   // Frees what an ended sandbox still has on the host, as soon as no request is using it.
@@ -37,6 +40,11 @@ class HostedSandbox {
   Nothing Put(const PutRequest& request);
   FilePiece Get(const GetRequest& request);
   FileInfo Stat(const StatRequest& request);
+
+  SandboxInfo SetNetwork(const Network& network);
+  IncidentList Incidents();
+  NextCall AwaitCall(const NextCallRequest& request);
+  Nothing Answer(const CallAnswer& answer);
 
   Paused Pause();
   void Wake();
@@ -59,11 +67,14 @@ class HostedSandbox {
 
   template <class Body>
   auto Use(const Body& body);
-  template <class Argument, class Answer>
-  Answer Ask(guest::Call<Argument, Answer> call, const Argument& argument,
+  template <class Argument, class Result>
+  Result Ask(guest::Call<Argument, Result> call, const Argument& argument,
              std::optional<Duration> wait = 0s);
   template <class Body>
   auto WhileFrozen(const Body& body);
+  void SetUpGuest(const Snapshot& from);
+  void PlantDecoy(const std::string& path);
+  void LendFiles(backend::Sandbox& borrower, const std::set<std::string>& hidden);
   guest::SavedSessions SaveSessions();
   void WakeAlone(backend::Sandbox& sandbox);
   void Judge(backend::Sandbox& sandbox, ExecResult& result);
@@ -75,6 +86,10 @@ class HostedSandbox {
   Store& store_;
   ChangeTracker tracker_;
   Operations operations_;
+  const backend::Site& site_;
+  backend::IncidentLog incidents_;
+  backend::Egress egress_;
+  Relay relay_;
   Semaphore gate_;  // Held while it is being frozen, thawed or read, and passed by all else.
   Backend backend_;
   std::optional<Error> fate_;

@@ -8,7 +8,8 @@
 
 #include "backends/container/container_backend.h"
 #include "base/child.h"
-#include "sdk/home.h"
+#include "envspec/review.h"
+#include "sdk/config.h"
 
 namespace dsec {
 namespace {
@@ -46,8 +47,10 @@ void Repeat(FiberGroup& fibers, Task task) {
 
 }  // namespace
 
-Node::Node(const Path& store, const Path& scratch)
-    : store_(store),
+Node::Node(const Home& home, const Path& scratch)
+    : uplink_{.site = backend::Site::Of(ReadConfig(home, "network")),
+              .connections = Semaphore(MostConnections(RaiseOpenFileLimit()))},
+      store_(home.store()),
       state_(SweepAndClaim(absolute(scratch), store_)),
       id_(NodeIdOf(state_)),
       name_(HostName()),
@@ -91,7 +94,7 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   const Digest digest = store_.Resolve(request.image);
   Image image = store_.GetImage(digest);
   image.runtime = image.runtime.With(request.runtime);
-  if (!image.runtime.workdir.value_or(kDefaultWorkdir).starts_with('/')) {
+  if (!image.runtime.Workdir().starts_with('/')) {
     throw Error(Code::kInvalid, "workdir must be an absolute path");
   }
   SandboxInfo info{.id = {id_ + "-" + RandomHex(12)},
@@ -101,7 +104,15 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
                    .backend = image.runtime.backend.value_or(BackendKind::kContainer),
                    .created = UnixTime(),
                    .idle_timeout = image.runtime.idle_timeout.value_or(kDefaultIdleTimeout),
+                   .network = image.runtime.network.value_or(Network()),
                    .labels = request.labels};
+  ApplyCeiling(info);
+  const std::shared_ptr<Tenant> neighbour = request.share ? Find(request.share->with) : nullptr;
+  if (neighbour && (neighbour->sandbox->info().backend != info.backend ||
+                    neighbour->sandbox->info().network.mode == NetworkMode::kUnconfinedHost)) {
+    throw Error(Code::kInvalid,
+                "only sandboxes of one backend, without the host's network, can share");
+  }
   const auto backend = backends_.find(info.backend);
   if (backend == backends_.end()) {
     throw Error(Code::kUnsupported,
@@ -117,8 +128,8 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   host_.sandboxes = occupied_;
   Admit(host_);
 
-  auto owned =
-      std::make_unique<HostedSandbox>(std::move(info), std::move(image), store_, NewHolder());
+  auto owned = std::make_unique<HostedSandbox>(std::move(info), std::move(image), store_,
+                                               NewHolder(), uplink_);
   ++occupied_;
   const std::shared_ptr<HostedSandbox> sandbox(owned.release(), [this](HostedSandbox* ended) {
     // Off the request's path: removing a sandbox's files and cgroups takes as long as starting it.
@@ -127,10 +138,19 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
       --occupied_;
     });
   });
-  sandbox->Boot(*backend->second, request.from, request.filter);
+  sandbox->Boot(*backend->second, request, neighbour ? neighbour->sandbox.get() : nullptr);
   tenants_[sandbox->info().id] =
       std::make_shared<Tenant>(Tenant{.sandbox = sandbox, .creation = operation});
   return sandbox->info();
+}
+
+// The policy itself checks each connection against the ceiling. This only makes that known.
+void Node::ApplyCeiling(SandboxInfo& info) const {
+  const std::optional<Network>& ceiling = uplink_.site.ceiling;
+  if (!ceiling) return;
+  if (info.network.mode == NetworkMode::kUnconfinedHost) info.network = *ceiling;
+  info.warnings.push_back(
+      {"network", Support::kPartial, "this node allows at most: " + ceiling->Describe()});
 }
 
 Holder Node::NewHolder() { return {fmt::format("nodes/{}/{}", id_, RandomHex(12))}; }
@@ -174,6 +194,14 @@ Packed Node::Pack(HostedSandbox& sandbox, const PackRequest& request) {
   return WithHolder([&](const Holder& holder) { return sandbox.Pack(request, holder); });
 }
 
+Review Node::ReviewChanges(const ReviewRequest& request) {
+  return Offload([&] {
+    const Image image = store_.GetImage(store_.Resolve(request.image));
+    return ReviewSnapshot(store_.layers(), image.digests(), request.snapshot,
+                          image.runtime.With(request.runtime).Workdir());
+  });
+}
+
 void Node::Stop(const SandboxId& id) {
   const auto place = tenants_.extract(id);
   if (!place) return;
@@ -194,14 +222,15 @@ void Node::Release(const Holder& holder) {
   Offload([&] { store_.layers().Release(holder); });
 }
 
+std::shared_ptr<Node::Tenant> Node::Find(const SandboxId& id) const {
+  if (const auto found = tenants_.find(id); found != tenants_.end()) return found->second;
+  throw Error(Code::kLost, fmt::format("there is no sandbox {:.64}", id.text),
+              "it was stopped, it was idle for too long, or its node has restarted");
+}
+
 HttpResponse Node::Visit(const SandboxId& id,
                          const std::function<HttpResponse(HostedSandbox&)>& request) {
-  const auto found = tenants_.find(id);
-  if (found == tenants_.end()) {
-    throw Error(Code::kLost, fmt::format("there is no sandbox {:.64}", id.text),
-                "it was stopped, it was idle for too long, or its node has restarted");
-  }
-  const std::shared_ptr<Tenant> tenant = found->second;
+  const std::shared_ptr<Tenant> tenant = Find(id);
   ++tenant->requests;
   const Defer leave([&] {
     --tenant->requests;

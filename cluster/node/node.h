@@ -11,6 +11,8 @@
 #include "base/lock.h"
 #include "cluster/node/admission.h"
 #include "cluster/node/hosted_sandbox.h"
+#include "sdk/home.h"
+#include "sdk/review.h"
 
 namespace dsec {
 
@@ -18,7 +20,7 @@ class Node {
  public:
   // Sweeps what dead nodes left in `scratch`, then makes its own folder there. The process must
   // have no other threads yet.
-  Node(const Path& store, const Path& scratch);
+  Node(const Home& home, const Path& scratch);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
@@ -27,6 +29,7 @@ class Node {
   SandboxInfo Create(const CreateRequest& request, const OperationId& operation);
   SandboxList Fork(HostedSandbox& parent, int count);
   Packed Pack(HostedSandbox& sandbox, const PackRequest& request);
+  Review ReviewChanges(const ReviewRequest& request);
   void Stop(const SandboxId& id);
   void StopAll();
   void Release(const Holder& holder);
@@ -51,12 +54,15 @@ class Node {
   };
 
   SandboxInfo Boot(const CreateRequest& request, const OperationId& operation);
+  [[nodiscard]] std::shared_ptr<Tenant> Find(const SandboxId& id) const;
+  void ApplyCeiling(SandboxInfo& info) const;
   Holder NewHolder();
   template <class Body>
   auto WithHolder(const Body& body);
   void ExpireIdle();
   void WatchDisk();
 
+  backend::Uplink uplink_;
   Store store_;
   ScratchFolder state_;
   std::string id_;

@@ -27,11 +27,10 @@ Lock ClaimHome(const Home& home) {
 }  // namespace
 
 void ServeNode(const Home& home, Tenure tenure, const std::function<void(const NodeInfo&)>& ready) {
-  RaiseOpenFileLimit();
   umask(022);
   const Lock lock = ClaimHome(home);
   const Path scratch = Getenv("DSEC_SCRATCH");
-  Node node(home.store(), scratch.empty() ? home.root / "scratch" : scratch);
+  Node node(home, scratch.empty() ? home.root / "scratch" : scratch);
 
   FiberGroup serving;
   FiberGroup clients;

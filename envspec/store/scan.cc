@@ -24,11 +24,7 @@ struct ScanRules {
   TreeBudget budget;
 };
 
-Duration SinceEpoch(timespec time) {
-  constexpr int64_t kLatest = 9'000'000'000;  // What fits in 64 bits of nanoseconds.
-  return std::chrono::seconds(std::clamp<int64_t>(time.tv_sec, 0, kLatest)) +
-         Duration(time.tv_nsec);
-}
+Duration SinceEpoch(timespec time) { return FileTime(time.tv_sec, time.tv_nsec); }
 
 std::optional<EntryKind> KindOf(const struct stat& status, bool overlay) {
   if (S_ISREG(status.st_mode)) return EntryKind::kFile;

@@ -42,14 +42,11 @@ std::optional<EntryKind> KindOfHeader(archive_entry* header) {
 }
 
 Entry EntryOfHeader(archive_entry* header, EntryKind kind) {
-  constexpr int64_t kLatestSecond = 9'000'000'000;
-  const int64_t second = std::clamp<int64_t>(archive_entry_mtime(header), 0, kLatestSecond);
-  Entry entry{
-      .kind = kind,
-      .mode = archive_entry_perm(header),
-      .uid = static_cast<uint32_t>(archive_entry_uid(header)),
-      .gid = static_cast<uint32_t>(archive_entry_gid(header)),
-      .modified = std::chrono::seconds(second) + Duration(archive_entry_mtime_nsec(header))};
+  Entry entry{.kind = kind,
+              .mode = archive_entry_perm(header),
+              .uid = static_cast<uint32_t>(archive_entry_uid(header)),
+              .gid = static_cast<uint32_t>(archive_entry_gid(header)),
+              .modified = FileTime(archive_entry_mtime(header), archive_entry_mtime_nsec(header))};
   if (kind == EntryKind::kFile) entry.size = static_cast<uint64_t>(archive_entry_size(header));
   if (const char* target = archive_entry_symlink(header)) entry.target = target;
   const char* name = nullptr;

@@ -1,5 +1,7 @@
 #include "envspec/store/tree.h"
 
+#include <algorithm>
+
 #include <climits>
 #include <fmt/format.h>
 
@@ -30,6 +32,11 @@ void TreeBudget::Add(std::string_view path, const Entry& entry, bool is_hard_lin
     throw Error(Code::kTooLarge, "the files are larger than " + Format(content_limit_));
   }
   content_.count += entry.size;
+}
+
+Duration FileTime(int64_t seconds, int64_t nanoseconds) {
+  constexpr int64_t kLatest = 9'000'000'000;
+  return std::chrono::seconds(std::clamp<int64_t>(seconds, 0, kLatest)) + Duration(nanoseconds);
 }
 
 void EraseBeneath(Tree& tree, std::string_view path) {

@@ -94,6 +94,9 @@ class TreeBudget {
   Bytes metadata_;
 };
 
+// For Entry::modified, which holds neither the time before 1970 nor that after 2255.
+Duration FileTime(int64_t seconds, int64_t nanoseconds = 0);
+
 // Empty for what lies in the root.
 inline std::string_view ParentOf(std::string_view path) { return path.substr(0, path.rfind('/')); }
 

@@ -1,0 +1,166 @@
+#include "backends/container/supervisor.h"
+
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <fmt/format.h>
+
+#include "backends/container/spawn_plan.h"
+#include "backends/container/syscall_filter.h"
+#include "base/own_thread.h"
+#include "base/tcp.h"
+#include "base/text.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr size_t kMostConnections = 256;
+
+// Blocks: the page may have to be read in.
+std::optional<Endpoint> AddressArgument(const seccomp_notif& call) {
+  SocketAddress address;
+  const size_t size = std::min<size_t>(static_cast<uint32_t>(call.data.args[2]), address.size);
+  const iovec ours{address.get(), size};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process.
+  const iovec theirs{reinterpret_cast<void*>(call.data.args[1]), size};
+  if (process_vm_readv(static_cast<pid_t>(call.pid), &ours, 1, &theirs, 1, 0) < 0) return {};
+  return Endpoint::Of(address);
+}
+
+// Empty if the caller has gone, or has no such descriptor.
+Fd SocketArgument(int listener, const seccomp_notif& call) {
+  std::string status;
+  BestEffort([&] { status = ReadFile(fmt::format("/proc/{}/status", call.pid)); });
+  constexpr std::string_view kLabel = "\nTgid:";
+  const size_t at = status.find(kLabel);
+  if (at == std::string::npos) return {};
+  const pid_t leader =
+      ParseNumber<pid_t>(Words(status.substr(at + kLabel.size(), 16)).at(0)).value_or(0);
+  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, leader, 0)));
+  // While the call still waits, its process ids have not passed to another.
+  if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) != 0) return {};
+  return Fd(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), call.data.args[0], 0)));
+}
+
+int OptionOf(const Fd& socket, int option) {
+  int value = -1;
+  socklen_t size = sizeof(value);
+  getsockopt(socket.get(), SOL_SOCKET, option, &value, &size);
+  return value;
+}
+
+std::optional<Endpoint> PeerOf(int socket) {
+  SocketAddress peer;
+  return getpeername(socket, peer.get(), &peer.size) == 0 ? Endpoint::Of(peer) : std::nullopt;
+}
+
+bool IsOwn(const IpAddress& address) {
+  return address == IpAddress() || address == IpAddress::V4(0, 0, 0, 0) ||
+         address == IpAddress::Parse(kNameServerAddress);
+}
+
+}  // namespace
+
+Supervisor::Supervisor(Fd listener, int pidfd, std::shared_ptr<NameServer> names, Egress& egress,
+                       IncidentLog& incidents)
+    : listener_(std::move(listener)),
+      pidfd_(pidfd),
+      names_(std::move(names)),
+      egress_(egress),
+      incidents_(incidents),
+      membership_(names_ ? names_->Join(egress) : nullptr) {}
+
+void Supervisor::Run() {
+  for (int refusals = 0;; Yield()) {
+    listener_.AwaitReadable();
+    // Receiving would block, whatever the descriptor's flags, had no call come.
+    pollfd state{.fd = listener_.fd(), .events = POLLIN};
+    poll(&state, 1, 0);
+    if ((state.revents & POLLHUP) != 0) return;
+    seccomp_notif call{};
+    if (state.revents == 0 || ioctl(state.fd, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue;
+
+    std::optional<Refusal> refusal = RefusalOf(call.data);
+    if (!refusal) {
+      Connect(call);
+      continue;
+    }
+    incidents_.Record(std::move(refusal->incident));
+    Finish(call, refusal->cause);
+    if (++refusals > 100) SleepFor(1ms);  // The time that this takes is the node's.
+  }
+}
+
+void Supervisor::Connect(const seccomp_notif& call) {
+  const auto asked = names_ ? Offload([&] { return AddressArgument(call); }) : std::nullopt;
+  if (!asked || IsOwn(asked->address) ||
+      (asked->address.is_loopback() && !egress_.Claims(*asked))) {
+    LeaveToKernel(call);
+  } else if (connections_.size() >= kMostConnections) {
+    Finish(call, ENOBUFS);
+  } else {
+    connections_.Spawn([this, call, asked] {
+      if (!BestEffort([&] { ConnectOutside(call, *asked); })) Finish(call, ECONNABORTED);
+    });
+  }
+}
+
+void Supervisor::ConnectOutside(const seccomp_notif& call, const Endpoint& asked) {
+  Fd socket = SocketArgument(listener_.fd(), call);
+  const Destination destination{names_->NameOf(asked.address), asked.address, asked.port};
+  if (!socket || OptionOf(socket, SO_TYPE) != SOCK_STREAM ||
+      OptionOf(socket, SO_PROTOCOL) != IPPROTO_TCP || PeerOf(socket.get())) {
+    // The C library connects such a socket to each answer of a lookup, only to rank them.
+    if (OptionOf(socket, SO_TYPE) == SOCK_DGRAM && destination.name.empty() &&
+        !asked.address.is_loopback()) {
+      egress_.RefuseDatagrams(destination);
+    }
+    LeaveToKernel(call);
+    return;
+  }
+  const int cause = egress_.Carry(destination, [&] {
+    Stream inside = Tether(socket, asked);
+    socket.Close();  // Or the caller's own close would not end the connection.
+    Finish(call, 0);
+    return inside;
+  });
+  if (cause != 0) Finish(call, cause);
+}
+
+// Connects `socket`, the caller's very own, to one of ours in its namespace, and returns that.
+Stream Supervisor::Tether(const Fd& socket, const Endpoint& asked) const {
+  const Endpoint loopback{IpAddress::Parse(asked.address.is_v4() ? "127.0.0.1" : "::1").value()};
+  Stream listener = OnOwnThread([&] {
+    Check(setns(pidfd_, CLONE_NEWNET), "enter the sandbox's network");
+    return ListenTcp(loopback);
+  });
+  // The one way to connect that never blocks, whatever flags the caller puts on the socket.
+  SocketAddress ours = Endpoint::OfSocket(listener.fd()).For(OptionOf(socket, SO_DOMAIN));
+  sendto(socket.get(), nullptr, 0, MSG_FASTOPEN | MSG_DONTWAIT | MSG_NOSIGNAL, ours.get(),
+         ours.size);
+  for (const Deadline deadline = After(2s); Clock::now() < deadline;) {
+    if (!listener.AwaitReadable(deadline)) break;
+    Stream inside = Accept(listener);
+    if (PeerOf(inside.fd()) == Endpoint::OfSocket(socket.get())) return inside;
+  }
+  throw Error(Code::kUnavailable, "the sandbox's socket does not connect");
+}
+
+// Either fails only if the caller has been killed.
+void Supervisor::Finish(const seccomp_notif& call, int cause) {
+  seccomp_notif_resp response{.id = call.id, .error = -cause};
+  ioctl(listener_.fd(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+void Supervisor::LeaveToKernel(const seccomp_notif& call) {
+  seccomp_notif_resp response{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+  ioctl(listener_.fd(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+}  // namespace dsec::backend

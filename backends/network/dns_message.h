@@ -1,0 +1,35 @@
+// As much of RFC 1035 as it takes to answer one question.
+
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/ip.h"
+
+namespace dsec::backend {
+
+class DnsQuery {
+ public:
+  // Empty for anything but a plain query with one question.
+  static std::optional<DnsQuery> Parse(std::string_view packet);
+
+  // In lower case. Empty if it is no host's.
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool wants_v4() const { return type_ == 1; }
+  [[nodiscard]] bool wants_v6() const { return type_ == 28; }
+
+  // The name exists; only an address of version 4 is given.
+  [[nodiscard]] std::string Found(const IpAddress& address) const;
+  [[nodiscard]] std::string NotFound() const;
+
+ private:
+  [[nodiscard]] std::string Response(char code, char answers) const;
+
+  std::string start_;  // The header and the question.
+  std::string name_;
+  int type_ = 0;
+};
+
+}  // namespace dsec::backend

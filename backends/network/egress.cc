@@ -1,0 +1,111 @@
+#include "backends/network/egress.h"
+
+#include "base/own_thread.h"
+#include "base/tcp.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr Duration kConnectTimeout = 10s;
+constexpr size_t kMostAddressesTried = 4;
+constexpr const char* kNotAllowed = "the network policy does not allow it";
+
+}  // namespace
+
+void Egress::SetPolicy(const Network& network) {
+  policy_ = Policy(uplink_.site, network);
+  const std::vector<IpAddress> own = OwnAddresses();
+  for (const Connection& connection : connections_) {
+    if (!policy_.Allows(connection.resolved, own)) shutdown(connection.outside->fd(), SHUT_RDWR);
+  }
+}
+
+bool Egress::Lookup(const std::string& name) {
+  if (!policy_.AllowsName(name)) {
+    Refuse(name, name, kNotAllowed);
+    return false;
+  }
+  const Service* service = policy_.ServiceOf(name);
+  return (service != nullptr && service->via) || !Resolve(name).empty();
+}
+
+bool Egress::Claims(const Endpoint& loopback) const {
+  return offers_.contains(loopback.port) ||
+         policy_.Allows({.address = loopback.address, .port = loopback.port}, {});
+}
+
+int Egress::Carry(const Destination& destination, const std::function<Stream()>& accept) {
+  const auto turn = uplink_.connections.Take();
+  if (destination.address.is_loopback() && offers_.contains(destination.port)) {
+    offers_.at(destination.port)(accept());
+    return 0;
+  }
+  int cause = ENETUNREACH;
+  for (const auto& [resolved, place] : Routes(destination)) {
+    std::optional<Stream> outside = ConnectTcp(place, After(kConnectTimeout));
+    if (!outside) {
+      cause = errno;
+      continue;
+    }
+    const auto connection = connections_.insert(connections_.end(), {resolved, &*outside});
+    const Defer forget([&] { connections_.erase(connection); });
+    // The policy may have changed during the wait.
+    if (!policy_.Allows(resolved, {})) break;
+    Stream inside = accept();
+    Splice(inside, *outside);
+    return 0;
+  }
+  return cause;
+}
+
+void Egress::RefuseDatagrams(const Destination& destination) {
+  // The common way to learn one's own address is to connect such a socket, and send nothing.
+  incidents_.Record({.kind = IncidentKind::kRefusedDestination,
+                     .subject = destination.Text(),
+                     .detail = "only TCP leaves a sandbox",
+                     .routine = true});
+}
+
+std::vector<IpAddress> Egress::Resolve(const std::string& name) {
+  const auto turn = lookups_.Take();
+  return OnOwnThread([&] { return uplink_.resolve(name); });
+}
+
+// The address that is checked is the one that is dialled, so a name cannot change in between.
+std::vector<std::pair<Destination, Endpoint>> Egress::Routes(const Destination& destination) {
+  const std::string& name = destination.name;
+  if (!name.empty() && !policy_.AllowsName(name, destination.port)) {
+    Refuse(name, destination.Text(), kNotAllowed);
+    return {};
+  }
+  const Service* service = policy_.ServiceOf(name, destination.port);
+  NetworkRule target{.name = name, .range = {destination.address}};
+  if (service != nullptr && service->via) target = *service->via;
+  const std::vector<IpAddress> addresses =
+      target.name.empty() ? std::vector{target.range.first} : Resolve(target.name);
+
+  const std::vector<IpAddress> own = OwnAddresses();
+  std::vector<std::pair<Destination, Endpoint>> routes;
+  for (const IpAddress& address : addresses) {
+    const Destination resolved{name, address, destination.port};
+    if (!policy_.Allows(resolved, own) || routes.size() == kMostAddressesTried) continue;
+    routes.emplace_back(resolved, Endpoint{address, target.port.value_or(destination.port)});
+  }
+  if (routes.empty() && !addresses.empty()) {
+    Refuse(name, destination.Text(),
+           name.empty() ? kNotAllowed
+                        : "it leads to " + addresses[0].Text() +
+                              ", which is private or the node's own, and is not named");
+  }
+  return routes;
+}
+
+void Egress::Refuse(const std::string& name, std::string subject, std::string reason) {
+  const Service* service = policy_.ServiceOf(name);
+  incidents_.Record({.kind = IncidentKind::kRefusedDestination,
+                     .subject = std::move(subject),
+                     .detail = std::move(reason),
+                     .routine = service != nullptr && service->is_package_index});
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,40 @@
+// The node's part of a sandbox's relay (sdk/relay.h): it holds each request until the owner
+// answers. A call outlives an owner that is killed, and is offered to the next.
+
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "base/http.h"
+#include "base/semaphore.h"
+#include "sdk/relay.h"
+
+namespace dsec {
+
+class Relay {
+ public:
+  // Returns when `client`, a connection from the sandbox, has ended.
+  void Serve(Stream client);
+
+  NextCall Await(const NextCallRequest& request);
+  // Does nothing if the caller has gone.
+  void Answer(const CallAnswer& answer);
+  void Close();
+
+ private:
+  struct Call {
+    RelayedCall request;
+    std::deque<CallAnswer> pieces;
+  };
+
+  CallAnswer TakePiece(Call& call);
+
+  std::map<int64_t, Call*> open_;
+  int64_t last_number_ = 0;
+  bool closed_ = false;
+  Condition changed_;
+  Semaphore receiving_{32};  // Bounds the memory that one sandbox's requests take.
+};
+
+}  // namespace dsec

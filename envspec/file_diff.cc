@@ -1,0 +1,52 @@
+#include "envspec/file_diff.h"
+
+#include <sys/stat.h>
+
+#include <fmt/format.h>
+
+#include "base/defer.h"
+#include "base/text.h"
+#include "envspec/git_library.h"
+
+namespace dsec {
+namespace {
+
+// Knows no modes. Empty if nothing differs.
+std::string DiffContent(const std::string& path, const std::string* before,
+                        const std::string* after) {
+  StartGit();
+  const auto data = [](const std::string* text) {
+    return text != nullptr ? text->data() : nullptr;
+  };
+  const auto size = [](const std::string* text) { return text != nullptr ? text->size() : 0; };
+  const auto patch = MakeGit(git_patch_free, git_patch_from_buffers, data(before), size(before),
+                             path.c_str(), data(after), size(after), path.c_str(), nullptr);
+  git_buf text{};
+  const Defer release([&] { git_buf_dispose(&text); });
+  RequireGit(git_patch_to_buf(&text, patch.get()));
+  return text.size == 0 ? "" : std::string(text.ptr, text.size);
+}
+
+}  // namespace
+
+std::string DiffFile(const std::string& path, const std::optional<FileVersion>& before,
+                     const std::optional<FileVersion>& after) {
+  if (before && after && S_ISLNK(before->mode) != S_ISLNK(after->mode)) {
+    return DiffFile(path, before, std::nullopt) + DiffFile(path, std::nullopt, after);
+  }
+  // libgit2 is asked for the first line and the hunks; the lines between them are about modes.
+  const std::string line = "\n";
+  const std::string any = DiffContent(path, nullptr, &line);
+  std::string diff = any.substr(0, any.find('\n') + 1);
+  if (!before && after) diff += fmt::format("new file mode {:o}\n", after->mode);
+  if (before && !after) diff += fmt::format("deleted file mode {:o}\n", before->mode);
+  if (before && after && before->mode != after->mode) {
+    diff += fmt::format("old mode {:o}\nnew mode {:o}\n", before->mode, after->mode);
+  }
+  const std::string whole =
+      DiffContent(path, before ? &before->content : nullptr, after ? &after->content : nullptr);
+  const size_t body = std::min(whole.find("\n--- "), whole.find("\nBinary files "));
+  return body == std::string::npos ? diff : diff + whole.substr(body + 1);
+}
+
+}  // namespace dsec

@@ -1,0 +1,28 @@
+#include "envspec/git_library.h"
+
+#include "base/error.h"
+
+namespace dsec {
+
+void StartGit() {
+  [[maybe_unused]] static const bool kStarted = [] {
+    RequireGit(git_libgit2_init());
+    // The check guards against hooks and filters, of which libgit2 runs none. It would only stop
+    // root from reading the repository of the user who ran sudo.
+    git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
+    // Settings such as core.autocrlf must not make one commit two different layers.
+    for (const auto level :
+         {GIT_CONFIG_LEVEL_SYSTEM, GIT_CONFIG_LEVEL_XDG, GIT_CONFIG_LEVEL_GLOBAL}) {
+      git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
+    }
+    return true;
+  }();
+}
+
+void RequireGit(int result) {
+  if (result >= 0) return;
+  const git_error* cause = git_error_last();
+  throw Error(Code::kInvalid, cause != nullptr ? cause->message : "libgit2 failed");
+}
+
+}  // namespace dsec

@@ -1,0 +1,202 @@
+#include "envspec/review.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "envspec/file_diff.h"
+#include "envspec/store/content_reader.h"
+
+namespace dsec {
+namespace {
+
+constexpr Bytes kLargestDiffedFile = MiB(1);
+constexpr Bytes kMostDiff = MiB(4);
+constexpr int kMostDiffs = 2000;
+constexpr Bytes kLargestRecord = MiB(16);
+// What a file adds to the reply besides its path, and the most that all of them may.
+constexpr size_t kSizeOfFields = 100;
+constexpr Bytes kLargestListing = MiB(48);
+
+// What nobody would call an agent's work.
+bool IsByProduct(const std::string& path, const std::string& workdir) {
+  static const Globs kAnywhere(
+      {"**/.git", "**/__pycache__", "**/.*_cache", "**/.cache", "**/node_modules", "**/.*_history"},
+      "/");
+  static const Globs kOutside(
+      {"/tmp", "/run", "/var/tmp", "/var/cache", "/var/log", "/var/lib/apt", "/var/lib/dpkg"}, "/");
+  const bool is_inside = IsWithin(path, workdir) && workdir != "/";
+  return kAnywhere.Match(is_inside ? path.substr(workdir.size()) : path) ||
+         (!is_inside && kOutside.Match(path));
+}
+
+bool IsLink(const Entry* entry) { return entry != nullptr && entry->kind == EntryKind::kLink; }
+
+// Null for what has no content of its own.
+const Entry* AsFile(const Entry* entry) {
+  return entry != nullptr && !entry->is_folder() && entry->kind != EntryKind::kWhiteout ? entry
+                                                                                        : nullptr;
+}
+
+class Reviewer {
+ public:
+  Reviewer(Stack beneath, Tree layer, std::string workdir)
+      : beneath_(std::move(beneath)),
+        layer_(Simplify(std::move(layer), beneath_)),
+        review_{.workdir = std::move(workdir)} {}
+
+  Review Complete() {
+    for (const auto& [path, entry] : layer_) {
+      Note(path, AsFile(&entry));
+      if (entry.is_folder()) continue;
+      for (const std::string& lost : beneath_.Descendants(path)) Note(lost, nullptr);
+    }
+    std::ranges::sort(review_.files, {}, &ChangedFile::path);
+    MarkPackaged();
+    AddDiffs();
+    return std::move(review_);
+  }
+
+ private:
+  void Note(const std::string& path, const Entry* now) {
+    const Entry* old = AsFile(beneath_.Find(path));
+    if (old == nullptr ? now == nullptr : now != nullptr && IsSame(*old, *now)) return;
+    listed_ += path.size() + kSizeOfFields;
+    if (listed_ > kLargestListing.count) {
+      throw Error(Code::kTooLarge, "too many files have changed");
+    }
+    ChangedFile file{.path = path, .change = ChangeKind::kModified, .is_link = IsLink(now)};
+    if (now == nullptr) file.change = ChangeKind::kDeleted;
+    if (old == nullptr) {
+      file.change = ChangeKind::kAdded;
+      file.hides = ProgramBehind(path);
+    }
+    review_.files.push_back(std::move(file));
+  }
+
+  bool IsSame(const Entry& old, const Entry& now) {
+    if (old.kind != now.kind || old.size != now.size || old.target != now.target ||
+        (old.mode & 0100U) != (now.mode & 0100U)) {
+      return false;
+    }
+    const auto digest = [&](const Entry& entry) {
+      Hasher hasher;
+      reader_.Read(entry, [&](std::string_view piece) { hasher.Add(piece); });
+      return hasher.Finish();
+    };
+    return now.kind != EntryKind::kFile || digest(old) == digest(now);
+  }
+
+  [[nodiscard]] std::string ProgramBehind(const std::string& path) const {
+    const std::string_view folder = ParentOf(path);
+    if (folder != "/usr/local/bin" && folder != "/usr/local/sbin" && folder != "/usr/sbin") {
+      return "";
+    }
+    for (const char* later : {"/usr/local/bin", "/usr/bin", "/bin"}) {
+      std::string program = later + path.substr(folder.size());
+      if (beneath_.Find(program) != nullptr) return program;
+    }
+    return "";
+  }
+
+  std::string ContentOf(const Entry& entry) {
+    std::string content = entry.target;
+    if (entry.kind == EntryKind::kFile) {
+      reader_.Read(entry, [&](std::string_view piece) { content += piece; });
+    }
+    return content;
+  }
+
+  // dpkg and pip each keep a list of a package's files. Both versions of a changed list count, so
+  // that what an upgrade or a removal deletes does too.
+  void MarkPackaged() {
+    for (size_t i = 0; i < review_.files.size(); ++i) {
+      const std::string& path = review_.files[i].path;
+      const bool is_dpkg = path.starts_with("/var/lib/dpkg/info/") &&
+                           (path.ends_with(".list") || path.ends_with(".md5sums"));
+      if (!is_dpkg && !path.ends_with(".dist-info/RECORD")) continue;
+      const std::string base = is_dpkg ? "/" : std::string(ParentOf(ParentOf(path))) + "/";
+      for (const Entry* version : {AsFile(beneath_.Find(path)), NewEntry(path)}) {
+        if (version == nullptr || version->size > kLargestRecord.count) continue;
+        const std::string record = ContentOf(*version);
+        for (std::string_view line : Words(record, "\r\n")) {
+          if (path.ends_with(".md5sums")) {
+            line = Trim(line.substr(std::min<size_t>(line.size(), 32)));
+          }
+          Mark(NormalPath(base, is_dpkg ? line : line.substr(0, line.find(','))));
+        }
+      }
+    }
+  }
+
+  void Mark(const std::string& listed) {
+    const std::string_view folder = ParentOf(listed);
+    std::string path = listed;
+    // Packages still name /bin where it is a link to /usr/bin.
+    BestEffort(
+        [&] { path = beneath_.Resolve(std::string(folder)) + listed.substr(folder.size()); });
+    const auto found = std::ranges::lower_bound(review_.files, path, {}, &ChangedFile::path);
+    if (found != review_.files.end() && found->path == path) found->packaged = true;
+  }
+
+  [[nodiscard]] const Entry* NewEntry(const std::string& path) const {
+    const auto found = layer_.find(path);
+    return found == layer_.end() ? nullptr : AsFile(&found->second);
+  }
+
+  // The likeliest to matter come first, so that a flood of new files cannot push them out.
+  void AddDiffs() {
+    const std::string& workdir = review_.workdir;
+    std::vector<ChangedFile*> files;
+    for (ChangedFile& file : review_.files) {
+      if (!file.packaged && !IsByProduct(file.path, workdir)) files.push_back(&file);
+    }
+    std::ranges::sort(files, {}, [&](const ChangedFile* file) {
+      return std::tuple(!IsWithin(file->path, workdir), file->change == ChangeKind::kAdded,
+                        std::ranges::count(file->path, '/'), file);
+    });
+    files.resize(std::min<size_t>(files.size(), kMostDiffs));
+    size_t total = 0;
+    for (ChangedFile* file : files) {
+      if (total > kMostDiff.count) break;
+      total += (file->diff = DiffOf(file->path)).size();
+    }
+  }
+
+  std::string DiffOf(const std::string& path) {
+    std::array<std::optional<FileVersion>, 2> versions;
+    for (size_t i = 0; const Entry* entry : {AsFile(beneath_.Find(path)), NewEntry(path)}) {
+      std::optional<FileVersion>& version = versions.at(i++);
+      if (entry == nullptr) continue;
+      if (entry->size > kLargestDiffedFile.count || entry->kind == EntryKind::kFifo) return "";
+      version = {ContentOf(*entry), (entry->mode & 0100U) != 0 ? 0100755U : 0100644U};
+      if (IsLink(entry)) version->mode = 0120000;
+    }
+    const bool is_inside =
+        IsWithin(path, review_.workdir) && path != review_.workdir && review_.workdir != "/";
+    return DiffFile(path.substr(is_inside ? review_.workdir.size() + 1 : 1), versions[0],
+                    versions[1]);
+  }
+
+  Stack beneath_;
+  Tree layer_;
+  Review review_;
+  size_t listed_ = 0;
+  ContentReader reader_;
+};
+
+}  // namespace
+
+Review ReviewSnapshot(LayerStore& layers, const std::vector<Digest>& image,
+                      const Snapshot& snapshot, const std::string& workdir) {
+  Stack beneath = layers.Stacked(image);
+  for (const Digest& layer : snapshot.baseline) {
+    beneath.Push(std::make_shared<const Tree>(layers.Read(layer)));
+  }
+  Tree changes;
+  for (const Digest& layer : snapshot.changes) Squash(changes, layers.Read(layer));
+  return Reviewer(std::move(beneath), std::move(changes), workdir).Complete();
+}
+
+}  // namespace dsec
