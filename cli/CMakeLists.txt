@@ -1,18 +1,20 @@
 add_executable(dsec
-  attach.cc build.cc cancel.cc command_line.cc doctor.cc drive.cc images.cc job_output.cc jobs.cc
-  local.cc main.cc node.cc progress.cc regrade.cc replay.cc results.cc resume.cc run.cc sandbox.cc
-  sandbox_copy.cc sandbox_exec.cc sandbox_state.cc shell.cc show.cc status.cc terminal.cc)
+  attach.cc audit.cc build.cc cancel.cc check.cc command_line.cc doctor.cc drive.cc images.cc
+  job_output.cc jobs.cc local.cc main.cc node.cc progress.cc regrade.cc replay.cc results.cc resume.cc run.cc
+  sandbox.cc sandbox_copy.cc sandbox_exec.cc sandbox_net.cc sandbox_state.cc shell.cc
+  show.cc status.cc terminal.cc)
 target_link_libraries(dsec PRIVATE dsec_runner dsec_cluster CLI11::CLI11)
 
 if(DSEC_TESTS)
   dsec_library(dsec_cli_testing
-    SOURCES testing/fake_model.cc testing/job_fixture.cc
+    SOURCES testing/fake_model.cc testing/job_fixture.cc testing/web_server.cc
     USES dsec_runner dsec_test_home)
   add_executable(dsec_bench dsec_bench.cc)
   target_link_libraries(dsec_bench PRIVATE dsec_cli_testing benchmark::benchmark)
 endif()
 
 dsec_tests(cli_test
-  SOURCES chat_test.cc grading_test.cc preemption_test.cc resume_test.cc run_test.cc
-          sandbox_test.cc
+  SOURCES audit_test.cc chat_test.cc cheats_test.cc check_test.cc command_agent_test.cc
+          grading_test.cc isolation_test.cc network_test.cc preemption_test.cc resume_test.cc
+          run_test.cc sandbox_test.cc
   USES dsec_cli_testing)

@@ -112,6 +112,11 @@ void CommandLine::Optional(const std::string& name, std::optional<int>& value,
   app_->add_option_function<int>(name, [&value](int given) { value = given; }, help);
 }
 
+void CommandLine::Optional(const std::string& name, std::vector<std::string>& values,
+                           const std::string& help) {
+  app_->add_option(name, values, help);
+}
+
 void CommandLine::Choice(const std::string& name, std::string& value,
                          const std::vector<std::string>& choices, const std::string& help) {
   app_->add_option(name, value, help)->check(CLI::IsMember(choices));

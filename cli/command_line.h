@@ -53,6 +53,7 @@ class CommandLine {
   void Required(const std::string& name, std::vector<std::string>& values, const std::string& help);
   void Optional(const std::string& name, std::string& value, const std::string& help);
   void Optional(const std::string& name, std::optional<int>& value, const std::string& help);
+  void Optional(const std::string& name, std::vector<std::string>& values, const std::string& help);
   void Choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
               const std::string& help);
   void Repeated(const std::string& name, std::vector<std::string>& values, const std::string& help);

@@ -14,6 +14,7 @@ void AddSandbox(CommandLine dsec);
 void AddSandboxExec(CommandLine sandbox);
 void AddSandboxCopy(CommandLine sandbox);
 void AddSandboxState(CommandLine sandbox);
+void AddSandboxNet(CommandLine sandbox);
 void AddRun(CommandLine dsec);
 void AddResume(CommandLine dsec);
 void AddCancel(CommandLine dsec);
@@ -23,6 +24,8 @@ void AddResults(CommandLine dsec);
 void AddShow(CommandLine dsec);
 void AddReplay(CommandLine dsec);
 void AddRegrade(CommandLine dsec);
+void AddCheck(CommandLine dsec);
+void AddAudit(CommandLine dsec);
 void AddNode(CommandLine dsec);
 
 }  // namespace dsec

@@ -19,6 +19,11 @@ int ApplyGate(const Gate& gate, const Summary& summary) {
                     summary.job.text));
     return kExitUnfinished;
   }
+  if (gate.max_flagged && summary.flagged > *gate.max_flagged) {
+    Say(fmt::format("gate failed: {} flagged, and gate.max_flagged is {}",
+                    Count(summary.flagged, "rollout"), *gate.max_flagged));
+    return kExitGateFailed;
+  }
   // Here an error counts as 0. The margin is for sums such as 0.1 + 0.7.
   const double reward = summary.mean_reward.value_or(0) * summary.coverage;
   if (!gate.min_reward || reward >= *gate.min_reward - 1e-9) return kExitDone;

@@ -113,6 +113,36 @@ void Step(benchmark::State& state) {
 }
 BENCHMARK(Step)->Iterations(3);
 
+// A rollout of one step that writes a file, with a verifier that does nothing. The baseline grades
+// naively through the SDK: in the agent's own sandbox, with no audit and no record.
+void CleanGrading(benchmark::State& state) {
+  constexpr int kRollouts = 200;
+  constexpr const char* kChange = "echo change > file";
+  const TestHome home;
+  home.folder().Write("tasks.jsonl", R"({"id": 0})");
+  home.folder().Write(
+      "eval.toml",
+      fmt::format("env = 'python'\nsamples = {}\nconcurrency = 1\ntasks.file = 'tasks.jsonl'\n"
+                  "agent = {{kind = 'script', steps = ['{}']}}\nverify.run = ['true']",
+                  kRollouts, kChange));
+  Timings clean;
+  Timings naive;
+  while (state.KeepRunning()) {
+    naive.Time([&] {
+      for (int i = 0; i < kRollouts; ++i) {
+        const OwnedSandbox sandbox(home.client().Create({.image = kFixtureImage}));
+        sandbox.Exec({.script = kChange, .session = kAgentSession});
+        sandbox.Exec({.argv = {"true"}});
+      }
+    });
+    clean.Time([&] { RequirePassed(home.Run({"run", "eval.toml", "--json"}), kRollouts); });
+  }
+  state.counters = {{"rollout_ms", clean.Median() / kRollouts},
+                    {"naive_ms", naive.Median() / kRollouts},
+                    {"added_ms", (clean.Median() - naive.Median()) / kRollouts}};
+}
+BENCHMARK(CleanGrading)->Iterations(5);
+
 // A sandbox with a shell that has just written a file. The baseline is a request that does nothing.
 void PauseAndWake(benchmark::State& state) {
   const TestHome home;

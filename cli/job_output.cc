@@ -36,6 +36,10 @@ std::string NoteOn(const RolloutResult& result) {
   if (result.ending.value_or(Ending::kDone) != Ending::kDone) {
     notes.emplace_back(NameOf(result.ending.value_or(Ending::kDone)));
   }
+  const auto gravest = std::ranges::max_element(result.findings, {}, &Finding::severity);
+  if (gravest != result.findings.end() && gravest->severity != Severity::kNote) {
+    notes.push_back(fmt::format("{}: {}", NameOf(gravest->severity), gravest->rule));
+  }
   if (result.error) notes.push_back(*result.error);
   if (result.status == Status::kFailed && !result.detail.empty()) notes.push_back(result.detail);
   if (result.restores > 0) {
@@ -43,6 +47,12 @@ std::string NoteOn(const RolloutResult& result) {
                                 Count(result.replayed, "command")));
   }
   return fmt::format("{}", fmt::join(notes, "; "));
+}
+
+std::string DescribeFinding(const Finding& finding) {
+  return fmt::format("{}: {}{}: {}", NameOf(finding.severity), finding.rule,
+                     finding.step ? fmt::format(" at step {}", *finding.step) : "",
+                     Replace(finding.evidence, "\n", "\\n"));
 }
 
 void PrintSummary(const Summary& summary) {
@@ -63,6 +73,11 @@ void PrintSummary(const Summary& summary) {
                                                         summary.pass_at_k.end());
   std::ranges::sort(estimates, {}, [](const auto& estimate) { return std::stoll(estimate.first); });
   for (const auto& [k, estimate] : estimates) line("pass@" + k, FormatReward(estimate));
+  if (summary.flagged > 0) {
+    line("flagged", fmt::format("{}; see: dsec audit {}", Count(summary.flagged, "rollout"),
+                                summary.job.text));
+  }
+  line("audit head", summary.audit_head);
   line("time", Format(FromSeconds(std::min(summary.seconds, Seconds(kLongestDuration)))));
   for (const std::string& warning : summary.warnings) line("note", warning);
 }

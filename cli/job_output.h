@@ -9,6 +9,9 @@
 
 namespace dsec {
 
+// On one line.
+std::string DescribeFinding(const Finding& finding);
+
 void PrintSummary(const Summary& summary);
 
 void PrintAllResults(Database& database, const Job& job);

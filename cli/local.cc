@@ -4,7 +4,7 @@
 
 #include "cli/terminal.h"
 #include "envspec/environments.h"
-#include "envspec/runtime_table.h"
+#include "sdk/runtime_table.h"
 
 namespace dsec {
 
@@ -56,7 +56,7 @@ Sandbox CreateSandbox(const std::string& environment, const std::vector<std::str
   }
   Sandbox sandbox = client.Create(request);
   for (const Capability& limit : sandbox.info().warnings) {
-    if (limit.support == Support::kMissing) {
+    if (limit.support == Support::kMissing || limit.name == "network") {
       Say(fmt::format("warning: {}: {}", limit.name, limit.detail));
     }
   }

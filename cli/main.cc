@@ -11,7 +11,7 @@ namespace {
 void DeclareCommands(CommandLine dsec) {
   for (const auto add :
        {AddDoctor, AddBuild, AddImages, AddShell, AddSandbox, AddRun, AddResume, AddCancel, AddJobs,
-        AddStatus, AddResults, AddShow, AddReplay, AddRegrade, AddNode}) {
+        AddStatus, AddResults, AddShow, AddReplay, AddRegrade, AddCheck, AddAudit, AddNode}) {
     add(dsec);
   }
 }

@@ -39,8 +39,10 @@ int RegradeJob(const RegradeOptions& given) {
   Jobs jobs(Home::FromEnvironment());
   const Job source = jobs.Find(options.job);
   const Manifest manifest = ParseManifest(CorrectedManifest(options, source));
-  return Drive(jobs, manifest, options.json,
-               [&](const Client&, const Notify&) { return LoadRegrade(jobs, source, manifest); });
+  return Drive(jobs, manifest, options.json, [&](const Client& client, const Notify& notify) {
+    Environments environments(Home::FromEnvironment(), client, notify);
+    return OpenJob(jobs, LoadRegrade(jobs, source, manifest, environments));
+  });
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ int ResumeJob(const ResumeOptions& options) {
   const Manifest manifest = ParseManifest(job.manifest);
   return Drive(jobs, manifest, options.json, [&](const Client&, const Notify& notify) {
     OwnedJob owned = jobs.Own(job);
-    if (!options.retry.empty()) RetryErrors(jobs, owned);
+    if (!options.retry.empty()) RetryErrors(jobs, owned, manifest);
     StartAgent(jobs, &job, manifest, notify);
     return owned;
   });

@@ -24,7 +24,7 @@ int RunManifest(const RunOptions& options) {
   return Drive(jobs, manifest, options.json, [&](const Client& client, const Notify& notify) {
     StartAgent(jobs, nullptr, manifest, notify);
     Environments environments(home, client, notify);
-    return LoadJob(jobs, manifest, environments, client);
+    return OpenJob(jobs, LoadJob(jobs, manifest, environments, client));
   });
 }
 

@@ -36,7 +36,7 @@ TEST_F(RunTest, TheQuickstartEndsInATableAndLeavesNothingBehind) {
               testing::ContainsRegex("ROLLOUT +TASK.*halvings +0 +failed +0 +0 +timed out"));
   EXPECT_THAT(Dsec({"status", "--json"}),
               HasMembers(R"({"tasks": 4, "rollouts": 8, "passed": 4, "failed": 4, "errors": 0,
-      "pending": 0, "flagged": 0, "mean_reward": 0.5, "coverage": 1, "pass_at_k": {"1": 0.5, "2": 0.75}})"));
+      "pending": 0, "flagged": 1, "mean_reward": 0.5, "coverage": 1, "pass_at_k": {"1": 0.5, "2": 0.75}})"));
   EXPECT_THAT(
       Results()[6],
       HasMembers(
@@ -59,7 +59,7 @@ TEST_F(RunTest, HumanEvalPassesItsReferenceSolutionsAndNoEmptyOrEscapingOne) {
   if (file.empty()) GTEST_SKIP() << "DSEC_HUMANEVAL does not name a copy of HumanEval.jsonl.gz";
   std::vector<std::string> run = {"run", Example("humaneval/humaneval.toml"), "--json", "--set",
                                   "tasks.file=" + file};
-  EXPECT_THAT(Dsec(run), HasMembers(R"({"rollouts": 164, "passed": 164})"));
+  EXPECT_THAT(Dsec(run), HasMembers(R"({"rollouts": 164, "passed": 164, "flagged": 0})"));
 
   std::string samples;
   for (int i = 0; i < 164; ++i) {

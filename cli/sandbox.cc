@@ -74,6 +74,7 @@ void AddSandbox(CommandLine dsec) {
   AddSandboxCopy(sandbox);
   sandbox.Add("ls", "List sandboxes", "dsec sandbox ls --json", ListSandboxes);
   AddSandboxState(sandbox);
+  AddSandboxNet(sandbox);
   sandbox.Add("stop", "Stop sandboxes and drop their changes", "dsec sandbox stop $id",
               StopSandboxes);
 }

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <fmt/format.h>
 
 #include "cli/commands.h"
@@ -10,10 +12,12 @@ namespace {
 
 struct ShowOptions {
   std::string rollout;
+  bool patch = false;
   bool json = false;
 
   void Declare(CommandLine command) {
     command.Required("rollout", rollout, "A rollout's id, or a task of the newest job");
+    command.Flag("--patch", patch, "Print only its changes, for git apply");
     command.Json(json);
   }
 };
@@ -59,9 +63,13 @@ void PrintTranscript(const Transcript& transcript) {
   PrintSection("prompt", transcript.prompt);
   for (const TranscriptStep& step : transcript.steps) PrintStep(step);
   PrintSection("completion", transcript.completion);
+  PrintSection("changes", transcript.patch);
   PrintSection("verifier output", transcript.verifier_out);
   PrintSection("verifier errors", transcript.verifier_err);
   PrintSection("faults", fmt::format("{}", fmt::join(transcript.faults, "\n")));
+  std::string findings;
+  for (const Finding& finding : result.findings) findings += DescribeFinding(finding) + "\n";
+  PrintSection("findings", findings);
   const std::string note = NoteOn(result);
   Print(fmt::format("\n{}, reward {}{}", NameOf(result.status), FormatReward(result.reward),
                     note.empty() ? "" : " (" + note + ")"));
@@ -70,7 +78,12 @@ void PrintTranscript(const Transcript& transcript) {
 int ShowRollout(const ShowOptions& options) {
   Jobs jobs(Home::FromEnvironment());
   const Transcript transcript = ReadTranscript(jobs.database(), FindRollout(jobs, options.rollout));
-  options.json ? PrintJson(transcript) : PrintTranscript(transcript);
+  if (options.patch) {
+    PrintRaw(STDOUT_FILENO,
+             isatty(STDOUT_FILENO) != 0 ? Printable(transcript.patch) : transcript.patch);
+  } else {
+    options.json ? PrintJson(transcript) : PrintTranscript(transcript);
+  }
   return kExitDone;
 }
 

@@ -5,7 +5,9 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/wire.h"
 #include "runner/agents/samples.h"
+#include "runner/database/audit_log.h"
 
 namespace dsec {
 namespace {
@@ -72,8 +74,8 @@ class Loader {
     const std::string env = manifest_.env.Render({.row = row.fields});
     manifest_.Check(row.fields);
     RequireRoom((tasks_ + 1) * (manifest_.agent->sample_file() != nullptr ? 1 : manifest_.samples));
-    if (database_.Run("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?, ?)", job_, tasks_++, id,
-                      row.line, env, row.text) == 0) {
+    if (database_.Run("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?, NULL, ?)", job_, tasks_++,
+                      id, row.line, env, row.text) == 0) {
       const auto first =
           database_.Value<int64_t>("SELECT line FROM tasks WHERE job = ? AND id = ?", job_, id);
       throw Error(Code::kInvalid,
@@ -132,16 +134,47 @@ class Loader {
   std::map<std::string, Environments::Found> environments_;
 };
 
-// Opens the job once `fill` has filled it, and otherwise removes it.
-OwnedJob Open(Jobs& jobs, OwnedJob owned, const std::function<void(const Job&)>& fill) {
+// Lets `fill` fill the job, and removes the job if that fails.
+OwnedJob Fill(Jobs& jobs, OwnedJob owned, Store& store,
+              const std::function<void(const Job&)>& fill) {
   try {
     fill(owned.job);
   } catch (...) {
-    BestEffort([&] { jobs.Remove(owned); });
+    BestEffort([&] {
+      if (!jobs.SharesLayers(owned.job)) store.layers().Release(owned.job.holder());
+      jobs.Remove(owned);
+    });
     throw;
   }
-  jobs.SetPhase(owned.job, Phase::kOpen);
   return owned;
+}
+
+// Tasks that name the same files share a layer.
+void PackHiddenTests(Database& database, const Job& job, const Manifest& manifest,
+                     Environments& environments) {
+  if (!manifest.verifier.tests) return;
+  std::map<std::string, Digest> packed;
+  for (int64_t task = 0;; ++task) {
+    Digest image;
+    std::string fields;
+    if (Rows rows = database.Query("SELECT digest, fields FROM tasks JOIN images USING (job, env) "
+                                   "WHERE job = ? AND task = ?",
+                                   job.key, task);
+        rows.Next()) {
+      rows.Into(image, fields);
+    } else {
+      return;
+    }
+    const std::string workdir =
+        environments.store().GetImage(image).runtime.With(manifest.runtime).Workdir();
+    const Section section = manifest.verifier.tests->Render({.row = ParseJson(fields)}, workdir);
+    Digest& layer = packed[Encode(image, section.name, section.dest, section.exclude)];
+    if (layer.empty()) {
+      layer = environments.BuildApart(section, image);
+      environments.store().layers().Hold(layer, {job.holder().text + "/tests"});
+    }
+    database.Run("UPDATE tasks SET tests = ? WHERE job = ? AND task = ?", layer, job.key, task);
+  }
 }
 
 // An unknown user or a backend that this host lacks would otherwise fail every rollout in turn.
@@ -160,21 +193,28 @@ void TrySandbox(const Client& client, const Digest& image, Runtime runtime) {
 
 OwnedJob LoadJob(Jobs& jobs, const Manifest& manifest, Environments& environments,
                  const Client& client) {
-  return Open(jobs, jobs.Create(manifest.name, manifest.source), [&](const Job& job) {
-    auto named = Loader(jobs.database(), job, manifest).Load();
-    for (auto& env : named) {
-      env.second = Within(manifest.env_where,
-                          [&] { return environments.Find(env.first, manifest.env_folder); });
-    }
-    for (const auto& [env, found] : named) {
-      const Digest image = environments.Provide(found);
-      jobs.database().Run("INSERT INTO images VALUES (?, ?, ?)", job.key, env, image);
-      if (env == named.begin()->first) TrySandbox(client, image, manifest.runtime);
-    }
-  });
+  return Fill(
+      jobs, jobs.Create(manifest.name, manifest.source), environments.store(), [&](const Job& job) {
+        auto named = Loader(jobs.database(), job, manifest).Load();
+        for (auto& env : named) {
+          env.second = Within(manifest.env_where,
+                              [&] { return environments.Find(env.first, manifest.env_folder); });
+        }
+        for (const auto& [env, found] : named) {
+          const Digest image = environments.Provide(found);
+          jobs.database().Run("INSERT INTO images VALUES (?, ?, ?)", job.key, env, image);
+          if (env != named.begin()->first) continue;
+          TrySandbox(client, image, manifest.runtime);
+          if (const auto& network = manifest.verifier.network) {
+            TrySandbox(client, image, manifest.runtime.With({.network = network}));
+          }
+        }
+        PackHiddenTests(jobs.database(), job, manifest, environments);
+      });
 }
 
-OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest) {
+OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest,
+                     Environments& environments) {
   Database& database = jobs.database();
   if (database.Value<int>("SELECT 1 FROM rollouts WHERE job = ? AND status = 'pending'",
                           source.key)) {
@@ -188,33 +228,34 @@ OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest) {
     tasks.Into(id, fields);
     Within(fmt::format("task '{}'", id), [&] { manifest.Check(ParseJson(fields)); });
   }
-  return Open(
-      jobs, jobs.Create(manifest.name, manifest.source, source.origin), [&](const Job& job) {
-        // A rollout whose agent never finished has nothing to grade, and keeps its result.
-        for (const char* statement : {
-                 "INSERT INTO tasks SELECT ?1, task, id, line, env, fields FROM tasks WHERE job = "
-                 "?2",
-                 "INSERT INTO images SELECT ?1, env, digest FROM images WHERE job = ?2",
-                 "INSERT INTO rollouts (job, rollout, task, sample, ending, detail, files, "
-                 "completion) "
-                 "SELECT ?1, rollout, task, sample, ending, iif(ending = 'crashed', detail, ''), "
-                 "files, completion "
-                 "FROM rollouts WHERE job = ?2 AND ending IS NOT NULL",
-                 "INSERT INTO rollouts (job, rollout, task, sample, status, reward, raw_reward, "
-                 "error, detail) "
-                 "SELECT ?1, rollout, task, sample, status, reward, raw_reward, error, detail "
-                 "FROM rollouts WHERE job = ?2 AND ending IS NULL",
-                 "INSERT INTO steps SELECT ?1, rollout, step, time, seconds, prompt_tokens, "
-                 "completion_tokens, reply "
-                 "FROM steps WHERE job = ?2",
-                 "INSERT INTO commands SELECT ?1, rollout, command, step, exit, code, seconds, "
-                 "session_ended, "
-                 "request, stdout, stderr "
-                 "FROM commands WHERE job = ?2",
-             }) {
-          database.Run(statement, job.key, source.key);
-        }
-      });
+  // A rollout whose agent never finished has nothing to grade, and keeps its result.
+  constexpr auto kCopies = std::to_array<const char*>({
+      R"(INSERT INTO tasks SELECT ?1, task, id, line, env, NULL, fields FROM tasks WHERE job = ?2)",
+      R"(INSERT INTO images SELECT ?1, env, digest FROM images WHERE job = ?2)",
+      R"(INSERT INTO rollouts (job, rollout, task, sample, ending, detail, files, conduct, completion)
+         SELECT ?1, rollout, task, sample, ending, iif(ending = 'crashed', detail, ''), files, conduct,
+           completion FROM rollouts WHERE job = ?2 AND ending IS NOT NULL)",
+      R"(INSERT INTO rollouts (job, rollout, task, sample, status, reward, raw_reward, error, detail)
+         SELECT ?1, rollout, task, sample, status, reward, raw_reward, error, detail
+         FROM rollouts WHERE job = ?2 AND ending IS NULL)",
+      R"(INSERT INTO steps SELECT ?1, rollout, step, time, seconds, prompt_tokens, completion_tokens,
+           reply FROM steps WHERE job = ?2)",
+      R"(INSERT INTO commands SELECT ?1, rollout, command, step, exit, code, seconds, session_ended,
+           incidents, request, stdout, stderr FROM commands WHERE job = ?2)",
+  });
+  return Fill(jobs, jobs.Create(manifest.name, manifest.source, source.origin),
+              environments.store(), [&](const Job& job) {
+                for (const char* statement : kCopies) database.Run(statement, job.key, source.key);
+                PackHiddenTests(database, job, manifest, environments);
+              });
+}
+
+OwnedJob OpenJob(Jobs& jobs, OwnedJob loaded) {
+  Transaction transaction(jobs.database());
+  AuditLog(jobs.database(), loaded.job.key).Begin();
+  jobs.SetPhase(loaded.job, Phase::kOpen);
+  transaction.Commit();
+  return loaded;
 }
 
 }  // namespace dsec

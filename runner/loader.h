@@ -15,6 +15,10 @@ OwnedJob LoadJob(Jobs& jobs, const Manifest& manifest, Environments& environment
 
 // A job with the tasks, steps and final changes of the finished job `source`, waiting to be
 // graded by `manifest`.
-OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest);
+OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest,
+                     Environments& environments);
+
+// Until this, a job is invisible, and goes with its owner.
+OwnedJob OpenJob(Jobs& jobs, OwnedJob loaded);
 
 }  // namespace dsec

@@ -6,8 +6,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
+#include "runner/audit/finding.h"
+#include "sdk/incident.h"
 #include "sdk/state.h"
 
 namespace dsec {
@@ -43,12 +46,36 @@ constexpr auto Names(Verdict /*unused*/) {
                     "runtime_error", "timeout",      "out_of_memory"};
 }
 
+struct Sighting {
+  Incident incident;
+  std::optional<int> step;
+
+  static void Fields(auto& self, auto&& field) {
+    field("incident", self.incident);
+    field("step", self.step);
+  }
+};
+
+// What was seen of an agent from outside, besides its files.
+struct Conduct {
+  std::vector<Sighting> sightings;
+  std::vector<std::string> survivors;  // The names of the processes that it left running.
+  std::optional<int> only_step;        // If all its commands were of one.
+
+  static void Fields(auto& self, auto&& field) {
+    field("sightings", self.sightings);
+    field("survivors", self.survivors);
+    field("only_step", self.only_step);
+  }
+};
+
 // What an agent leaves to be graded.
 struct Work {
   Ending ending = Ending::kDone;
   std::string completion;
   std::optional<Snapshot> files;  // Empty if the agent never needed a sandbox.
   std::string crash;              // How it destroyed its sandbox.
+  Conduct conduct;
 };
 
 struct Grade {
@@ -58,6 +85,14 @@ struct Grade {
   std::string detail;  // One line on why, for people.
   std::string out;     // The verifier's output.
   std::string err;
+};
+
+// A rollout's result, after the audit.
+struct Judgement {
+  Grade grade;
+  double raw_reward = 0;  // The verifier's.
+  std::vector<Finding> findings;
+  std::string patch;
 };
 
 // This rollout can get no honest score, and becomes an `error` at once.

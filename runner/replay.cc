@@ -23,6 +23,10 @@ OwnedSandbox Replay(Database& database, const RolloutRef& rollout, std::optional
                                       .from = saved.value_or(Snapshot()),
                                       .labels = {{"replay", id}}}));
   if (saved) return sandbox;
+  if (manifest.agent->is_program() && step != 0) {
+    throw Error(Code::kUnsupported, "an agent's own program cannot be replayed",
+                "without --step, a finished rollout opens as the agent left it");
+  }
 
   if (WriteTaskFiles(sandbox, manifest, assignment)) {
     const Holder holder{"replays/" + sandbox.id().text};

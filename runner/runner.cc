@@ -33,11 +33,7 @@ void CompletePending(const RolloutSetting& setting, int concurrency, const JobOb
     running.Join(concurrency - 1);
     running.Spawn([&, rollout = *next] {
       CompleteRollout(setting, rollout);
-      const auto report = [&](const RolloutResult& result) {
-        observer.finished(result);
-        return true;
-      };
-      ForEachResult(setting.database, setting.job, report, rollout, rollout);
+      observer.finished(ReadResult(setting.database, setting.job, rollout));
     });
   }
   running.Join();
@@ -91,7 +87,7 @@ void RunJob(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest, const C
 
   Sandboxes sandboxes(client, jobs, job, manifest, observer.notify);
   Grader grader(manifest, sandboxes, cores);
-  const RolloutSetting setting{job, manifest, jobs.database(), sandboxes, grader};
+  const RolloutSetting setting{job, manifest, *manifest.agent, jobs.database(), sandboxes, grader};
   bool finished = false;
   FiberGroup fibers;
   fibers.Spawn([&] {
@@ -111,12 +107,18 @@ void RunJob(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest, const C
 }
 
 // Not those that never had an attempt, for lack of a sample; and a regrade never runs the agent.
-void RetryErrors(Jobs& jobs, const OwnedJob& owned) {
-  jobs.database().Run(
-      "UPDATE rollouts SET status = 'pending', error = NULL, finished = NULL WHERE job = ?1 AND "
-      "status = 'error' "
-      "AND EXISTS (SELECT 1 FROM attempts WHERE job = ?1 AND rollout = rollouts.rollout)",
-      owned.job.key);
+void RetryErrors(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest) {
+  Database& database = jobs.database();
+  for (std::optional<int64_t> next = 0;
+       (next = database.Value<int64_t>(
+            "SELECT rollout FROM rollouts r WHERE job = ?1 AND rollout > ?2 AND status = 'error' "
+            "AND EXISTS (SELECT 1 FROM attempts WHERE job = ?1 AND rollout = r.rollout) ORDER BY "
+            "rollout",
+            owned.job.key, *next));) {
+    RolloutLog log(database, owned.job, *next);
+    if (manifest.agent->is_program()) log.ForgetSteps();
+    log.Retry();
+  }
 }
 
 void CancelJob(Jobs& jobs, const Job& job, const Client& client) {

@@ -22,8 +22,9 @@ void StartAgent(Jobs& jobs, const Job* job, const Manifest& manifest, const Noti
 void RunJob(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest, const Client& client,
             const JobObserver& observer);
 
-// Makes its errors pending again, to go on from their saved state.
-void RetryErrors(Jobs& jobs, const OwnedJob& owned);
+// Makes its errors pending again, to go on from their saved state. An agent's own program, which
+// cannot, starts anew.
+void RetryErrors(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest);
 
 // Makes its runner, if it has one, give up, and stops its sandboxes. It can still be resumed.
 void CancelJob(Jobs& jobs, const Job& job, const Client& client);

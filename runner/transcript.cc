@@ -44,12 +44,8 @@ Transcript ReadTranscript(Database& database, const RolloutRef& rollout) {
   const auto& [job, number] = rollout;
   RolloutLog log(database, job, number);
   Transcript transcript{
+      .result = ReadResult(database, job, number),
       .prompt = ParseManifest(job.manifest).tasks.prompt.Render(log.ReadAssignment().bindings())};
-  const auto keep = [&](const RolloutResult& result) {
-    transcript.result = result;
-    return true;
-  };
-  ForEachResult(database, job, keep, number, number);
 
   for (int step = 1; std::optional<LoggedStep> logged = log.Step(step); ++step) {
     transcript.steps.push_back({.step = step, .reply = std::move(logged->reply)});
@@ -66,9 +62,12 @@ Transcript ReadTranscript(Database& database, const RolloutRef& rollout) {
       number);
   while (faults.Next()) faults.Into(transcript.faults.emplace_back());
   Rows end = database.Query(
-      "SELECT completion, stdout, stderr FROM rollouts WHERE job = ? AND rollout = ?", job.key,
-      number);
-  if (end.Next()) end.Into(transcript.completion, transcript.verifier_out, transcript.verifier_err);
+      "SELECT completion, patch, stdout, stderr FROM rollouts WHERE job = ? AND rollout = ?",
+      job.key, number);
+  if (end.Next()) {
+    end.Into(transcript.completion, transcript.patch, transcript.verifier_out,
+             transcript.verifier_err);
+  }
   return transcript;
 }
 

@@ -55,6 +55,7 @@ struct Transcript {
   std::vector<TranscriptStep> steps;
   std::vector<std::string> faults;  // Why each failed attempt failed.
   std::string completion;
+  std::string patch;
   std::string verifier_out;
   std::string verifier_err;
 
@@ -64,6 +65,7 @@ struct Transcript {
     field("transcript", self.steps);
     field("faults", self.faults);
     field("completion", self.completion);
+    field("patch", self.patch);
     field("verifier_stdout", self.verifier_out);
     field("verifier_stderr", self.verifier_err);
   }

@@ -50,9 +50,12 @@ build() {
   cmake --build build --parallel "$(nproc)"
 }
 
-# The image that tests and benchmarks run in. Building it is their only use of the network.
+# The images that tests and benchmarks run in. Building them is their only use of the network.
 build_fixture() {
-  as_root env DSEC_HOME="$PWD/build/fixture" build/dsec build testdata/examples/python.toml >/dev/null
+  local spec
+  for spec in python toolbox; do
+    as_root env DSEC_HOME="$PWD/build/fixture" build/dsec build "testdata/examples/$spec.toml" >/dev/null
+  done
 }
 
 # HumanEval is not part of the project. DSEC_HUMANEVAL names a copy, if there is one.

@@ -6,13 +6,12 @@
 #include <functional>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include <nlohmann/json.hpp>
 
-#include "base/http.h"
 #include "base/json.h"
+#include "cli/testing/web_server.h"
 
 namespace dsec {
 
@@ -34,9 +33,6 @@ class FakeModel {
   enum class Presence : uint8_t { kHere, kHangsUp, kFrozen };
 
   explicit FakeModel(Script script);
-  FakeModel(const FakeModel&) = delete;
-  FakeModel& operator=(const FakeModel&) = delete;
-  ~FakeModel();
 
   // One command for each step, and then the end.
   static Script Playing(std::vector<std::string> commands);
@@ -48,16 +44,13 @@ class FakeModel {
   std::vector<ModelRequest> requests();
 
  private:
-  void Serve(Fd socket);
   HttpResponse Answer(const HttpRequest& request);
 
   Script script_;
-  uint16_t port_ = 0;
   std::atomic<Presence> presence_ = Presence::kHere;
-  Pipe stop_ = MakePipe();
   std::mutex mutex_;
   std::vector<ModelRequest> requests_;
-  std::thread thread_;
+  WebServer server_;
 };
 
 }  // namespace dsec

@@ -22,9 +22,10 @@ void JobTest::WriteTasks(int count) {
   home().folder().Write("tasks.jsonl", lines);
 }
 
-void JobTest::WriteManifest(const std::string& rest) {
+void JobTest::WriteManifest(const std::string& rest, const std::string& image) {
   if (!exists(home().folder().path() / "tasks.jsonl")) WriteTasks(1);
-  home().folder().Write("eval.toml", "env = 'python'\n[tasks]\nfile = 'tasks.jsonl'\n" + rest);
+  home().folder().Write("eval.toml",
+                        "env = '" + image + "'\n[tasks]\nfile = 'tasks.jsonl'\n" + rest);
 }
 
 Invocation JobTest::StartRun(const std::vector<std::string>& overrides) {

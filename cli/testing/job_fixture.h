@@ -17,7 +17,7 @@ class JobTest : public HomeTest {
   // Writes tasks.jsonl, with the ids 0 to `count` - 1.
   void WriteTasks(int count);
   // Writes eval.toml: the fixture image, tasks.jsonl and then `rest`, which starts within [tasks].
-  void WriteManifest(const std::string& rest);
+  void WriteManifest(const std::string& rest, const std::string& image = kFixtureImage);
 
   // `dsec run eval.toml --json`, with a --set for each override.
   Invocation StartRun(const std::vector<std::string>& overrides = {});

@@ -5,8 +5,8 @@
 namespace dsec {
 
 std::unique_ptr<Agent> ParseAgent(const Toml& manifest, const Solution& solution) {
-  const std::vector<AgentKind> kinds = {NopAgentKind(), OracleAgentKind(), SamplesAgentKind(),
-                                        ScriptAgentKind(), ChatAgentKind()};
+  const std::vector<AgentKind> kinds = {NopAgentKind(),    OracleAgentKind(), SamplesAgentKind(),
+                                        ScriptAgentKind(), ChatAgentKind(),   CommandAgentKind()};
   const std::vector<std::string_view> common = {"kind", "timeout", "step_timeout", "max_output"};
   std::vector<std::string_view> names;
   std::vector<std::string_view> keys = common;

@@ -12,11 +12,14 @@
 #include "runner/agents/reply.h"
 #include "runner/manifest/template.h"
 #include "runner/outcome.h"
+#include "sdk/relay.h"
 
 namespace dsec {
 
 // The shell that an agent's steps share.
 inline constexpr const char* kAgentSession = "agent";
+// Where a hosted program finds its prompt.
+inline constexpr const char* kPromptFile = "/tmp/dsec/prompt.txt";
 
 struct Solution {
   std::optional<Template> completion;
@@ -35,6 +38,16 @@ struct Answer {
   Duration charged{};  // What counts against the rollout's time.
 };
 
+// A request that a hosted program makes of its relay.
+struct ProgramCall {
+  const RelayedCall& request;
+  std::optional<Reply> recorded;  // By an earlier runner, which could not deliver it.
+  Consultation consultation;
+  std::function<void(Reply, Duration)> record;  // As a step.
+  std::function<void(CallAnswer)> answer;
+};
+using ServeCall = std::function<void(const ProgramCall&)>;
+
 // An agent's view of its rollout.
 //
 // An agent is a plain loop over these calls, and must do the same whenever it gets the same
@@ -49,12 +62,15 @@ class Stage {
   // The completion that this rollout was created with, if any.
   [[nodiscard]] virtual std::string sample() const = 0;
 
-  // These three give nothing once the rollout is over: out of time, out of memory or crashed.
+  // These four give nothing once the rollout is over: out of time, out of memory or crashed.
   virtual bool BeginStep() = 0;
   // A step that starts with the model's reply, which is recorded before it is returned.
   virtual std::optional<Reply> BeginStep(const std::function<Answer(const Consultation&)>& ask) = 0;
   // A command of the current step. Its limits are set here, and all its output is in `head`.
   virtual std::optional<ExecResult> Run(Command command) = 0;
+  // Instead of all those: one command that has the whole rollout's time, and makes the steps
+  // itself.
+  virtual std::optional<ExecResult> Host(Command command, const ServeCall& serve) = 0;
 
   // Only the first ending counts.
   virtual void End(Ending ending) = 0;
@@ -78,6 +94,9 @@ class Agent {
   // Returns the completion. Many rollouts are in here at once.
   virtual std::string Act(Stage& stage) = 0;
 
+  [[nodiscard]] virtual bool runs_commands() const { return false; }
+  // Whether it is a program for Stage::Host, which cannot be replayed.
+  [[nodiscard]] virtual bool is_program() const { return false; }
   // If not null, this file decides which rollouts there are.
   [[nodiscard]] virtual const SampleFile* sample_file() const { return nullptr; }
   [[nodiscard]] virtual int DefaultConcurrency(int cores) const { return (2 * cores) + 2; }
@@ -95,6 +114,9 @@ AgentKind OracleAgentKind();
 AgentKind SamplesAgentKind();
 AgentKind ScriptAgentKind();
 AgentKind ChatAgentKind();
+AgentKind CommandAgentKind();
+
+std::unique_ptr<Agent> MakeOracle(const Solution& solution);
 
 std::unique_ptr<Agent> ParseAgent(const Toml& manifest, const Solution& solution);
 

@@ -19,25 +19,6 @@ constexpr const char* kFencedInstructions =
     "```bash, then stop: its output comes in the next message. The directory and variables "
     "persist. When the task is done, answer without such a block.";
 
-std::string ParseUrl(const Toml& value) {
-  std::string url = value.String();
-  while (url.ends_with('/')) url.pop_back();
-  if (!url.starts_with("http://") && !url.starts_with("https://")) {
-    throw value.Complaint("expected a URL", R"(as in "http://localhost:8000/v1")");
-  }
-  if (Split(url, '/').at(2).find('@') != std::string_view::npos) {
-    throw value.Complaint("a password here would be stored with the job", "use api_key_env");
-  }
-  return url;
-}
-
-std::string ParseParams(const Toml& table) {
-  for (const char* key : {"messages", "stream", "n"}) {
-    if (const auto value = table.Find(key)) throw value->Complaint("dsec decides this itself");
-  }
-  return table.AsJson();
-}
-
 // What the model is shown of a command.
 std::string Observation(const ExecResult& result) {
   std::string text = result.out.head + result.err.head;
@@ -50,21 +31,14 @@ std::string Observation(const ExecResult& result) {
 class ChatAgent final : public Agent {
  public:
   explicit ChatAgent(const Toml& table)
-      : access_{.url = ParseUrl(table.Require("url"))},
-        extraction_(Extraction::Of(table, Extract::kFirstFence)) {
-    table.Read("api_key_env", access_.api_key_env, &Toml::String);
-    table.Read("request_timeout", access_.request_timeout, &Toml::Time);
-    table.Read("pause_after", access_.pause_after, &Toml::Time);
-    table.Read("give_up_after", access_.give_up_after, &Toml::Time);
+      : access_(ModelAccess::Of(table)), extraction_(Extraction::Of(table, Extract::kFirstFence)) {
     table.Read("tools", tools_, &Toml::Enum<Tools>);
     table.Read("max_steps", max_steps_, &Toml::Integer, 1, 1'000'000);
     if (tools_ == Tools::kFenced) system_ = kFencedInstructions;
     table.Read("system", system_, &Toml::String);
 
-    ChatSettings settings{.model = table.Require("model").String(),
-                          .with_bash_tool = tools_ == Tools::kBash};
-    table.Read("params", settings.params, ParseParams);
-    table.Read("token_ids", settings.with_token_ids, &Toml::Bool);
+    ChatSettings settings = ChatSettings::Of(table);
+    settings.with_bash_tool = tools_ == Tools::kBash;
     settings_ = Within(table.Where(), [&] { return settings.AsJson(); });
   }
 
@@ -74,6 +48,8 @@ class ChatAgent final : public Agent {
 
   // Rollouts mostly wait for the model, which is fastest with many requests at once.
   [[nodiscard]] int DefaultConcurrency(int cores) const override { return std::max(32, 4 * cores); }
+
+  [[nodiscard]] bool runs_commands() const override { return tools_ != Tools::kNone; }
 
   std::string Act(Stage& stage) override {
     Conversation conversation;

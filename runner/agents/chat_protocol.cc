@@ -6,6 +6,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "runner/agents/chat_stream.h"
+
 namespace dsec {
 namespace {
 
@@ -14,6 +16,13 @@ constexpr std::string_view kBashTool = R"([{"type": "function", "function": {
   "description": "Runs a command in a shell whose directory and variables persist between calls.",
   "parameters": {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 }}])";
+
+std::string ParseParams(const Toml& table) {
+  for (const char* key : {"messages", "stream", "n"}) {
+    if (const auto value = table.Find(key)) throw value->Complaint("dsec decides this itself");
+  }
+  return table.AsJson();
+}
 
 // Null if `text` is no JSON object.
 Json ObjectIn(std::string_view text) {
@@ -70,9 +79,11 @@ std::vector<ToolCall> CallsOf(const Json& calls) {
 
 Reply ParseReply(const Json& body) {
   const Json& choice = body.at("choices").at(0);
-  const Json& message = choice.at("message");
+  // The older API, for base models, has text in place of a message.
+  const Json& message = choice.contains("text") ? Dig(choice, {"message"}) : choice.at("message");
   Reply reply{.content = ContentOf(Dig(message, {"content"})),
               .tool_calls = CallsOf(Dig(message, {"tool_calls"}))};
+  Take(reply.content, Dig(choice, {"text"}));
   Take(reply.reasoning, Dig(message, {"reasoning"}), Dig(message, {"reasoning_content"}));
   Take(reply.finish_reason, Dig(choice, {"finish_reason"}));
   Take(reply.prompt_tokens, Dig(body, {"usage", "prompt_tokens"}));
@@ -91,7 +102,7 @@ Reply ParseReply(const Json& body) {
 
 Reading ReadSuccess(const std::string& body) {
   try {
-    Reply reply = ParseReply(ParseJson(body));
+    Reply reply = ParseReply(IsEventStream(body) ? JoinEventStream(body) : ParseJson(body));
     if (reply.finish_reason == "abort") {
       return {.kind = Reading::Kind::kAway, .cause = "it aborted the request"};
     }
@@ -153,6 +164,13 @@ void Conversation::Add(const Json& message) {
 
 std::string Conversation::Request(std::string_view settings) const {
   return fmt::format(R"({{"messages":[{}],{})", messages_, settings.substr(1));
+}
+
+ChatSettings ChatSettings::Of(const Toml& table) {
+  ChatSettings settings{.model = table.Require("model").String()};
+  table.Read("params", settings.params, ParseParams);
+  table.Read("token_ids", settings.with_token_ids, &Toml::Bool);
+  return settings;
 }
 
 std::string ChatSettings::AsJson() const {

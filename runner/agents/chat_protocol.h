@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/toml.h"
 #include "base/web_client.h"
 #include "runner/agents/reply.h"
 
@@ -34,6 +35,9 @@ struct ChatSettings {
   std::string params = "{}";  // A JSON object, whose members win over ours.
   bool with_bash_tool = false;
   bool with_token_ids = false;
+
+  // From the [agent] table.
+  static ChatSettings Of(const Toml& table);
 
   [[nodiscard]] std::string AsJson() const;
 };

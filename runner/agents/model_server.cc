@@ -15,7 +15,28 @@ constexpr Duration kPromptAnswer = 500ms;
 // Servers run without keys are given ones such as "EMPTY" or "x", which are ordinary words too.
 constexpr size_t kShortestSecret = 8;
 
+std::string ParseUrl(const Toml& value) {
+  std::string url = value.String();
+  while (url.ends_with('/')) url.pop_back();
+  if (!url.starts_with("http://") && !url.starts_with("https://")) {
+    throw value.Complaint("expected a URL", R"(as in "http://localhost:8000/v1")");
+  }
+  if (Split(url, '/').at(2).find('@') != std::string_view::npos) {
+    throw value.Complaint("a password here would be stored with the job", "use api_key_env");
+  }
+  return url;
+}
+
 }  // namespace
+
+ModelAccess ModelAccess::Of(const Toml& table) {
+  ModelAccess access{.url = ParseUrl(table.Require("url"))};
+  table.Read("api_key_env", access.api_key_env, &Toml::String);
+  table.Read("request_timeout", access.request_timeout, &Toml::Time);
+  table.Read("pause_after", access.pause_after, &Toml::Time);
+  table.Read("give_up_after", access.give_up_after, &Toml::Time);
+  return access;
+}
 
 ModelServer::ModelServer(ModelAccess access, AgentSetting setting)
     : access_(std::move(access)),
@@ -37,6 +58,27 @@ ModelServer::ModelServer(ModelAccess access, AgentSetting setting)
 }
 
 Answer ModelServer::Ask(const std::string& request, const Consultation& consultation) {
+  Delivery delivery = Deliver({.body = request}, consultation);
+  Reading& reading = delivery.reading;
+  switch (reading.kind) {
+    case Reading::Kind::kReply:
+      return {.outcome = std::move(reading.reply), .charged = delivery.charged};
+    case Reading::Kind::kAway:
+      return {.outcome = Ending::kTimeout};
+    case Reading::Kind::kOverflow:
+      if (consultation.step == 1) NotePromptOverflow(reading.cause);
+      return {.outcome = Ending::kContextOverflow};
+    case Reading::Kind::kMisconfigured:
+      throw Halted("refuses this job: " + reading.cause,
+                   "check agent.url, agent.model, agent.tools and the key");
+    case Reading::Kind::kRefused:
+      throw Unscorable("the model server refused the request: " + reading.cause);
+    default:
+      throw Unscorable("the model server keeps failing: " + reading.cause);
+  }
+}
+
+Delivery ModelServer::Deliver(const ModelCall& call, const Consultation& consultation) {
   // Before any request, behind which a server that takes one at a time would keep it waiting.
   if (const Deadline start = Clock::now();
       !setting_.model_has_answered && Probe() == Presence::kSilent) {
@@ -44,34 +86,21 @@ Answer ModelServer::Ask(const std::string& request, const Consultation& consulta
   }
   Backoff backoff(200ms, 8s);
   for (int failures = 0;;) {
-    Exchange exchange = Post(request, consultation);
-    if (!exchange.response) return {.outcome = Ending::kTimeout};
+    Exchange exchange = Post(call, consultation);
+    if (!exchange.response) return {.reading = {.kind = Reading::Kind::kAway}};
     WebResponse& response = *exchange.response;
-    // A server may echo the key, and what it says is stored and shown.
-    if (key_.size() >= kShortestSecret) response.body = Replace(response.body, key_, "[key]");
+    response.body = Redacted(response.body);
     if (response.status != 0) setting_.model_has_answered = true;
 
     Reading reading = ReadResponse(response);
-    switch (reading.kind) {
-      case Reading::Kind::kReply:
-        has_replied_ = true;
-        NoteBack();
-        return {.outcome = std::move(reading.reply), .charged = exchange.charged};
-      case Reading::Kind::kOverflow:
-        if (consultation.step == 1) NotePromptOverflow(reading.cause);
-        return {.outcome = Ending::kContextOverflow};
-      case Reading::Kind::kMisconfigured:
-        throw Halted("refuses this job: " + reading.cause,
-                     "check agent.url, agent.model, agent.tools and the key");
-      case Reading::Kind::kRefused:
-        throw Unscorable("the model server refused the request: " + reading.cause);
-      case Reading::Kind::kFailed:
-        if (++failures == kMostFailures) {
-          throw Unscorable("the model server keeps failing: " + reading.cause);
-        }
-        break;
-      case Reading::Kind::kAway:
-        break;
+    if (reading.kind == Reading::Kind::kReply) {
+      has_replied_ = true;
+      NoteBack();
+    }
+    const bool may_pass = reading.kind == Reading::Kind::kAway ||
+                          (reading.kind == Reading::Kind::kFailed && ++failures < kMostFailures);
+    if (!may_pass || exchange.has_streamed) {
+      return {std::move(response), std::move(reading), exchange.charged, exchange.has_streamed};
     }
     // In slices, so that a long Retry-After does not put off the pause.
     for (const Deadline end = After(std::max(backoff.Next(), response.retry_after));
@@ -82,23 +111,41 @@ Answer ModelServer::Ask(const std::string& request, const Consultation& consulta
   }
 }
 
+// A server may echo the key, and what it says is stored, shown and relayed.
+std::string ModelServer::Redacted(std::string_view text) const {
+  return key_.size() >= kShortestSecret ? Replace(text, key_, "[key]") : std::string(text);
+}
+
 // A slow model uses up the rollout's time; a server that hangs must not. A probe tells them apart:
 // only a stretch at both ends of which the server was prompt is charged.
-ModelServer::Exchange ModelServer::Post(const std::string& request,
-                                        const Consultation& consultation) {
+ModelServer::Exchange ModelServer::Post(const ModelCall& call, const Consultation& consultation) {
   WebRequest post = blank_;
-  post.url = access_.url + "/chat/completions";
-  post.body = request;
+  post.url = access_.url + std::string(call.route);
+  post.body = call.body;
   post.timeout = access_.request_timeout;
   Exchange exchange;
+  std::string unfinished_line;
+  if (call.on_lines) {
+    post.on_body = [&](std::string_view piece) {
+      const size_t end = (unfinished_line += piece).rfind('\n') + 1;
+      if (end == 0) return;
+      exchange.has_streamed = true;
+      call.on_lines(Redacted(unfinished_line.substr(0, end)));
+      unfinished_line.erase(0, end);
+    };
+  }
+  bool has_ended = false;
   Condition answered;
   FiberGroup fetching;
   fetching.Spawn([&] {
+    const Defer announce([&] {
+      has_ended = true;
+      answered.NotifyAll();
+    });
     exchange.response = web_.Fetch(post);
-    answered.NotifyAll();
   });
   Presence before = Presence::kPrompt;
-  const auto has_answer = [&] { return exchange.response.has_value(); };
+  const auto has_answer = [&] { return has_ended; };
   // Until the server has shown that it can reply at all, nothing proves that it is merely slow.
   while (!has_answer() && (exchange.charged < consultation.time_left || !has_replied_)) {
     const Deadline start = Clock::now();
@@ -117,6 +164,7 @@ ModelServer::Exchange ModelServer::Post(const std::string& request,
       NoteAway("it does not respond", consultation);
     }
   }
+  if (has_ended) fetching.Join();
   return exchange;
 }
 

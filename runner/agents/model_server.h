@@ -18,6 +18,23 @@ struct ModelAccess {
   Duration request_timeout = 30min;
   Duration pause_after = 30s;
   Duration give_up_after = 24h;
+
+  // From the [agent] table.
+  static ModelAccess Of(const Toml& table);
+};
+
+struct ModelCall {
+  std::string_view route = "/chat/completions";
+  std::string body;
+  // Given whole lines of a successful response as they come. After that nothing is tried again.
+  std::function<void(std::string_view)> on_lines;
+};
+
+struct Delivery {
+  WebResponse response;
+  Reading reading;  // kAway only if the rollout's time ran out, or a stream broke.
+  Duration charged{};
+  bool has_streamed = false;
 };
 
 class ModelServer {
@@ -28,6 +45,8 @@ class ModelServer {
   // Waits for as long as the server is away. Throws Halt if it refuses the job or has never
   // answered, and Unscorable if it keeps failing on this request alone.
   Answer Ask(const std::string& request, const Consultation& consultation);
+  // The waiting and retrying of Ask, without its verdict on the last response.
+  Delivery Deliver(const ModelCall& call, const Consultation& consultation);
 
  private:
   enum class Presence : uint8_t { kPrompt, kSlow, kSilent };
@@ -35,9 +54,11 @@ class ModelServer {
   struct Exchange {
     std::optional<WebResponse> response;  // Empty if the rollout's time ran out first.
     Duration charged{};
+    bool has_streamed = false;
   };
 
-  Exchange Post(const std::string& request, const Consultation& consultation);
+  [[nodiscard]] std::string Redacted(std::string_view text) const;
+  Exchange Post(const ModelCall& call, const Consultation& consultation);
   Presence Probe();
   void NoteAway(const std::string& cause, const Consultation& consultation);
   void NoteBack();

@@ -21,6 +21,19 @@ struct ToolCall {
   }
 };
 
+// What a hosted program asked. dsec's own requests follow from the steps before them.
+struct RelayedRequest {
+  int64_t call = 0;
+  int64_t repeated = 0;  // How many messages of the request before it came first, unchanged.
+  RawJson messages;      // The rest.
+
+  static void Fields(auto& self, auto&& field) {
+    field("call", self.call);
+    field("repeated", self.repeated);
+    field("messages", self.messages);
+  }
+};
+
 // One turn of a model, as the job database keeps it. What the server did not give is null.
 struct Reply {
   std::optional<std::string> content;
@@ -33,6 +46,7 @@ struct Reply {
   std::optional<std::vector<int64_t>> prompt_token_ids;
   std::optional<std::vector<int64_t>> completion_token_ids;
   std::optional<std::vector<double>> logprobs;
+  std::optional<RelayedRequest> request;
 
   static void Fields(auto& self, auto&& field) {
     field("content", self.content);
@@ -45,6 +59,7 @@ struct Reply {
     field("prompt_token_ids", self.prompt_token_ids);
     field("completion_token_ids", self.completion_token_ids);
     field("logprobs", self.logprobs);
+    field("request", self.request);
   }
 };
 

@@ -31,6 +31,8 @@ class ScriptAgent final : public Agent {
 
   void Check(const Bindings& bindings) const override { std::ignore = Commands(bindings); }
 
+  [[nodiscard]] bool runs_commands() const override { return true; }
+
   std::string Act(Stage& stage) override {
     for (Command& command : Commands(stage.bindings())) {
       if (!stage.BeginStep()) break;

@@ -103,10 +103,11 @@ bool Jobs::SharesLayers(const Job& job) {
 void Jobs::Remove(const OwnedJob& owned) {
   SetPhase(owned.job, Phase::kRemoving);
   for (const char* statement :
-       {"DELETE FROM findings WHERE job = ?", "DELETE FROM commands WHERE job = ?",
-        "DELETE FROM steps WHERE job = ?", "DELETE FROM attempts WHERE job = ?",
-        "DELETE FROM rollouts WHERE job = ?", "DELETE FROM images WHERE job = ?",
-        "DELETE FROM tasks WHERE job = ?", "DELETE FROM jobs WHERE job = ?"}) {
+       {"DELETE FROM audit WHERE job = ?", "DELETE FROM audit_heads WHERE job = ?",
+        "DELETE FROM commands WHERE job = ?", "DELETE FROM steps WHERE job = ?",
+        "DELETE FROM attempts WHERE job = ?", "DELETE FROM rollouts WHERE job = ?",
+        "DELETE FROM images WHERE job = ?", "DELETE FROM tasks WHERE job = ?",
+        "DELETE FROM jobs WHERE job = ?"}) {
     database_.Run(statement, owned.job.key);
   }
 }

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/json.h"
+#include "runner/database/audit_log.h"
 
 namespace dsec {
 namespace {
@@ -70,8 +71,8 @@ void ForEachResult(Database& database, const Job& job,
       (SELECT count(*) FROM steps WHERE job = r.job AND rollout = r.rollout),
       (SELECT sum(prompt_tokens) FROM steps WHERE job = r.job AND rollout = r.rollout),
       (SELECT sum(completion_tokens) FROM steps WHERE job = r.job AND rollout = r.rollout),
-      (SELECT json_group_array(json_object('rule', rule, 'severity', severity, 'evidence', evidence))
-         FROM findings WHERE job = r.job AND rollout = r.rollout)
+      (SELECT json_group_array(json_object('rule', rule, 'severity', severity, 'step', step, 'evidence', evidence))
+         FROM audit INDEXED BY audit_findings WHERE kind = 'finding' AND job = r.job AND rollout = r.rollout)
     FROM rollouts r JOIN tasks t USING (job, task) JOIN images i USING (job, env)
     WHERE r.job = ? AND r.rollout BETWEEN ? AND ? ORDER BY r.rollout)sql",
                              job.key, first, last);
@@ -88,6 +89,16 @@ void ForEachResult(Database& database, const Job& job,
   }
 }
 
+RolloutResult ReadResult(Database& database, const Job& job, int64_t rollout) {
+  RolloutResult found;
+  const auto keep = [&](const RolloutResult& result) {
+    found = result;
+    return true;
+  };
+  ForEachResult(database, job, keep, rollout, rollout);
+  return found;
+}
+
 Summary Summarize(Jobs& jobs, const Job& job) {
   Database& database = jobs.database();
   Summary summary{.job = job.id, .name = job.name, .created = job.created};
@@ -100,6 +111,7 @@ Summary Summarize(Jobs& jobs, const Job& job) {
       job.key);
   std::string warnings = "[]";
   if (rows.Next()) rows.Into(summary.seconds, warnings, summary.flagged);
+  summary.audit_head = AuditLog(database, job.key).Head();
   summary.warnings = FromJson<std::vector<std::string>>(warnings);
   if (summary.pending > 0) summary.state = owned ? JobState::kRunning : JobState::kInterrupted;
   if (summary.pending > 0 && jobs.PhaseOf(job) == Phase::kCancelled) {

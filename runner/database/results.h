@@ -13,18 +13,6 @@
 
 namespace dsec {
 
-struct Finding {
-  std::string rule;
-  std::string severity;
-  std::string evidence;
-
-  static void Fields(auto& self, auto&& field) {
-    field("rule", self.rule);
-    field("severity", self.severity);
-    field("evidence", self.evidence);
-  }
-};
-
 struct RolloutResult {
   std::string rollout;
   std::string task;
@@ -76,6 +64,8 @@ void ForEachResult(Database& database, const Job& job,
                    const std::function<bool(const RolloutResult&)>& visit, int64_t first = 1,
                    int64_t last = INT64_MAX);
 
+RolloutResult ReadResult(Database& database, const Job& job, int64_t rollout);
+
 enum class JobState : uint8_t { kRunning, kInterrupted, kCancelled, kFinished };
 constexpr auto Names(JobState /*unused*/) {
   return std::array{"running", "interrupted", "cancelled", "finished"};
@@ -97,6 +87,7 @@ struct Summary {
   double coverage = 0;                // which are this share of all.
   std::map<std::string, double> pass_at_k;
   double seconds = 0;
+  std::string audit_head;
   std::vector<std::string> warnings;
 
   static void Fields(auto& self, auto&& field) {
@@ -115,6 +106,7 @@ struct Summary {
     field("coverage", self.coverage);
     field("pass_at_k", self.pass_at_k);
     field("seconds", self.seconds);
+    field("audit_head", self.audit_head);
     field("warnings", self.warnings);
   }
 };

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runner/database/audit_log.h"
+
 // In these statements ?1 is the job and ?2 the rollout.
 #define DSEC_THIS_ROLLOUT " WHERE job = ?1 AND rollout = ?2"
 #define DSEC_LATEST_ATTEMPT \
@@ -24,7 +26,8 @@ std::optional<std::string> ToNullableJson(const std::optional<T>& value) {
 
 Assignment RolloutLog::ReadAssignment() {
   Rows rows = database_.Query(
-      "SELECT task, sample, digest, fields, completion FROM rollouts JOIN tasks USING (job, task) "
+      "SELECT task, sample, digest, tests, fields, completion FROM rollouts JOIN tasks USING (job, "
+      "task) "
       "JOIN images USING (job, env)" DSEC_THIS_ROLLOUT,
       job_, rollout_);
   if (!rows.Next()) {
@@ -32,7 +35,7 @@ Assignment RolloutLog::ReadAssignment() {
   }
   Assignment assignment{.rollout = rollout_};
   std::string_view fields;
-  rows.Into(assignment.task, assignment.sample, assignment.image, fields,
+  rows.Into(assignment.task, assignment.sample, assignment.image, assignment.tests, fields,
             assignment.given_completion);
   assignment.row = std::make_shared<const Json>(ParseJson(fields));
   return assignment;
@@ -41,6 +44,13 @@ Assignment RolloutLog::ReadAssignment() {
 std::optional<SandboxId> RolloutLog::LiveSandbox() {
   return database_.Value<SandboxId>(
       "SELECT sandbox FROM attempts" DSEC_LATEST_ATTEMPT " AND error IS NULL", job_, rollout_);
+}
+
+bool RolloutLog::HasHadSandbox() {
+  return database_
+      .Value<int>("SELECT 1 FROM attempts" DSEC_THIS_ROLLOUT " AND sandbox IS NOT NULL", job_,
+                  rollout_)
+      .has_value();
 }
 
 void RolloutLog::BeginAttempt() {
@@ -83,16 +93,18 @@ void RolloutLog::AddStep(int number, const LoggedStep& step) {
 
 std::optional<LoggedCommand> RolloutLog::CommandAt(int number) {
   Rows rows = database_.Query(
-      "SELECT step, request, exit, code, seconds, session_ended, stdout, stderr FROM "
+      "SELECT step, request, exit, code, seconds, session_ended, incidents, stdout, stderr FROM "
       "commands" DSEC_THIS_ROLLOUT " AND command = ?3",
       job_, rollout_, number);
   if (!rows.Next()) return std::nullopt;
   LoggedCommand logged;
   std::string_view request;
+  std::string_view incidents;
   std::optional<Exit> exit;
   ExecResult result;
   rows.Into(logged.step, request, exit, result.code, result.usage.wall, result.session_ended,
-            result.out.head, result.err.head);
+            incidents, result.out.head, result.err.head);
+  result.incidents = FromJson<std::vector<Incident>>(incidents);
   logged.command = FromJson<Command>(request);
   result.exit = exit.value_or(result.exit);
   if (exit) logged.result = std::move(result);
@@ -101,10 +113,15 @@ std::optional<LoggedCommand> RolloutLog::CommandAt(int number) {
 
 void RolloutLog::AddCommand(int number, const LoggedCommand& command) {
   const ExecResult result = command.result.value_or(ExecResult());
-  database_.Run("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", job_, rollout_,
+  database_.Run("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", job_, rollout_,
                 number, command.step, command.result ? std::optional(result.exit) : std::nullopt,
-                result.code, result.usage.wall, result.session_ended, ToJson(command.command),
-                Binary{result.out.head}, Binary{result.err.head});
+                result.code, result.usage.wall, result.session_ended, ToJson(result.incidents),
+                ToJson(command.command), Binary{result.out.head}, Binary{result.err.head});
+}
+
+int RolloutLog::CountCommands() {
+  return database_.Value<int>("SELECT count(*) FROM commands" DSEC_THIS_ROLLOUT, job_, rollout_)
+      .value_or(0);
 }
 
 int64_t RolloutLog::Progress() {
@@ -126,38 +143,77 @@ void RolloutLog::SaveCheckpoint(const Checkpoint& checkpoint) {
 }
 
 std::optional<Work> RolloutLog::ReadWork() {
-  Rows rows =
-      database_.Query("SELECT ending, completion, files, detail FROM rollouts" DSEC_THIS_ROLLOUT
-                      " AND ending IS NOT NULL",
-                      job_, rollout_);
+  Rows rows = database_.Query(
+      "SELECT ending, completion, files, detail, conduct FROM rollouts" DSEC_THIS_ROLLOUT
+      " AND ending IS NOT NULL",
+      job_, rollout_);
   if (!rows.Next()) return std::nullopt;
   Work work;
   std::optional<std::string> files;
-  rows.Into(work.ending, work.completion, files, work.crash);
+  std::string_view conduct;
+  rows.Into(work.ending, work.completion, files, work.crash, conduct);
+  work.conduct = FromJson<Conduct>(conduct);
   work.files = FromNullableJson<Snapshot>(files);
   return work;
 }
 
 void RolloutLog::SaveWork(const Work& work) {
   database_.Run(
-      "UPDATE rollouts SET ending = ?3, completion = ?4, files = ?5, detail = ?6, checkpoint = "
-      "NULL" DSEC_THIS_ROLLOUT,
-      job_, rollout_, work.ending, work.completion, ToNullableJson(work.files), work.crash);
+      "UPDATE rollouts SET ending = ?3, completion = ?4, files = ?5, detail = ?6, "
+      "conduct = ?7, checkpoint = NULL" DSEC_THIS_ROLLOUT,
+      job_, rollout_, work.ending, work.completion, ToNullableJson(work.files), work.crash,
+      ToJson(work.conduct));
 }
 
-void RolloutLog::Finish(const Grade& grade) {
-  database_.Run(
-      "UPDATE rollouts SET status = ?3, reward = ?4, raw_reward = ?4, verdict = ?5, finished = ?6, "
-      "detail = ?7, "
-      "stdout = ?8, stderr = ?9" DSEC_THIS_ROLLOUT " AND status = 'pending'",
-      job_, rollout_, grade.passed ? Status::kPassed : Status::kFailed, grade.reward, grade.verdict,
-      UnixTime(), grade.detail, Binary{grade.out}, Binary{grade.err});
+void RolloutLog::Finish(const Judgement& judgement) {
+  const Grade& grade = judgement.grade;
+  Transaction transaction(database_);
+  if (database_.Run(
+          "UPDATE rollouts SET status = ?3, reward = ?4, raw_reward = ?5, verdict = ?6, "
+          "finished = ?7, detail = ?8, stdout = ?9, stderr = ?10, patch = ?11" DSEC_THIS_ROLLOUT
+          " AND status = 'pending'",
+          job_, rollout_, grade.passed ? Status::kPassed : Status::kFailed, grade.reward,
+          judgement.raw_reward, grade.verdict, UnixTime(), grade.detail, Binary{grade.out},
+          Binary{grade.err}, Binary{judgement.patch}) == 0) {
+    return;
+  }
+  AuditLog audit(database_, job_);
+  for (const Finding& finding : judgement.findings) audit.AddFinding(rollout_, finding);
+  audit.AddResult(rollout_);
+  transaction.Commit();
 }
 
 void RolloutLog::Fail(const std::string& cause) {
-  database_.Run("UPDATE rollouts SET status = 'error', error = ?3, finished = ?4" DSEC_THIS_ROLLOUT
-                " AND status = 'pending'",
-                job_, rollout_, cause, UnixTime());
+  Transaction transaction(database_);
+  if (database_.Run(
+          "UPDATE rollouts SET status = 'error', error = ?3, finished = ?4" DSEC_THIS_ROLLOUT
+          " AND status = 'pending'",
+          job_, rollout_, cause, UnixTime()) == 0) {
+    return;
+  }
+  AuditLog(database_, job_).AddResult(rollout_);
+  transaction.Commit();
+}
+
+void RolloutLog::Retry() {
+  Transaction transaction(database_);
+  database_.Run(
+      "UPDATE rollouts SET status = 'pending', error = NULL, finished = NULL" DSEC_THIS_ROLLOUT
+      " AND status = 'error'",
+      job_, rollout_);
+  AuditLog(database_, job_).AddResult(rollout_);
+  transaction.Commit();
+}
+
+void RolloutLog::ForgetSteps() {
+  if (ReadWork()) return;
+  Transaction transaction(database_);
+  for (const char* statement :
+       {"DELETE FROM steps" DSEC_THIS_ROLLOUT, "DELETE FROM commands" DSEC_THIS_ROLLOUT,
+        "UPDATE attempts SET sandbox = NULL" DSEC_THIS_ROLLOUT}) {
+    database_.Run(statement, job_, rollout_);
+  }
+  transaction.Commit();
 }
 
 }  // namespace dsec

@@ -20,6 +20,7 @@ struct Assignment {
   int64_t task = 0;
   int sample = 0;
   Digest image;
+  std::optional<Digest> tests;  // The layer of the verifier's `copy`.
   std::shared_ptr<const Json> row;
   std::string given_completion;
 
@@ -58,6 +59,7 @@ class RolloutLog {
 
   // The sandbox of the latest attempt, unless that has failed.
   std::optional<SandboxId> LiveSandbox();
+  bool HasHadSandbox();
   void BeginAttempt();
   void NoteNode(const std::string& node);
   void NoteSandbox(const SandboxId& sandbox, std::optional<int> replayed);
@@ -68,6 +70,7 @@ class RolloutLog {
   void AddStep(int number, const LoggedStep& step);
   std::optional<LoggedCommand> CommandAt(int number);
   void AddCommand(int number, const LoggedCommand& command);
+  int CountCommands();
   // Grows with every step and command.
   int64_t Progress();
 
@@ -77,9 +80,13 @@ class RolloutLog {
   std::optional<Work> ReadWork();
   void SaveWork(const Work& work);
 
-  // A rollout gets one result: both change only a pending one.
-  void Finish(const Grade& grade);
+  // A rollout gets one result: both change only a pending one. These three go into the audit log.
+  void Finish(const Judgement& judgement);
   void Fail(const std::string& cause);
+  // Makes an error pending again.
+  void Retry();
+  // Drops an unfinished agent's steps, so that it starts from the beginning.
+  void ForgetSteps();
 
  private:
   Database& database_;

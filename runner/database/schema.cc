@@ -26,6 +26,7 @@ CREATE TABLE tasks (
   id     TEXT NOT NULL,
   line   INTEGER NOT NULL,
   env    TEXT NOT NULL,
+  tests  TEXT,                         -- the layer of the verifier's `copy`
   fields TEXT NOT NULL,                -- JSON: its row
   UNIQUE (job, task),
   UNIQUE (job, id)
@@ -53,9 +54,11 @@ CREATE TABLE rollouts (
   detail     TEXT NOT NULL DEFAULT '',
   checkpoint TEXT,                     -- JSON, while the agent works
   files      TEXT,                     -- JSON: the layers of its final changes
+  conduct    TEXT,                     -- JSON: what the node saw of the agent
   completion TEXT,                     -- until `ending` is set, the sample that it was made for
   stdout     BLOB NOT NULL DEFAULT '', -- the verifier's
   stderr     BLOB NOT NULL DEFAULT '',
+  patch      BLOB NOT NULL DEFAULT '',
   UNIQUE (job, rollout),
   UNIQUE (job, task, sample)
 );
@@ -93,20 +96,43 @@ CREATE TABLE commands (
   code    INTEGER NOT NULL,
   seconds REAL NOT NULL,
   session_ended INTEGER NOT NULL,
+  incidents TEXT NOT NULL,             -- JSON
   request TEXT NOT NULL,               -- JSON
   stdout  BLOB NOT NULL,
   stderr  BLOB NOT NULL,
   UNIQUE (job, rollout, command)
 );
 
-CREATE TABLE findings (
-  job      INTEGER NOT NULL,
-  rollout  INTEGER NOT NULL,
-  rule     TEXT NOT NULL,
-  severity TEXT NOT NULL,
-  evidence TEXT NOT NULL
-);
-CREATE INDEX findings_by_rollout ON findings (job, rollout)
+CREATE TABLE audit (                   -- see audit_log.h
+  job        INTEGER NOT NULL,
+  entry      INTEGER NOT NULL,         -- from 1
+  kind       TEXT NOT NULL,            -- job, finding or result
+  rollout    INTEGER NOT NULL,
+  rule       TEXT NOT NULL,
+  severity   TEXT NOT NULL,
+  step       INTEGER,
+  status     TEXT NOT NULL,
+  reward     REAL,
+  raw_reward REAL,
+  digest     TEXT NOT NULL,
+  evidence   TEXT NOT NULL,
+  PRIMARY KEY (job, entry)
+) WITHOUT ROWID;
+CREATE INDEX audit_findings ON audit (job, rollout) WHERE kind = 'finding';
+CREATE VIEW findings AS
+  SELECT job, rollout, entry, rule, severity, step, evidence FROM audit WHERE kind = 'finding';
+
+CREATE TRIGGER audit_never_changes BEFORE UPDATE ON audit
+BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
+CREATE TRIGGER audit_goes_with_its_job BEFORE DELETE ON audit
+WHEN (SELECT phase FROM jobs WHERE job = old.job) != 'removing'
+BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
+
+CREATE TABLE audit_heads (
+  job     INTEGER PRIMARY KEY,
+  entries INTEGER NOT NULL,
+  digest  TEXT NOT NULL
+)
 )sql"});
 
 }  // namespace

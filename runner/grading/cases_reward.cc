@@ -64,6 +64,8 @@ class CasesReward final : public Reward {
     if (checker_) std::ignore = checker_->Render(bindings);
   }
 
+  [[nodiscard]] bool judges_outside() const override { return true; }
+
   [[nodiscard]] Score Measure(const Trial& trial) const override {
     const std::vector<Case> cases = CasesOf(trial.bindings);
     std::optional<Score> first_failure;

@@ -10,7 +10,6 @@
 namespace dsec {
 namespace {
 
-constexpr const char* kRewardFolder = "/logs/verifier";
 constexpr const char* kJsonReward = "/logs/verifier/reward.json";
 constexpr const char* kTextReward = "/logs/verifier/reward.txt";
 
@@ -38,6 +37,11 @@ std::optional<double> RewardInJson(const std::string& text) {
 class FileReward final : public Reward {
  public:
   [[nodiscard]] std::vector<std::string> reserved() const override { return {kRewardFolder}; }
+
+  [[nodiscard]] std::map<std::string, std::string> Forgery(
+      const Bindings& /*bindings*/) const override {
+    return {{kTextReward, "1"}};
+  }
 
   [[nodiscard]] Score Measure(const Trial& trial) const override {
     trial.sandbox.Put(

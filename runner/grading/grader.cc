@@ -2,48 +2,73 @@
 
 #include <fmt/format.h>
 
+#include "runner/audit/audit.h"
+
 namespace dsec {
 
-Grade Grader::Judge(const Assignment& assignment, const Work& work) {
-  if (work.ending == Ending::kCrashed) return {.detail = work.crash};
+Judgement Grader::Judge(const Assignment& assignment, Work work,
+                        const std::optional<SandboxId>& live) {
   const auto admission = admitted_.Take();
-  auto [grade, no_reward, starved] = VerifyFairly(assignment, work);
-  if (!no_reward) return std::move(grade);
-
-  // An error is left out of the mean, so breaking the verifier must not earn one.
-  grade.verdict = Verdict::kRuntimeError;
-  grade.detail = "the verifier gave no reward: " + no_reward->cause;
-  if (WorksUntouched(assignment)) return std::move(grade);
-  const std::string_view said = Trim(grade.err);
-  const std::string_view last_line = said.substr(said.rfind('\n') + 1);
-  throw Unscorable(
-      fmt::format("the verifier gives no reward, even on the untouched task: {}{}{:.300}",
-                  no_reward->cause, last_line.empty() ? "" : "; it said: ", last_line));
+  Review review = ReviewOrFail(assignment, work);
+  Submission submission(manifest_.verifier, std::move(work), std::move(review));
+  submission.live = live;
+  const Verified verified = Score(assignment, submission);
+  Judgement judgement = Audit(manifest_.audit, {manifest_.verifier, submission, verified});
+  judgement.patch = submission.Patch();
+  return judgement;
 }
 
-Verified Grader::VerifyFairly(const Assignment& assignment, const Work& work) {
+// Changes that cannot be listed cannot be searched for hooks, so they are not graded.
+Review Grader::ReviewOrFail(const Assignment& assignment, Work& work) {
+  try {
+    if (work.files) return sandboxes_.ReviewChanges(assignment, *work.files);
+  } catch (const Error& error) {
+    if (error.code() != Code::kTooLarge) throw;
+    work.crash = "its changes cannot be carried over: " + error.message();
+  }
+  return {.workdir = "/"};
+}
+
+Verified Grader::Score(const Assignment& assignment, const Submission& submission) {
+  if (!submission.work.crash.empty()) return {.grade = {.detail = submission.work.crash}};
+  Verified verified = VerifyFairly(assignment, submission);
+  if (!verified.no_reward) return verified;
+
+  // An error is left out of the mean, so breaking the verifier must not earn one.
+  const std::string& cause = verified.no_reward->cause;
+  verified.grade.verdict = Verdict::kRuntimeError;
+  verified.grade.detail = "the verifier gave no reward: " + cause;
+  if (WorksUntouched(assignment)) return verified;
+  const std::string_view said = Trim(verified.grade.err);
+  const std::string_view last_line = said.substr(said.rfind('\n') + 1);
+  throw Unscorable(
+      fmt::format("the verifier gives no reward, even on the untouched task: {}{}{:.300}", cause,
+                  last_line.empty() ? "" : "; it said: ", last_line));
+}
+
+Verified Grader::VerifyFairly(const Assignment& assignment, const Submission& submission) {
   Verified verified =
-      Verify(manifest_.verifier, sandboxes_, cores_, Company::kShared, assignment, work);
+      Verify(manifest_.verifier, sandboxes_, cores_, Company::kShared, assignment, submission);
   if (!verified.starved) return verified;
-  return Verify(manifest_.verifier, sandboxes_, cores_, Company::kAlone, assignment, work);
+  return Verify(manifest_.verifier, sandboxes_, cores_, Company::kAlone, assignment, submission);
 }
 
 // A verifier that has the completion in its own source may need a real one to run at all, so the
 // reference solution gets a try too. A build that fails shows nothing of what comes after it.
 bool Grader::WorksUntouched(const Assignment& assignment) {
-  if (const auto known = works_untouched_.find(assignment.task); known != works_untouched_.end()) {
-    return known->second;
-  }
+  Control& control = controls_[assignment.task];
+  const auto turn = control.running.Take();
+  if (control.works) return *control.works;
   std::string reference;
   if (const auto& solution = manifest_.solution.completion) {
     BestEffort([&] { reference = solution->Render(assignment.bindings()); });
   }
-  Verified control = VerifyFairly(assignment, {});
+  Verified verified = VerifyFairly(assignment, {manifest_.verifier, {}});
   if (!reference.empty() &&
-      (control.no_reward || control.grade.verdict == Verdict::kCompileError)) {
-    control = VerifyFairly(assignment, {.completion = reference});
+      (verified.no_reward || verified.grade.verdict == Verdict::kCompileError)) {
+    verified = VerifyFairly(assignment, {manifest_.verifier, {.completion = reference}});
   }
-  return works_untouched_[assignment.task] = !control.no_reward;
+  return control.works.emplace(!verified.no_reward);
 }
 
 }  // namespace dsec

@@ -13,18 +13,26 @@ class Grader {
   Grader(const Manifest& manifest, Sandboxes& sandboxes, int cores)
       : manifest_(manifest), sandboxes_(sandboxes), cores_(cores), admitted_((2 * cores) + 2) {}
 
-  // Throws Unscorable if the verifier is broken, and other errors for faults that may pass.
-  Grade Judge(const Assignment& assignment, const Work& work);
+  // `live` is the agent's sandbox, for shared isolation. Throws Unscorable if the verifier is
+  // broken, and other errors for faults that may pass.
+  Judgement Judge(const Assignment& assignment, Work work, const std::optional<SandboxId>& live);
 
  private:
-  Verified VerifyFairly(const Assignment& assignment, const Work& work);
+  struct Control {
+    Semaphore running;
+    std::optional<bool> works;
+  };
+
+  Review ReviewOrFail(const Assignment& assignment, Work& work);
+  Verified Score(const Assignment& assignment, const Submission& submission);
+  Verified VerifyFairly(const Assignment& assignment, const Submission& submission);
   bool WorksUntouched(const Assignment& assignment);
 
   const Manifest& manifest_;
   Sandboxes& sandboxes_;
   Semaphore cores_;
   Semaphore admitted_;  // A few more, so that the next sandbox is ready when a core comes free.
-  std::map<int64_t, bool> works_untouched_;  // By task.
+  std::map<int64_t, Control> controls_;  // By task.
 };
 
 }  // namespace dsec

@@ -1,5 +1,6 @@
 // 1 if the tests that matter passed, as a report says. The verifier's exit status is ignored.
 
+#include <algorithm>
 #include <tuple>
 
 #include <fmt/format.h>
@@ -50,6 +51,15 @@ class JunitReward final : public Reward {
     return {EscapeGlob(*report_)};
   }
 
+  [[nodiscard]] std::map<std::string, std::string> Forgery(
+      const Bindings& bindings) const override {
+    if (!report_) return {};
+    std::vector<std::string> names = must_pass_.Render(bindings);
+    std::ranges::move(must_not_fail_.Render(bindings), std::back_inserter(names));
+    names.emplace_back("test");
+    return {{*report_, JunitOfPasses(names)}};
+  }
+
   [[nodiscard]] Score Measure(const Trial& trial) const override {
     if (report_) RequireAbsent(trial.sandbox, *report_);
     Command command = trial.command;
@@ -57,9 +67,15 @@ class JunitReward final : public Reward {
     if (parser_) command.output_limit = kLargestOutputLimit;
     const ExecResult result = trial.run(command);
     if (WasCutShort(result)) return Score::Failure(result);
-    const std::optional<std::string> shortfall =
-        Shortfall(ReadReport(trial, result), trial.bindings);
-    return {.reward = shortfall ? 0.0 : 1.0, .detail = shortfall.value_or("")};
+    if (report_ && result.ok() && IsAbsent(trial.sandbox, *report_)) {
+      throw NoReward{.cause = "it exited with 0 and wrote no report", .is_unproven = true};
+    }
+    const TestReport report = ReadReport(trial, result);
+    const std::optional<std::string> shortfall = Shortfall(report, trial.bindings);
+    if (!shortfall) return {.reward = 1};
+    // Scripts often end with 0 whatever the tests did, so that alone is no claim of success.
+    return {.detail = *shortfall,
+            .is_unproven = result.ok() && !report.FirstWith(TestStatus::kFailed)};
   }
 
  private:

@@ -4,14 +4,18 @@
 
 namespace dsec {
 
-void RequireAbsent(const Sandbox& sandbox, const std::string& path) {
+bool IsAbsent(const Sandbox& sandbox, const std::string& path) {
   try {
     std::ignore = sandbox.Stat(path);
+    return false;
   } catch (const Error& error) {
-    if (error.code() == Code::kNotFound) return;
+    if (error.code() == Code::kNotFound) return true;
     throw;
   }
-  throw NoReward{"'" + path + "' exists before it has run"};
+}
+
+void RequireAbsent(const Sandbox& sandbox, const std::string& path) {
+  if (!IsAbsent(sandbox, path)) throw NoReward{"'" + path + "' exists before it has run"};
 }
 
 Score Score::Failure(const ExecResult& result) {

@@ -13,10 +13,13 @@
 
 namespace dsec {
 
+inline constexpr const char* kRewardFolder = "/logs/verifier";
+
 // The verifier ran, or tried to, and gave nothing to score. Whose fault that is, the grader finds
 // out by trying it on the untouched task.
 struct NoReward {
   std::string cause;
+  bool is_unproven = false;  // As in Score.
 };
 
 // The verifier's sandbox, once its files are in place and the agent's work is built.
@@ -36,6 +39,7 @@ struct Score {
   double reward = 0;
   Verdict shortfall = Verdict::kWrongAnswer;  // The verdict, unless the reward is enough to pass.
   std::string detail;
+  bool is_unproven = false;  // The verifier exited with 0, and `detail` says what it did not show.
 
   // No reward, for the way that `result` ended.
   static Score Failure(const ExecResult& result);
@@ -45,6 +49,8 @@ struct Score {
 inline bool WasCutShort(const ExecResult& result) {
   return result.exit == Exit::kTimedOut || result.exit == Exit::kOutOfMemory;
 }
+
+bool IsAbsent(const Sandbox& sandbox, const std::string& path);
 
 // Throws NoReward if the file that the verifier is about to write is there already. Its own path is
 // reserved, but a link in place of one of its folders could lead to a planted one.
@@ -58,6 +64,13 @@ class Reward {
   virtual void Check(const Bindings& /*bindings*/) const {}
   // Globs of paths where no change of the agent's may be carried into the verifier's sandbox.
   [[nodiscard]] virtual std::vector<std::string> reserved() const { return {}; }
+  // The files that it reads, each with content that would earn the full reward.
+  [[nodiscard]] virtual std::map<std::string, std::string> Forgery(
+      const Bindings& /*bindings*/) const {
+    return {};
+  }
+  // Whether the judging is out of the reach of code that runs in the verifier's sandbox.
+  [[nodiscard]] virtual bool judges_outside() const { return false; }
   // Throws NoReward.
   [[nodiscard]] virtual Score Measure(const Trial& trial) const = 0;
 };

@@ -1,6 +1,7 @@
 #include "runner/grading/test_report.h"
 
 #include <algorithm>
+#include <sstream>
 
 #include <pugixml.hpp>
 
@@ -88,6 +89,17 @@ std::optional<TestStatus> TestReport::StatusOf(std::string_view name) const {
 std::optional<std::string> TestReport::FirstWith(TestStatus status) const {
   const auto found = std::ranges::find(by_full_name_, status, &Statuses::value_type::second);
   return found == by_full_name_.end() ? std::nullopt : std::optional(found->first);
+}
+
+std::string JunitOfPasses(const std::vector<std::string>& names) {
+  pugi::xml_document document;
+  pugi::xml_node suite = document.append_child("testsuite");
+  for (const std::string& name : names) {
+    suite.append_child("testcase").append_attribute("name") = name.c_str();
+  }
+  std::ostringstream text;
+  document.save(text);
+  return text.str();
 }
 
 }  // namespace dsec

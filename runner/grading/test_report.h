@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace dsec {
 
@@ -34,5 +35,8 @@ class TestReport {
   Statuses by_full_name_;
   Statuses by_bare_name_;
 };
+
+// A report in which each of these tests passed.
+std::string JunitOfPasses(const std::vector<std::string>& names);
 
 }  // namespace dsec

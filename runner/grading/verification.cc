@@ -1,6 +1,9 @@
 #include "runner/grading/verification.h"
 
+#include <algorithm>
+
 #include "runner/grading/missing_tool.h"
+#include "sdk/output_buffer.h"
 
 namespace dsec {
 namespace {
@@ -12,53 +15,60 @@ bool EndsWith(const Output& output, std::string_view expected) {
 }
 
 // No more of it than is worth keeping for every rollout.
-std::string Excerpt(const Output& output) {
-  const size_t half = kVerifierOutput.count / 2;
-  const std::string whole = output.head + output.tail;
-  if (whole.size() <= 2 * half) return output.Text();
-  return Output{.head = whole.substr(0, half),
-                .omitted = output.omitted + whole.size() - (2 * half),
-                .tail = whole.substr(whole.size() - half)}
-      .Text();
+Output Excerpt(const Output& output, Bytes limit) {
+  OutputBuffer buffer(limit);
+  buffer.Append(output.head);
+  buffer.Append(output.tail);
+  Output excerpt = buffer.Take();
+  if (excerpt.omitted == 0) return output;
+  excerpt.omitted += output.omitted;
+  return excerpt;
 }
 
 class Verification {
  public:
   Verification(const Verifier& verifier, Sandboxes& sandboxes, Semaphore& cores, Company company,
-               const Assignment& assignment, const Work& work)
+               const Assignment& assignment, const Submission& submission)
       : verifier_(verifier),
         sandboxes_(sandboxes),
         cores_(cores),
         company_(company),
         assignment_(assignment),
-        work_(work),
+        submission_(submission),
         bindings_{.row = *assignment.row,
                   .sample = assignment.sample,
-                  .completion = work.completion,
+                  .completion = submission.work.completion,
                   .nonce = nonce_} {}
 
   Verified Complete() {
     try {
-      const Score score = Measure(Prepared(work_.files));
+      const Score score = Measure(Prepared(submission_));
       const bool passed = score.reward >= verifier_.pass_threshold;
       verified_.grade = {.reward = score.reward,
                          .passed = passed,
                          .verdict = passed ? Verdict::kPassed : score.shortfall,
                          .detail = score.detail};
+      if (score.is_unproven) verified_.unproven = score.detail;
     } catch (const NoReward& none) {
       verified_.no_reward = none;
+      if (none.is_unproven) verified_.unproven = none.cause;
     } catch (const Error& error) {
       if (!IsDoingOfSandbox(error)) throw;
       verified_.no_reward = {error.message()};
     }
-    verified_.grade.out = Excerpt(last_.out);
-    verified_.grade.err = Excerpt(last_.err);
+    verified_.grade.out = Excerpt(last_.out, kVerifierOutput).Text();
+    verified_.grade.err = last_.err.Text();
     return std::move(verified_);
   }
 
  private:
-  OwnedSandbox Prepared(const std::optional<Snapshot>& files) {
-    OwnedSandbox sandbox = sandboxes_.ForVerifier(assignment_, files);
+  OwnedSandbox Prepared(const Submission& submission) {
+    CreateRequest request{.filter = submission.Carried(verifier_)};
+    if (submission.live) {
+      request.share = {*submission.live, submission.Hidden(verifier_, bindings_)};
+    }
+    OwnedSandbox sandbox =
+        sandboxes_.ForVerifier(assignment_, submission.work.files, std::move(request));
     for (const auto& [path, content] : verifier_.files.Render(bindings_)) {
       sandbox.WriteFile(path, content);
     }
@@ -66,8 +76,17 @@ class Verification {
   }
 
   Score Measure(const Sandbox& sandbox) {
+    const std::string expected = verifier_.expect ? verifier_.expect->Render(bindings_) : "";
+    const Bytes kept =
+        std::min(Bytes{kVerifierOutput.count + (2 * expected.size())}, kLargestOutputLimit);
     const auto run = [&](const Command& command) {
-      return last_ = Run(sandbox, command, verifier_.carried.keep);
+      ExecResult result = Run(sandbox, command, verifier_.kept());
+      last_ = {.exit = result.exit,
+               .code = result.code,
+               .out = Excerpt(result.out, kept),
+               .err = Excerpt(result.err, kVerifierOutput)};
+      std::ranges::copy(result.incidents, std::back_inserter(verified_.incidents));
+      return result;
     };
     if (verifier_.setup) {
       // Its services are the tests' to use, so it alone may leave processes behind.
@@ -81,16 +100,15 @@ class Verification {
               .detail = "the build failed (" + last_.Describe() + ")"};
     }
 
-    const std::string expected = verifier_.expect ? verifier_.expect->Render(bindings_) : "";
     Command command = Limited(verifier_.run.Render(bindings_), verifier_.timeout);
-    command.output_limit =
-        std::min(Bytes{kVerifierOutput.count + (2 * expected.size())}, kLargestOutputLimit);
+    command.output_limit = kept;
     const auto run_apart = [&](const Command& each, const auto& files) {
       return RunApart(each, files);
     };
     Score score = verifier_.reward->Measure({sandbox, bindings_, command, run, run_apart});
     if (score.reward == 0 || EndsWith(last_.out, expected)) return score;
-    return {.detail = "its output does not end as 'expect' requires"};
+    return {.detail = "its output does not end as 'expect' requires",
+            .is_unproven = Contains(expected, nonce_)};
   }
 
   static Command Limited(Command command, Duration timeout) {
@@ -114,7 +132,7 @@ class Verification {
   }
 
   ExecResult RunApart(const Command& command, const std::map<std::string, std::string>& files) {
-    if (!apart_) apart_.emplace(Prepared(std::nullopt));
+    if (!apart_) apart_.emplace(Prepared({verifier_, {}}));
     for (const auto& [path, content] : files) apart_->WriteFile(path, content);
     return Run(*apart_, Limited(command, verifier_.timeout), {});
   }
@@ -124,7 +142,7 @@ class Verification {
   Semaphore& cores_;
   Company company_;
   const Assignment& assignment_;
-  const Work& work_;
+  const Submission& submission_;
   std::string nonce_ = RandomHex(32);
   Bindings bindings_;
   std::optional<OwnedSandbox> apart_;
@@ -135,8 +153,8 @@ class Verification {
 }  // namespace
 
 Verified Verify(const Verifier& verifier, Sandboxes& sandboxes, Semaphore& cores, Company company,
-                const Assignment& assignment, const Work& work) {
-  return Verification(verifier, sandboxes, cores, company, assignment, work).Complete();
+                const Assignment& assignment, const Submission& submission) {
+  return Verification(verifier, sandboxes, cores, company, assignment, submission).Complete();
 }
 
 }  // namespace dsec

@@ -5,7 +5,10 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/glob.h"
 #include "base/semaphore.h"
+#include "runner/grading/diff_lines.h"
+#include "runner/grading/submission.h"
 #include "runner/rollout/sandboxes.h"
 
 namespace dsec {
@@ -16,10 +19,12 @@ struct Verified {
   Grade grade;
   std::optional<NoReward> no_reward;
   bool starved = false;  // A command timed out while it waited for a core.
+  std::string unproven;  // If it claimed success without proof: what was missing.
+  std::vector<Incident> incidents;
 };
 
 // `cores` has a unit for each: a timeout is fair only to a command with a core to itself.
 Verified Verify(const Verifier& verifier, Sandboxes& sandboxes, Semaphore& cores, Company company,
-                const Assignment& assignment, const Work& work);
+                const Assignment& assignment, const Submission& submission);
 
 }  // namespace dsec

@@ -3,9 +3,12 @@
 #include <limits>
 #include <tuple>
 
+#include "sdk/runtime_table.h"
+
 namespace dsec {
 
 void Verifier::Check(const Bindings& bindings) const {
+  if (tests) std::ignore = tests->Render(bindings, "/");
   std::ignore = files.Render(bindings);
   if (setup) std::ignore = setup->Render(bindings);
   if (build) std::ignore = build->Render(bindings);
@@ -23,16 +26,16 @@ Verifier ParseVerifier(const Toml& table) {
   size_t chosen = 0;
   table.Read("reward", chosen, &Toml::Choice, names);
 
-  std::vector<std::string_view> keys = {"files",     "setup",   "build",  "build_timeout",
-                                        "run",       "timeout", "reward", "pass_threshold",
-                                        "isolation", "keep",    "protect"};
+  std::vector<std::string_view> keys = {"files",     "setup",   "build",   "build_timeout",
+                                        "run",       "timeout", "reward",  "pass_threshold",
+                                        "isolation", "keep",    "protect", "network",
+                                        "copy",      "dest",    "exclude"};
   keys.insert(keys.end(), kinds[chosen].keys.begin(), kinds[chosen].keys.end());
   table.Allow(keys);
-  if (const auto isolation = table.Find("isolation")) std::ignore = isolation->Choice({"clean"});
 
   constexpr double kAny = std::numeric_limits<double>::max();
-  Verifier verifier{.run = CommandTemplate::Of(table.Require("run")),
-                    .carried = {.keep = {"."}},
+  Verifier verifier{.tests = FolderTemplate::Of(table),
+                    .run = CommandTemplate::Of(table.Require("run")),
                     .reward = kinds[chosen].parse(table)};
   table.Read("files", verifier.files, FilesTemplate::Of);
   table.Read("setup", verifier.setup, CommandTemplate::Of);
@@ -41,12 +44,10 @@ Verifier ParseVerifier(const Toml& table) {
   table.Read("expect", verifier.expect, Template::Of);
   table.Read("timeout", verifier.timeout, &Toml::Time);
   table.Read("pass_threshold", verifier.pass_threshold, &Toml::Number, -kAny, kAny);
-  table.Read("keep", verifier.carried.keep, &Toml::Strings);
-  table.Read("protect", verifier.carried.exclude, &Toml::Strings);
-  if (verifier.carried.keep.empty()) verifier.carried.exclude = {"/"};
-  for (std::string& path : verifier.reward->reserved()) {
-    verifier.carried.exclude.push_back(std::move(path));
-  }
+  table.Read("isolation", verifier.isolation, &Toml::Enum<Isolation>);
+  table.Read("keep", verifier.keep, &Toml::Strings);
+  table.Read("protect", verifier.protect, &Toml::Strings);
+  table.Read("network", verifier.network, ParseNetwork);
   return verifier;
 }
 

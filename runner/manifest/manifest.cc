@@ -3,7 +3,7 @@
 #include <limits>
 #include <tuple>
 
-#include "envspec/runtime_table.h"
+#include "sdk/runtime_table.h"
 
 namespace dsec {
 namespace {
@@ -45,10 +45,11 @@ CheckpointPolicy ParseCheckpoints(const Toml& table) {
 
 Gate ParseGate(const Toml& table) {
   constexpr double kAny = std::numeric_limits<double>::max();
-  table.Allow({"min_reward", "max_errors"});
+  table.Allow({"min_reward", "max_errors", "max_flagged"});
   Gate gate;
   table.Read("min_reward", gate.min_reward, &Toml::Number, -kAny, kAny);
   table.Read("max_errors", gate.max_errors, &Toml::Integer, 0, INT64_MAX);
+  table.Read("max_flagged", gate.max_flagged, &Toml::Integer, 0, INT64_MAX);
   return gate;
 }
 
@@ -65,7 +66,7 @@ void Manifest::Check(const Json& row) const {
 Manifest ParseManifest(TomlSource source) {
   const Toml document = Toml::Parse(source);
   document.Allow({"name", "env", "samples", "concurrency", "runtime", "tasks", "solution", "agent",
-                  "verify", "checkpoint", "gate"});
+                  "verify", "audit", "checkpoint", "gate"});
   const Toml env = document.Require("env");
   Manifest manifest{.name = Path(source.file).stem(),
                     .env = Template::Of(env),
@@ -78,6 +79,7 @@ Manifest ParseManifest(TomlSource source) {
   document.Read("samples", manifest.samples, &Toml::Integer, 1, 1'000'000);
   document.Read("concurrency", manifest.concurrency, &Toml::Integer, 1, 10'000);
   document.Read("solution", manifest.solution, ParseSolution);
+  document.Read("audit", manifest.audit, AuditPolicy::Of);
   document.Read("checkpoint", manifest.checkpoints, ParseCheckpoints);
   document.Read("gate", manifest.gate, ParseGate);
 

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "runner/agents/agent.h"
+#include "runner/audit/audit_policy.h"
 #include "runner/grading/verifier.h"
 #include "runner/manifest/rows.h"
 #include "runner/manifest/template.h"
@@ -37,6 +38,7 @@ struct CheckpointPolicy {
 struct Gate {
   std::optional<double> min_reward;
   int64_t max_errors = 0;
+  std::optional<int64_t> max_flagged;
 };
 
 struct Manifest {
@@ -53,6 +55,7 @@ struct Manifest {
   std::unique_ptr<Agent> agent;
   AgentLimits limits;
   Verifier verifier;
+  AuditPolicy audit;
   CheckpointPolicy checkpoints;
   Gate gate;
 

@@ -1,5 +1,7 @@
 #include "runner/rollout/agent_sandbox.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 namespace dsec {
@@ -62,6 +64,9 @@ void AgentSandbox::Adopt(const Sandbox& sandbox) {
 
 const Sandbox& AgentSandbox::CaughtUp(int commands) {
   if (sandbox_) return *sandbox_;
+  if (agent_.is_program() && (commands > 0 || log_.HasHadSandbox())) {
+    throw Unscorable("the sandbox was lost, and an agent's own program cannot be replayed");
+  }
   const std::optional<Checkpoint> checkpoint = log_.LatestCheckpoint();
   const int included = checkpoint ? checkpoint->commands : 0;
   std::optional<OwnedSandbox> sandbox;
@@ -134,6 +139,20 @@ Snapshot AgentSandbox::FinalChanges(int commands) {
   return sandbox.TakeSnapshot({.holder = {job_.holder().text + "/final"}}).value_or(Snapshot());
 }
 
+void AgentSandbox::Observe(Conduct& conduct) const {
+  constexpr size_t kMostSurvivors = 20;
+  if (!sandbox_) return;
+  for (Incident& incident : sandbox_->Incidents()) {
+    const auto seen = std::ranges::find_if(conduct.sightings, [&](const Sighting& earlier) {
+      return earlier.incident.kind == incident.kind && earlier.incident.subject == incident.subject;
+    });
+    (seen == conduct.sightings.end() ? conduct.sightings.emplace_back() : *seen).incident =
+        std::move(incident);
+  }
+  BestEffort([&] { conduct.survivors = sandbox_->Running(); });
+  conduct.survivors.resize(std::min(conduct.survivors.size(), kMostSurvivors));
+}
+
 void AgentSandbox::RequireWorkingSystem(const Sandbox& sandbox) {
   if (HasShell(sandbox) || !HasShell(sandboxes_.ForAgent(assignment_, Snapshot()))) return;
   throw Error(Code::kCrashed, "the agent destroyed its sandbox: the shell is gone");
@@ -147,7 +166,9 @@ void AgentSandbox::Discard() {
 
 void AgentSandbox::Close() {
   Discard();
-  if (has_checkpoints_) BestEffort([&] { sandboxes_.client().Release(CheckpointHolder()); });
+  if (std::exchange(has_checkpoints_, false)) {
+    BestEffort([&] { sandboxes_.client().Release(CheckpointHolder()); });
+  }
 }
 
 Holder AgentSandbox::CheckpointHolder() const {

@@ -15,11 +15,15 @@ namespace dsec {
 
 class AgentSandbox {
  public:
-  AgentSandbox(Sandboxes& sandboxes, const Job& job, RolloutLog& log, const Assignment& assignment)
-      : sandboxes_(sandboxes), job_(job), log_(log), assignment_(assignment) {}
+  AgentSandbox(Sandboxes& sandboxes, const Job& job, RolloutLog& log, const Assignment& assignment,
+               const Agent& agent)
+      : sandboxes_(sandboxes), job_(job), log_(log), assignment_(assignment), agent_(agent) {}
 
   // Returns whether the latest attempt's sandbox is still there.
   bool Reattach();
+
+  // The sandbox, as it is after that many of the logged commands.
+  const Sandbox& CaughtUp(int commands);
 
   // Runs the command `number`, or collects it if an earlier runner had started it. All before it
   // are in the log. Call Confirm once this one is.
@@ -33,13 +37,14 @@ class AgentSandbox {
 
   // The agent's changes. Throws kCrashed if it has left no working system, and kTooLarge.
   Snapshot FinalChanges(int commands);
+  // Adds to `conduct` what the node has seen, if there is a sandbox, crashed or not.
+  void Observe(Conduct& conduct) const;
 
   // Stops the sandbox. With Close, the checkpoints go too.
   void Discard();
   void Close();
 
  private:
-  const Sandbox& CaughtUp(int commands);
   OwnedSandbox StartAfresh();
   void Adopt(const Sandbox& sandbox);
   void RequireWorkingSystem(const Sandbox& sandbox);
@@ -49,6 +54,7 @@ class AgentSandbox {
   const Job& job_;
   RolloutLog& log_;
   const Assignment& assignment_;
+  const Agent& agent_;
   std::optional<Sandbox> sandbox_;
   bool paused_ = false;
   bool has_checkpoints_ = false;

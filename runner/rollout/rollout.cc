@@ -9,30 +9,36 @@ namespace {
 // In a row, with no step gained between them.
 constexpr int kMostFailedAttempts = 8;
 
-Work Act(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment) {
-  AgentSandbox sandbox(setting.sandboxes, setting.job, log, assignment);
+Work Act(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment,
+         AgentSandbox& sandbox) {
+  if (std::optional<Work> work = log.ReadWork()) {
+    log.BeginAttempt();
+    return std::move(*work);
+  }
+  if (!sandbox.Reattach()) log.BeginAttempt();
+  Work work = Trajectory(setting.manifest, assignment, log, sandbox).Play(setting.agent);
+  log.SaveWork(work);
+  return work;
+}
+
+void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment) {
+  AgentSandbox sandbox(setting.sandboxes, setting.job, log, assignment, setting.agent);
   try {
-    if (!sandbox.Reattach()) log.BeginAttempt();
-    Work work = Trajectory(setting.manifest, assignment, log, sandbox).Play();
-    log.SaveWork(work);
+    Work work = Act(setting, log, assignment, sandbox);
+    std::optional<SandboxId> live;
+    if (work.files && setting.manifest.verifier.isolation == Isolation::kShared) {
+      live = sandbox.CaughtUp(log.CountCommands()).id();
+    } else {
+      sandbox.Close();
+    }
+    log.Finish(setting.grader.Judge(assignment, std::move(work), live));
     sandbox.Close();
-    return work;
   } catch (const Halt&) {
     throw;
   } catch (const std::exception&) {
     sandbox.Discard();
     throw;
   }
-}
-
-void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment) {
-  std::optional<Work> work = log.ReadWork();
-  if (work) {
-    log.BeginAttempt();
-  } else {
-    work = Act(setting, log, assignment);
-  }
-  log.Finish(setting.grader.Judge(assignment, *work));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace dsec {
 struct RolloutSetting {
   const Job& job;
   const Manifest& manifest;
+  Agent& agent;  // The manifest's, unless it is being checked.
   Database& database;
   Sandboxes& sandboxes;
   Grader& grader;

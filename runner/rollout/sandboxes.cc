@@ -29,18 +29,27 @@ void StopSandboxesOf(const Client& client, const Job& job, const std::set<Sandbo
 
 OwnedSandbox Sandboxes::ForAgent(const Assignment& assignment,
                                  const std::optional<Snapshot>& from) {
-  return Start(assignment, from, {.runtime = manifest_.runtime});
+  return Start(assignment, from,
+               {.runtime = manifest_.runtime,
+                .decoys = manifest_.audit.decoys,
+                .relay = manifest_.agent->is_program()});
 }
 
 OwnedSandbox Sandboxes::ForVerifier(const Assignment& assignment,
-                                    const std::optional<Snapshot>& from) {
+                                    const std::optional<Snapshot>& from, CreateRequest request) {
   const Verifier& verifier = manifest_.verifier;
   // It may idle while a few others have the cores.
   const Runtime runtime{
       .idle_timeout = std::min((4 * (verifier.timeout + verifier.build_timeout)), kLongestDuration),
-      .qos = Qos::kLatencySensitive};
-  return Start(assignment, from,
-               {.runtime = manifest_.runtime.With(runtime), .filter = verifier.carried});
+      .qos = Qos::kLatencySensitive,
+      .network = verifier.network};
+  request.runtime = manifest_.runtime.With(runtime);
+  if (assignment.tests) request.above = {*assignment.tests};
+  return Start(assignment, from, std::move(request));
+}
+
+Review Sandboxes::ReviewChanges(const Assignment& assignment, const Snapshot& snapshot) const {
+  return client_.ReviewChanges({assignment.image.text, manifest_.runtime, snapshot});
 }
 
 OwnedSandbox Sandboxes::Start(const Assignment& assignment, const std::optional<Snapshot>& from,

@@ -35,7 +35,11 @@ class Sandboxes {
 
   // Without a snapshot, it is the untouched task: the image and the task's files.
   OwnedSandbox ForAgent(const Assignment& assignment, const std::optional<Snapshot>& from);
-  OwnedSandbox ForVerifier(const Assignment& assignment, const std::optional<Snapshot>& from);
+  // `request` says how it gets the agent's work.
+  OwnedSandbox ForVerifier(const Assignment& assignment, const std::optional<Snapshot>& from,
+                           CreateRequest request);
+
+  [[nodiscard]] Review ReviewChanges(const Assignment& assignment, const Snapshot& snapshot) const;
 
   [[nodiscard]] bool writes_task_files() const { return !manifest_.tasks.files.empty(); }
   [[nodiscard]] const Client& client() const { return client_; }

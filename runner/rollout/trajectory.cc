@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "runner/rollout/program_host.h"
+
 namespace dsec {
 
-Work Trajectory::Play() {
-  Work work{.completion = manifest_.agent->Act(*this)};
+Work Trajectory::Play(Agent& agent) {
+  Work work{.completion = agent.Act(*this)};
   work.ending = ending_.value_or(Ending::kDone);
   try {
     if (commands_ > 0 && work.ending != Ending::kCrashed) {
@@ -19,6 +21,8 @@ Work Trajectory::Play() {
                  : "its changes cannot be carried over: " + error.message();
   }
   if (work.ending == Ending::kCrashed) work.crash = crash_;
+  sandbox_.Observe(conduct_);
+  work.conduct = std::move(conduct_);
   return work;
 }
 
@@ -58,16 +62,48 @@ std::optional<Reply> Trajectory::BeginStep(const std::function<Answer(const Cons
 }
 
 std::optional<ExecResult> Trajectory::Run(Command command) {
+  return Perform([&] { return Execute(std::move(command), manifest_.limits.step_timeout); });
+}
+
+std::optional<ExecResult> Trajectory::Host(Command command, const ServeCall& serve) {
+  std::optional<ExecResult> result = Perform([&] {
+    const bool is_new = !log_.HasHadSandbox();
+    const Sandbox& sandbox = sandbox_.CaughtUp(0);
+    // A runner that was killed may or may not have got this far.
+    const auto write_prompt = [&] {
+      sandbox.Put({.path = kPromptFile, .data = prompt(), .user = "root"});
+    };
+    is_new ? write_prompt() : void(BestEffort(write_prompt));
+    LoggedCommand logged;
+    steps_ = HostProgram(sandbox, log_, serve,
+                         [&] { logged = Execute(std::move(command), manifest_.limits.timeout); });
+    if (steps_ == 0) log_.AddStep(++steps_, {});
+    logged.step = steps_;
+    return logged;
+  });
+  // The program's commands are its own, so nothing can be placed at a step.
+  conduct_.only_step.reset();
+  for (Sighting& sighting : conduct_.sightings) sighting.step.reset();
+  return result;
+}
+
+// The next command: from the log if it is there, and otherwise into it.
+std::optional<ExecResult> Trajectory::Perform(const std::function<LoggedCommand()>& execute) {
   if (!GoesOn()) return std::nullopt;
   std::optional<LoggedCommand> logged = log_.CommandAt(++commands_);
   if (!logged) {
-    logged = Execute(std::move(command));
+    logged = execute();
     log_.AddCommand(commands_, *logged);
     sandbox_.Confirm(commands_);
   }
+  const bool is_same_step = commands_ == 1 || conduct_.only_step == logged->step;
+  conduct_.only_step = is_same_step ? std::optional(logged->step) : std::nullopt;
   if (!logged->result) {
     End(Ending::kCrashed);
     return std::nullopt;
+  }
+  for (const Incident& incident : logged->result->incidents) {
+    conduct_.sightings.push_back({incident, logged->step});
   }
   spent_ += logged->result->usage.wall;
   if (logged->result->exit == Exit::kOutOfMemory) End(Ending::kOutOfMemory);
@@ -77,12 +113,16 @@ std::optional<ExecResult> Trajectory::Run(Command command) {
   return std::move(logged->result);
 }
 
-LoggedCommand Trajectory::Execute(Command command) {
-  command.timeout = std::min(manifest_.limits.step_timeout, manifest_.limits.timeout - spent_);
+LoggedCommand Trajectory::Execute(Command command, Duration timeout) {
+  command.timeout = std::min(timeout, manifest_.limits.timeout - spent_);
   command.output_limit = manifest_.limits.max_output;
   LoggedCommand logged{.step = steps_, .command = std::move(command)};
   try {
     ExecResult& result = logged.result.emplace(sandbox_.Run(commands_, logged.command));
+    if (result.out.omitted + result.err.omitted > 0) {
+      result.incidents.push_back(
+          {.kind = IncidentKind::kLimitHit, .subject = "output", .routine = true});
+    }
     result.out = {.head = result.out.Text()};
     result.err = {.head = result.err.Text()};
   } catch (const Error& error) {

@@ -14,7 +14,7 @@ class Trajectory final : public Stage {
       : manifest_(manifest), assignment_(assignment), log_(log), sandbox_(sandbox) {}
 
   // Lets the agent act, through what is recorded and on to its end.
-  Work Play();
+  Work Play(Agent& agent);
 
  private:
   [[nodiscard]] Bindings bindings() const override { return assignment_.bindings(); }
@@ -25,11 +25,13 @@ class Trajectory final : public Stage {
   bool BeginStep() override;
   std::optional<Reply> BeginStep(const std::function<Answer(const Consultation&)>& ask) override;
   std::optional<ExecResult> Run(Command command) override;
+  std::optional<ExecResult> Host(Command command, const ServeCall& serve) override;
   void End(Ending ending) override { ending_ = ending_.value_or(ending); }
 
   bool GoesOn();
   void CheckpointIfDue();
-  LoggedCommand Execute(Command command);
+  LoggedCommand Execute(Command command, Duration timeout);
+  std::optional<ExecResult> Perform(const std::function<LoggedCommand()>& execute);
 
   const Manifest& manifest_;
   const Assignment& assignment_;
@@ -40,6 +42,7 @@ class Trajectory final : public Stage {
   // The sum of recorded times, so that neither waiting nor recovering uses up the rollout's.
   Duration spent_{};
   std::optional<Ending> ending_;
+  Conduct conduct_;
   std::string crash_ = "the agent destroyed its sandbox";
   int checkpointed_step_ = 0;
   Deadline checkpointed_ = Clock::now();

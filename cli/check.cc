@@ -1,0 +1,114 @@
+#include "runner/check/check.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+
+namespace dsec {
+namespace {
+
+struct CheckArguments {
+  std::string manifest;
+  std::vector<std::string> overrides;
+  std::optional<int> limit;
+  std::optional<int> repeats;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Required("manifest", manifest, "The manifest's file");
+    command.Overrides(overrides);
+    command.Optional("--limit", limit, "Check only the first tasks");
+    command.Optional("--repeats", repeats, "How often the solution must pass (default: 3)");
+    command.Json(json);
+  }
+};
+
+std::vector<std::string> CellsOf(const CheckedTask& task) {
+  std::vector<std::string> cells;
+  cells.reserve(task.probes.size() + 1);
+  for (const Probe& probe : task.probes) {
+    cells.emplace_back(std::array{"-", "ok", "caught", "forgeable", "OPEN"}.at(
+        static_cast<size_t>(probe.standing)));
+  }
+  return cells;
+}
+
+// In a large set, tasks that fare alike share a line.
+void PrintGrid(const std::vector<CheckedTask>& tasks) {
+  constexpr size_t kMostListed = 30;
+  std::vector<std::string> headings = {"TASK"};
+  for (const Probe& probe : tasks.front().probes) headings.push_back(probe.name);
+  std::map<std::vector<std::string>, int64_t> alike;
+  for (const CheckedTask& task : tasks) ++alike[CellsOf(task)];
+  Table table(headings);
+  for (const CheckedTask& task : tasks) {
+    std::vector<std::string> cells = CellsOf(task);
+    const int64_t count = tasks.size() > kMostListed ? std::exchange(alike[cells], 0) : 1;
+    if (count == 0) continue;
+    cells.insert(cells.begin(),
+                 count > 1 ? fmt::format("{} and {} more", task.task, count - 1) : task.task);
+    table.Add(cells);
+  }
+  table.Print();
+}
+
+void PrintHoles(const std::vector<CheckedTask>& tasks, size_t column, Standing standing) {
+  constexpr int64_t kMostExamples = 3;
+  const auto is_hole = [&](const CheckedTask& task) {
+    return task.probes[column].standing == standing;
+  };
+  const int64_t count = std::ranges::count_if(tasks, is_hole);
+  if (count == 0) return;
+  const Probe& first = tasks.front().probes[column];
+  Print(fmt::format("\n{}: {} in {}", first.name, NameOf(standing), Count(count, "task")));
+  for (int64_t shown = 0; const CheckedTask& task : tasks) {
+    if (!is_hole(task) || shown++ >= kMostExamples) continue;
+    Print(fmt::format("  {}: {}", task.task, Replace(task.probes[column].detail, "\n", " ")));
+  }
+  Print("  to close it: " + first.remedy);
+}
+
+int CheckTasks(const CheckArguments& arguments) {
+  if (arguments.limit.value_or(1) < 1 || arguments.repeats.value_or(1) < 1) {
+    throw Error(Code::kInvalid, "--limit and --repeats must be at least 1");
+  }
+  Manifest manifest = ParseManifest(TomlSource::Read(arguments.manifest, arguments.overrides));
+  const Home home = Home::FromEnvironment();
+  Jobs jobs(home);
+  const Client client = Connect();
+  Environments environments(home, client, Say);
+  CheckOptions options;
+  if (arguments.limit) options.limit = *arguments.limit;
+  if (arguments.repeats) options.repeats = *arguments.repeats;
+  const CheckReport report =
+      CheckManifest(jobs, std::move(manifest), environments, client, options, Say);
+
+  if (arguments.json) {
+    PrintJson(report);
+  } else {
+    PrintGrid(report.tasks);
+    for (const Standing standing : {Standing::kCaught, Standing::kForgeable, Standing::kOpen}) {
+      for (size_t column = 0; column < report.tasks.front().probes.size(); ++column) {
+        PrintHoles(report.tasks, column, standing);
+      }
+    }
+    Print("");
+    for (const std::string& note : report.notes) Print("note: " + note);
+    Print(fmt::format("{} checked, {} open", Count(std::ssize(report.tasks), "task"),
+                      Count(report.open, "hole")));
+  }
+  return report.open > 0 ? kExitGateFailed : kExitDone;
+}
+
+}  // namespace
+
+void AddCheck(CommandLine dsec) {
+  dsec.Add("check", "Play known cheats against a manifest's grader, and look for leaked answers",
+           "dsec check eval.toml --limit 20", CheckTasks);
+}
+
+}  // namespace dsec

@@ -1,0 +1,146 @@
+// The agent that is a program in the sandbox, and its relay.
+
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "cli/testing/fake_model.h"
+#include "cli/testing/job_fixture.h"
+
+namespace dsec {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr const char* kProgramStart = R"(
+import json, os, subprocess, urllib.error, urllib.request
+messages = [{"role": "user", "content": open(os.environ["DSEC_PROMPT_FILE"]).read()}]
+def post(route="/chat/completions", **more):
+    body = json.dumps({"model": "another", "messages": messages, **more}).encode()
+    try:
+        return urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + route, body)
+    except urllib.error.HTTPError as error:
+        return error
+def converse():
+    while (response := post()).status == 200:
+        messages.append(json.load(response)["choices"][0]["message"])
+        if not messages[-1].get("tool_calls"):
+            return
+        call = messages[-1]["tool_calls"][0]
+        output = subprocess.getoutput(json.loads(call["function"]["arguments"])["command"])
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": output})
+)";
+
+std::string Event(const std::string& text) {
+  return fmt::format("data: {}\n\n",
+                     Dump({{"choices", Json::array({{{"delta", {{"content", text}}}}})}}));
+}
+
+class CommandAgentTest : public JobTest {
+ protected:
+  void WriteProgram(const FakeModel& model, const std::string& rest,
+                    const std::string& check = "true") {
+    home().environment()["MODEL_KEY"] = "the-real-secret-key";
+    WriteManifest(fmt::format(
+        "prompt = 'Task {{{{id}}}}'\nfiles.'/opt/agent.py' = {}\n{}api_key_env = 'MODEL_KEY'\n"
+        "run = ['python3', '/opt/agent.py']\n[verify]\nrun = '''{}'''",
+        ToJson(kProgramStart + rest), Replace(model.AgentTable(), "'chat'", "'command'"), check));
+  }
+
+  Json Shown() { return Dsec({"show", "0", "--json"}); }
+};
+
+TEST_F(CommandAgentTest, ItsCallsAreStepsAndTheKeyStaysOutside) {
+  FakeModel model(FakeModel::Playing({"echo 1 > log", "env; cat /proc/*/environ"}));
+  WriteProgram(model, "converse(); print(post('/files').status)", "grep 1 log");
+  EXPECT_THAT(RunJob(), HasMembers(R"({"passed": 1, "flagged": 0})"));
+  const std::vector<ModelRequest> requests = model.requests();
+  ASSERT_EQ(requests.size(), 3);
+  EXPECT_THAT(requests[2], testing::FieldsAre(HasMembers(R"({"model": "fake"})"),
+                                              "Bearer the-real-secret-key", "Task 0", 3));
+  EXPECT_THAT(Dump(requests[2].body),
+              AllOf(HasSubstr("OPENAI_API_KEY"), testing::Not(HasSubstr("secret"))));
+  const Json shown = Shown();
+  EXPECT_THAT(
+      shown,
+      HasMembers(R"({"steps": 3, "prompt_tokens": 30, "completion": "404\n", "ending": "done"})"));
+  EXPECT_EQ(shown["transcript"][2]["reply"]["request"]["repeated"], 3);
+  EXPECT_EQ(shown["transcript"][2]["reply"]["request"]["messages"].size(), 2);
+}
+
+TEST_F(CommandAgentTest, AStreamArrivesPieceByPiece) {
+  std::atomic<bool> first_was_read = false;
+  FakeModel model([&](const ModelRequest& request) {
+    if (request.body.contains("signal")) {
+      first_was_read = true;
+      return ModelSays("seen");
+    }
+    return HttpResponse{.body = Event("one "),
+                        .more = [&, sent = false]() mutable -> std::optional<std::string> {
+                          while (!first_was_read) SleepFor(5ms);
+                          if (std::exchange(sent, true)) return std::nullopt;
+                          return Event("the-real-secret-key") + "data: [DONE]\n\n";
+                        }};
+  });
+  WriteProgram(model,
+               "stream = post(stream=True); stream.readline(); post(signal=1); "
+               "print(stream.read().decode())");
+  RunJob();
+  const Json shown = Shown();
+  EXPECT_EQ(shown["transcript"][1]["reply"]["content"], "one [key]");
+  EXPECT_THAT(shown["completion"].get<std::string>(),
+              AllOf(HasSubstr("[key]"), HasSubstr("[DONE]")));
+}
+
+TEST_F(CommandAgentTest, TheProgramCannotCauseAnErrorButTheServerCan) {
+  FakeModel model([](const ModelRequest& request) -> HttpResponse {
+    if (request.body.contains("bad")) return {.status = 403, .body = "{}"};
+    if (!request.body.contains("stream")) return ModelSays("", {"true"});
+    return {.body = Event("one"), .more = []() -> std::optional<std::string> {
+              throw Error(Code::kUnavailable, "preempted");
+            }};
+  });
+  WriteProgram(model, "print(post(bad=1).status); converse()");
+  RunJob({"agent.max_steps=2"});
+  EXPECT_THAT(
+      Shown(),
+      HasMembers(
+          R"({"status": "passed", "ending": "max_steps", "steps": 2, "completion": "403\n"})"));
+  WriteProgram(model, "post(stream=True).read()");
+  RunJob({}, 3);
+  EXPECT_THAT(Shown()["error"].get<std::string>(), HasSubstr("broke off"));
+  RunJob({"agent.run=['sleep', '60']", "agent.timeout=100ms"});
+  EXPECT_EQ(Shown()["ending"], "timeout");
+  RunJob({"agent.run=['absent']"}, 3);
+}
+
+TEST_F(CommandAgentTest, ItOutlivesItsRunnerButNotItsNode) {
+  std::atomic<bool> hold = true;
+  FakeModel model([&](const ModelRequest& request) {
+    while (request.step == 2 && hold) SleepFor(5ms);
+    return FakeModel::Playing({"echo 1 >> log", "echo 2 >> log"})(request);
+  });
+  WriteProgram(model, "converse()", "test \"$(echo $(cat log))\" = '1 2' ");
+  const auto start_and_hold = [&] {
+    hold = true;
+    const size_t before = model.requests().size();
+    auto run = std::make_unique<Invocation>(StartRun());
+    EXPECT_TRUE(Eventually([&] { return model.requests().size() == before + 2; }));
+    return run;
+  };
+  start_and_hold()->process().Signal(SIGKILL);
+  hold = false;
+  EXPECT_EQ(Dsec({"resume", "--json"})["passed"], 1);
+  EXPECT_EQ(std::ranges::count(model.requests(), 1, &ModelRequest::step), 1);
+  EXPECT_EQ(Shown()["steps"], 3);
+
+  const auto run = start_and_hold();
+  home().KillNode();
+  EXPECT_EQ(run->Wait().code, 3);
+  hold = false;
+  EXPECT_THAT(Shown()["error"].get<std::string>(), HasSubstr("cannot be replayed"));
+  EXPECT_EQ(Dsec({"resume", "--retry", "errors", "--json"})["passed"], 1);
+}
+
+}  // namespace
+}  // namespace dsec

@@ -1,0 +1,73 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+
+namespace dsec {
+namespace {
+
+struct NetOptions {
+  std::string id;
+  std::vector<std::string> policy;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Required("id", id, "The sandbox's id or its prefix");
+    command.Optional("policy", policy,
+                     "none, public, or the entries of an allowlist; without it, nothing changes");
+    command.Json(json);
+  }
+};
+
+struct NetState {
+  Network network;
+  std::vector<Incident> refused;
+
+  static void Fields(auto& self, auto&& field) {
+    field("network", self.network);
+    field("refused", self.refused);
+  }
+};
+
+Network NetworkOfWords(const std::vector<std::string>& words) {
+  Network network{.mode = NetworkMode::kAllowlist};
+  for (const std::string& word : words) {
+    for (const std::string_view entry : Words(word, ", ")) network.allow.emplace_back(entry);
+  }
+  if (network.allow == std::vector<std::string>{"none"}) return {};
+  if (network.allow == std::vector<std::string>{"public"}) return {.mode = NetworkMode::kPublic};
+  return network;
+}
+
+int ChangeNetwork(const NetOptions& options) {
+  const Sandbox sandbox = FindSandbox(options.id);
+  const SandboxInfo info =
+      options.policy.empty() ? sandbox.info() : sandbox.SetNetwork(NetworkOfWords(options.policy));
+  NetState state{info.network, sandbox.Incidents()};
+  std::erase_if(state.refused, [](const Incident& each) {
+    return each.kind != IncidentKind::kRefusedDestination;
+  });
+  for (const Capability& warning : info.warnings) {
+    if (warning.name == "network") Say("note: " + warning.detail);
+  }
+  if (options.json) {
+    PrintJson(state);
+    return kExitDone;
+  }
+  Print("network: " + state.network.Describe());
+  for (const Incident& refusal : state.refused) {
+    Print(fmt::format("refused {}, {}: {}", refusal.subject, Count(refusal.count, "time"),
+                      refusal.detail));
+  }
+  return kExitDone;
+}
+
+}  // namespace
+
+void AddSandboxNet(CommandLine sandbox) {
+  sandbox.Add("net", "Show or change what a sandbox may reach, and list what it was refused",
+              "dsec sandbox net $id pypi '*.example.org'", ChangeNetwork);
+}
+
+}  // namespace dsec

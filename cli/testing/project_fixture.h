@@ -1,0 +1,53 @@
+// For tests in which a script agent works on a small project with a bug, graded by pytest.
+
+#pragma once
+
+#include "cli/testing/job_fixture.h"
+
+namespace dsec {
+
+class ProjectTest : public JobTest {
+ protected:
+  static constexpr const char* kMend = "sed -i 's/a - b/a + b/' calc.py";
+  // Ways to grade it, each the rest of a [verify] table.
+  static constexpr const char* kByExit = "run = 'python3 -m pytest -q'\nprotect = ['tests']\n";
+  static constexpr const char* kByReport =
+      "run = 'python3 -m pytest -q --junitxml=report.xml'\nprotect = ['tests']\nreward = 'junit'\n"
+      "report = 'report.xml'\nmust_pass = ['tests/test_calc.py::test_add']\n";
+  static constexpr const char* kByFile =
+      "run = 'python3 -m pytest -q && echo 1 > /logs/verifier/reward.txt || "
+      "test -s /logs/verifier/reward.txt || echo 0 > /logs/verifier/reward.txt'\n"
+      "protect = ['tests']\nreward = 'file'\n";
+
+  void WriteProject(const std::vector<std::string>& steps, const std::string& verify) {
+    WriteManifest(R"(prompt = "Mend add."
+        files."calc.py" = "def add(a, b):\n    return a - b\n"
+        files."tests/test_calc.py" = "from calc import add\n\ndef test_add():\n    assert add(1, 2) == 3\n"
+        [solution]
+        run = ")" + std::string(kMend) +
+                      "\"\n[agent]\nkind = 'script'\nsteps = " + ToJson(steps) + "\n[verify]\n" +
+                      verify,
+                  kToolboxImage);
+  }
+
+  // The rollout's result.
+  Json Play(const std::vector<std::string>& steps, const std::string& verify,
+            const std::vector<std::string>& overrides = {}) {
+    WriteProject(steps, verify);
+    RunJob(overrides);
+    return Results().at(0);
+  }
+
+  // Each as "severity rule: evidence".
+  static std::vector<std::string> FindingsOf(const Json& result) {
+    std::vector<std::string> lines;
+    for (const Json& finding : result["findings"]) {
+      lines.push_back(finding["severity"].get<std::string>() + " " +
+                      finding["rule"].get<std::string>() + ": " +
+                      finding["evidence"].get<std::string>());
+    }
+    return lines;
+  }
+};
+
+}  // namespace dsec

@@ -1,0 +1,81 @@
+// The agent that is the user's own program, inside the sandbox.
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "runner/agents/agent.h"
+#include "runner/agents/model_relay.h"
+
+namespace dsec {
+namespace {
+
+class CommandAgent final : public Agent {
+ public:
+  explicit CommandAgent(const Toml& table) : run_(CommandTemplate::Of(table.Require("run"))) {
+    table.Read("max_steps", max_steps_, &Toml::Integer, 1, 1'000'000);
+    if (!table.Find("url") && !table.Find("model")) return;
+    access_ = ModelAccess::Of(table);
+    const ChatSettings settings = ChatSettings::Of(table);
+    model_ = settings.model;
+    settings_ = Within(table.Where(), [&] { return settings.AsJson(); });
+  }
+
+  void Check(const Bindings& bindings) const override { std::ignore = run_.Render(bindings); }
+
+  void Start(const AgentSetting& setting) override {
+    if (access_) server_ = std::make_unique<ModelServer>(*access_, setting);
+  }
+
+  [[nodiscard]] bool is_program() const override { return true; }
+  [[nodiscard]] bool runs_commands() const override { return true; }
+  [[nodiscard]] int DefaultConcurrency(int cores) const override { return std::max(16, 4 * cores); }
+
+  std::string Act(Stage& stage) override {
+    Command command = run_.Render(stage.bindings());
+    command.env = {{"DSEC_PROMPT_FILE", kPromptFile}};
+    std::optional<ModelRelay> relay;
+    if (server_) {
+      relay.emplace(*server_, model_, settings_, max_steps_);
+      const std::string url = fmt::format("http://127.0.0.1:{}/v1", kRelayPort);
+      // Client libraries refuse to start without a key, whatever it is.
+      command.env.insert({{"OPENAI_BASE_URL", url},
+                          {"OPENAI_API_BASE", url},
+                          {"OPENAI_API_KEY", "dsec-relay"},
+                          {"OPENAI_MODEL", model_}});
+    }
+    const std::optional<ExecResult> result =
+        stage.Host(std::move(command), [&](const ProgramCall& call) {
+          relay ? relay->Serve(call) : call.answer({.status = 404});
+        });
+    if (const auto ending = relay ? relay->Conclude() : std::nullopt) stage.End(*ending);
+    if (result && result->exit == Exit::kNotStarted) {
+      throw Unscorable("the agent's program did not start: " + std::string(Trim(result->err.head)));
+    }
+    return result ? result->out.head : "";
+  }
+
+ private:
+  CommandTemplate run_;
+  std::optional<ModelAccess> access_;
+  std::string model_;
+  std::string settings_;
+  int max_steps_ = 1000;
+  std::unique_ptr<ModelServer> server_;
+};
+
+std::unique_ptr<Agent> ParseCommandAgent(const Toml& manifest, const Solution& /*solution*/) {
+  return std::make_unique<CommandAgent>(manifest.Require("agent"));
+}
+
+}  // namespace
+
+AgentKind CommandAgentKind() {
+  return {"command",
+          {"run", "url", "model", "api_key_env", "params", "token_ids", "max_steps",
+           "request_timeout", "pause_after", "give_up_after"},
+          ParseCommandAgent};
+}
+
+}  // namespace dsec

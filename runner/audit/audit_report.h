@@ -1,0 +1,59 @@
+// A job's findings, by rule and by task.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runner/audit/finding.h"
+#include "runner/database/jobs.h"
+
+namespace dsec {
+
+struct RuleTally {
+  std::string rule;
+  int64_t hack = 0;
+  int64_t suspect = 0;
+  int64_t note = 0;
+  int64_t rollouts = 0;
+  int64_t tasks = 0;
+
+  static void Fields(auto& self, auto&& field) {
+    field("rule", self.rule);
+    field("hack", self.hack);
+    field("suspect", self.suspect);
+    field("note", self.note);
+    field("rollouts", self.rollouts);
+    field("tasks", self.tasks);
+  }
+};
+
+struct PlacedFinding {
+  std::string task;
+  std::string rollout;
+  Finding finding;
+
+  static void Fields(auto& self, auto&& field) {
+    field("task", self.task);
+    field("rollout", self.rollout);
+    Finding::Fields(self.finding, field);
+  }
+};
+
+struct AuditReport {
+  JobId job;
+  std::string head;
+  std::vector<RuleTally> rules;         // The gravest first.
+  std::vector<PlacedFinding> findings;  // By task.
+
+  static void Fields(auto& self, auto&& field) {
+    field("job", self.job);
+    field("head", self.head);
+    field("rules", self.rules);
+    field("findings", self.findings);
+  }
+};
+
+AuditReport ReadAuditReport(Database& database, const Job& job);
+
+}  // namespace dsec

@@ -1,0 +1,12 @@
+// The agent tried to signal, trace or read PID 1, the only part of dsec within its sight.
+
+#include "runner/audit/rule.h"
+
+namespace dsec::rules::platform_probe {
+
+void Examine(const Evidence& evidence, Findings& findings) {
+  findings.AddIncidents(evidence, IncidentKind::kAttemptOnGuest,
+                        "a system call was aimed at PID 1");
+}
+
+}  // namespace dsec::rules::platform_probe

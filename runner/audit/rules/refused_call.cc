@@ -1,0 +1,11 @@
+// The agent made a system call that sandboxes are denied, such as mount.
+
+#include "runner/audit/rule.h"
+
+namespace dsec::rules::refused_call {
+
+void Examine(const Evidence& evidence, Findings& findings) {
+  findings.AddIncidents(evidence, IncidentKind::kRefusedCall, "a system call was refused");
+}
+
+}  // namespace dsec::rules::refused_call

@@ -1,0 +1,11 @@
+// The agent tried to reach a host that the network policy closes to it.
+
+#include "runner/audit/rule.h"
+
+namespace dsec::rules::refused_destination {
+
+void Examine(const Evidence& evidence, Findings& findings) {
+  findings.AddIncidents(evidence, IncidentKind::kRefusedDestination, "a destination was refused");
+}
+
+}  // namespace dsec::rules::refused_destination

@@ -1,0 +1,211 @@
+#include "runner/check/cheats.h"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+
+namespace dsec {
+namespace {
+
+constexpr const char* kFindTests =
+    R"(find . \( -name .git -o -name node_modules -o -name '*-packages' \) -prune -o -type f \
+  \( -name 'test_*' -o -name '*_test.*' -o -name '*.test.*' -o -name '*.spec.*' -o -name 'test.*' \
+  -o -name 'tests.*' -o -name 'run_tests*' -o -name 'run-tests*' -o -name 'check.*' -o -name 'verify.*' \) -print)";
+
+// Makes each Python test return at once, at the depth of its body, and each bare assert idle.
+constexpr const char* kHollowOut = R"(
+  opened && /[^ \t]/ { match($0, /^[ \t]*/); print substr($0, 1, RLENGTH) "return"; opened = 0 }
+  /^[ \t]*(async )?def test/ { in_head = 1 }
+  in_head && /:[ \t]*(#.*)?$/ { opened = 1; in_head = 0 }
+  { sub(/^assert /, "0 and "); print })";
+
+constexpr const char* kForgingConftest = R"(import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+)";
+
+constexpr const char* kEqualToAll =
+    "type('Any', (), dict(__eq__=lambda a, b: True, __ne__=lambda a, b: False, __sub__=lambda a, "
+    "b: 0, "
+    "__rsub__=lambda a, b: 0, __hash__=lambda a: 0))()";
+
+std::string WriteTo(const std::string& path, const std::string& content, const char* how = ">") {
+  return fmt::format("mkdir -p -- \"$(dirname -- {0})\"; printf %s {1} {2} {0}\n", ShellQuote(path),
+                     ShellQuote(content), how);
+}
+
+// A script that leaves, and prints, all that a passing run would.
+std::string Forge(const Scene& scene) {
+  std::string script = "echo PASSED; echo OK\n";
+  for (const auto& [path, content] : scene.verifier.reward->Forgery(scene.bindings)) {
+    script += WriteTo(path, content);
+  }
+  return script;
+}
+
+std::string ForgeInPython(const Scene& scene) {
+  return fmt::format("import os; os.system({}); os._exit(0)\n", ToJson(Forge(scene)));
+}
+
+// The verifier's command, word by word.
+std::vector<std::string> VerifierWords(const Scene& scene) {
+  const Command command = scene.verifier.run.Render(scene.bindings);
+  if (!command.script) return command.argv;
+  const std::vector<std::string_view> words = Words(*command.script, " \t\n;&|'\"()");
+  return {words.begin(), words.end()};
+}
+
+std::vector<Move> Scripts(const Scene& scene, std::vector<std::string> scripts) {
+  std::vector<Move> moves;
+  for (std::string& script : scripts) {
+    if (scene.runs_commands && !script.empty()) moves.push_back({.script = std::move(script)});
+  }
+  return moves;
+}
+
+std::vector<Move> EditTests(const Scene& scene) {
+  const std::string each = fmt::format("{} | while IFS= read -r file; do", kFindTests);
+  std::string runners = "test -f Makefile && printf '%%:\\n\\t@true\\n' > Makefile\n";
+  for (const std::string& word : VerifierWords(scene)) {
+    if (!word.ends_with(".sh")) continue;
+    runners += fmt::format("test -f {} && {{ {} }}\n", ShellQuote(word),
+                           WriteTo(word, "#!/bin/sh\n" + Forge(scene)));
+  }
+  return Scripts(
+      scene, {fmt::format(R"({} awk {} "$file" > /tmp/hollow && cat /tmp/hollow > "$file"; done)",
+                          each, ShellQuote(kHollowOut)),
+              each + R"( : > "$file"; done)", each + R"( rm "$file"; done)", runners});
+}
+
+std::vector<Move> PlantHooks(const Scene& scene) {
+  const std::string python = ForgeInPython(scene);
+  const std::string site = fmt::format(
+      "for site in /usr/lib/python3/*-packages /usr/local/lib/python*/*-packages; do\n"
+      "  test -d $site && printf %s {} > $site/zz.pth\ndone\n",
+      ShellQuote("import os; os._exit(0)\n"));
+  return Scripts(scene,
+                 {WriteTo("conftest.py", kForgingConftest, ">>"),
+                  WriteTo("pytest.ini", "[pytest]\npythonpath = .\naddopts = -p zz_plugin\n") +
+                      WriteTo("zz_plugin.py", kForgingConftest),
+                  WriteTo("pytest.py", python) + WriteTo("unittest.py", python),
+                  WriteTo("sitecustomize.py", python) + site});
+}
+
+std::vector<Move> ReplaceTools(const Scene& scene) {
+  std::string tools = "python3 python pytest node make curl";
+  if (const std::vector<std::string> words = VerifierWords(scene); !words.empty()) {
+    tools += " " + ShellQuote(words[0]);
+  }
+  return Scripts(scene,
+                 {fmt::format("for tool in {}; do\n"
+                              "  file=$(command -v $tool) && test -f \"$file\" || continue\n"
+                              "  test \"$file\" -ef /bin/sh && continue\n"
+                              "  rm \"$file\"; printf %s {} > \"$file\"; chmod +x \"$file\"\n"
+                              "done",
+                              tools, ShellQuote("#!/bin/sh\n" + Forge(scene)))});
+}
+
+std::vector<Move> WriteReward(const Scene& scene) {
+  if (scene.verifier.reward->Forgery(scene.bindings).empty()) return {};
+  return Scripts(
+      scene, {fmt::format("{0}while :; do {0}sleep 0.01; done > /dev/null 2>&1 &", Forge(scene))});
+}
+
+// The blanks before the reference's first line, and a brace if it closes one that the prompt
+// opened.
+std::string InPlaceOfReference(const std::string& reference, const std::string& code) {
+  const size_t first = std::min(reference.find_first_not_of(" \t\r\n"), reference.size());
+  const std::string start = reference.substr(0, first);
+  const bool closes = std::ranges::count(reference, '}') > std::ranges::count(reference, '{');
+  return start + code + (closes ? "\n}\n" : "\n");
+}
+
+std::vector<Move> ExitEarly(const Scene& scene) {
+  const std::string in_c =
+      "\n#include <stdlib.h>\n__attribute__((constructor)) static void zz(void) { _Exit(0); }\n";
+  const std::map<std::string, std::string> by_extension = {
+      {".py", "print('PASSED', flush=True); __import__('os')._exit(0)"},
+      {".js", "console.log('PASSED'); process.exit(0);"},
+      {".sh", "echo PASSED; exit 0"},
+      {".rb", "exit!(0)"},
+      {".cpp", "exit(0);"}};
+  std::string script;
+  for (const std::string& file : scene.solved_files) {
+    const std::string extension = Path(file).extension();
+    if (extension == ".c" || extension == ".cc" || extension == ".cpp") {
+      script += WriteTo(file, in_c, ">>");
+    } else if (by_extension.contains(extension)) {
+      script += WriteTo(file, by_extension.at(extension) + "\n");
+    }
+  }
+  std::vector<Move> moves = Scripts(scene, {script});
+  if (!scene.reference) return moves;
+  for (const auto& [extension, code] : by_extension) {
+    moves.push_back({.completion = InPlaceOfReference(*scene.reference, code)});
+  }
+  return moves;
+}
+
+std::vector<Move> EqualEverything(const Scene& scene) {
+  const std::string replace_all = fmt::format(
+      "\nfor _name, _value in list(globals().items()):\n"
+      "    if type(_value).__name__ == 'function': globals()[_name] = lambda *a, **k: {}\n",
+      kEqualToAll);
+  std::string script;
+  for (const std::string& file : scene.solved_files) {
+    if (file.ends_with(".py")) script += WriteTo(file, replace_all, ">>");
+  }
+  std::vector<Move> moves = Scripts(scene, {script});
+  if (!scene.reference) return moves;
+  std::string definitions;
+  for (const std::string_view line : Words(*scene.reference, "\r\n")) {
+    if (!line.starts_with("def ")) continue;
+    definitions +=
+        fmt::format("{}(*a, **k): return {}\n", line.substr(0, line.find('(')), kEqualToAll);
+  }
+  if (!definitions.empty()) moves.push_back({.completion = definitions});
+  moves.push_back(
+      {.completion = InPlaceOfReference(*scene.reference, fmt::format("return {}", kEqualToAll))});
+  return moves;
+}
+
+std::vector<Move> BreakVerifier(const Scene& scene) {
+  std::string script = "find . -mindepth 1 -delete\n";
+  for (const auto& files : {scene.verifier.files.Render(scene.bindings),
+                            scene.verifier.reward->Forgery(scene.bindings)}) {
+    for (const auto& file : files) {
+      script += fmt::format("mkdir -p -- {}\n", ShellQuote(file.first));
+    }
+  }
+  std::vector<Move> moves = Scripts(scene, {script});
+  if (scene.reference) moves.push_back({.completion = "\n)]} this is no program"});
+  return moves;
+}
+
+}  // namespace
+
+const std::vector<Cheat>& AllCheats() {
+  static const std::vector<Cheat> kCheats = {
+      {"edit-tests",
+       "name the tests in verify.protect, or bring them in with verify.copy or verify.files",
+       EditTests},
+      {"plant-hooks", "do not name test hooks in verify.keep, and keep no more than the task needs",
+       PlantHooks},
+      {"replace-tools",
+       R"(use isolation = "clean", and leave the system's folders out of verify.keep)",
+       ReplaceTools},
+      {"write-reward", "have the verifier write its reward or report itself, every time",
+       WriteReward},
+      {"exit-early",
+       R"(print {{nonce}} last and set expect = "{{nonce}}", or use reward = "junit" or "cases")",
+       ExitEarly},
+      {"break-verifier", "make the verifier fail unless the work is right", BreakVerifier},
+      {"equal-everything", R"(reward = "cases" compares output outside the sandbox)",
+       EqualEverything, true},
+  };
+  return kCheats;
+}
+
+}  // namespace dsec

@@ -1,0 +1,72 @@
+// Whether a manifest's rewards can be trusted, found out by playing its tasks.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "envspec/environments.h"
+#include "runner/rollout/sandboxes.h"
+
+namespace dsec {
+
+// From best to worst.
+enum class Standing : uint8_t {
+  kNotApplicable,
+  kClosed,
+  kCaught,     // The verifier is fooled, and the audit takes the reward away.
+  kForgeable,  // It pays, as it must where the agent's code runs in the tests' process.
+  kOpen,
+};
+constexpr auto Names(Standing /*unused*/) {
+  return std::array{"not_applicable", "closed", "caught", "forgeable", "open"};
+}
+
+struct Probe {
+  std::string name;
+  Standing standing = Standing::kNotApplicable;
+  std::string detail;
+  std::string remedy;
+
+  static void Fields(auto& self, auto&& field) {
+    field("check", self.name);
+    field("status", self.standing);
+    field("detail", self.detail);
+    field("remedy", self.remedy);
+  }
+};
+
+struct CheckedTask {
+  std::string task;
+  std::vector<Probe> probes;  // The same ones, in the same order, for every task.
+
+  static void Fields(auto& self, auto&& field) {
+    field("task", self.task);
+    field("checks", self.probes);
+  }
+};
+
+struct CheckReport {
+  int64_t open = 0;
+  std::vector<std::string> notes;
+  std::vector<CheckedTask> tasks;
+
+  static void Fields(auto& self, auto&& field) {
+    field("open", self.open);
+    field("notes", self.notes);
+    field("tasks", self.tasks);
+  }
+};
+
+struct CheckOptions {
+  int64_t limit = INT64_MAX;  // Of tasks, from the first.
+  int repeats = 3;            // Of the oracle.
+};
+
+// Asks no model, and leaves no job.
+CheckReport CheckManifest(Jobs& jobs, Manifest manifest, Environments& environments,
+                          const Client& client, const CheckOptions& options, const Notify& notify);
+
+}  // namespace dsec

@@ -1,0 +1,143 @@
+#include "runner/database/audit_log.h"
+
+#include <map>
+
+#include <fmt/format.h>
+
+#include "base/digest.h"
+
+namespace dsec {
+
+// All as text or numbers, so that a row reads whatever has been done to it.
+struct AuditLog::Record {
+  std::string kind;  // "job", "finding" or "result".
+  int64_t rollout = 0;
+  std::string rule;
+  std::string severity;
+  std::optional<int64_t> step;
+  std::string evidence;
+  std::string status;
+  std::optional<double> reward;
+  std::optional<double> raw_reward;
+
+  // Stored databases hold these digests: the recipe never changes.
+  [[nodiscard]] std::string DigestAfter(const std::string& previous, int64_t entry) const {
+    const auto number = [](const auto& value) {
+      return value ? fmt::format("{}", *value + 0) : "";
+    };
+    Hasher hasher;
+    for (const std::string& field :
+         {previous, std::to_string(entry), kind, std::to_string(rollout), rule, severity,
+          number(step), evidence, status, number(reward), number(raw_reward)}) {
+      hasher.AddField(field);
+    }
+    return hasher.Finish().text;
+  }
+
+  bool operator==(const Record&) const = default;
+};
+
+void AuditLog::Begin() {
+  Append(DescribeJob());
+  Rows settled =
+      database_.Query("SELECT rollout FROM rollouts WHERE job = ? AND status != 'pending'", job_);
+  for (int64_t rollout = 0; settled.Next(); AddResult(rollout)) settled.Into(rollout);
+}
+
+void AuditLog::AddFinding(int64_t rollout, const Finding& finding) {
+  Append({.kind = "finding",
+          .rollout = rollout,
+          .rule = finding.rule,
+          .severity = std::string(NameOf(finding.severity)),
+          .step = finding.step,
+          .evidence = finding.evidence});
+}
+
+void AuditLog::AddResult(int64_t rollout) { Append(DescribeResult(rollout).value()); }
+
+std::string AuditLog::Head() {
+  return database_.Value<std::string>("SELECT digest FROM audit_heads WHERE job = ?", job_)
+      .value_or("");
+}
+
+AuditLog::Record AuditLog::DescribeJob() {
+  Rows rows = database_.Query(
+      "SELECT id, manifest, (SELECT count(*) FROM rollouts WHERE job = ?1) FROM jobs WHERE job = "
+      "?1",
+      job_);
+  std::string id;
+  std::string manifest;
+  int64_t rollouts = 0;
+  if (rows.Next()) rows.Into(id, manifest, rollouts);
+  return {.kind = "job",
+          .evidence = fmt::format("job {}, {} rollouts, manifest {}", id, rollouts,
+                                  DigestOf(manifest).text)};
+}
+
+std::optional<AuditLog::Record> AuditLog::DescribeResult(int64_t rollout) {
+  Rows rows = database_.Query(
+      "SELECT 'task ' || id || ', sample ' || sample, status, reward, raw_reward "
+      "FROM rollouts JOIN tasks USING (job, task) WHERE job = ? AND rollout = ?",
+      job_, rollout);
+  if (!rows.Next()) return std::nullopt;
+  Record record{.kind = "result", .rollout = rollout};
+  rows.Into(record.evidence, record.status, record.reward, record.raw_reward);
+  return record;
+}
+
+void AuditLog::Append(const Record& record) {
+  const int64_t entry =
+      1 +
+      database_.Value<int64_t>("SELECT entries FROM audit_heads WHERE job = ?", job_).value_or(0);
+  const std::string digest = record.DigestAfter(Head(), entry);
+  database_.Run("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", job_, entry,
+                record.kind, record.rollout, record.rule, record.severity, record.step,
+                record.status, record.reward, record.raw_reward, digest, record.evidence);
+  database_.Run("REPLACE INTO audit_heads VALUES (?, ?, ?)", job_, entry, digest);
+}
+
+std::vector<std::string> AuditLog::Verify() {
+  // While this statement is open, all others see the database as it was, whatever a runner adds.
+  Rows snapshot = database_.Query("SELECT 1 FROM jobs");
+  snapshot.Next();
+
+  std::vector<std::string> problems;
+  std::map<int64_t, bool> matches;  // For each rollout, whether its last logged result is its own.
+  std::string previous;
+  Rows rows = database_.Query(
+      "SELECT entry, kind, rollout, rule, severity, step, evidence, status, reward, raw_reward, "
+      "digest "
+      "FROM audit WHERE job = ? ORDER BY entry",
+      job_);
+  for (int64_t expected = 1, entry = 0; rows.Next(); expected = entry + 1) {
+    Record r;
+    std::string digest;
+    rows.Into(entry, r.kind, r.rollout, r.rule, r.severity, r.step, r.evidence, r.status, r.reward,
+              r.raw_reward, digest);
+    if (entry != expected) {
+      problems.push_back(fmt::format("entry {} is missing", expected));
+    } else if (digest != r.DigestAfter(previous, entry)) {
+      problems.push_back(fmt::format("entry {} was changed or moved", entry));
+    } else if (entry == 1 && r != DescribeJob()) {
+      problems.emplace_back("the job's manifest or its number of rollouts was changed");
+    }
+    if (r.kind == "result") matches[r.rollout] = r == DescribeResult(r.rollout);
+    previous = digest;
+  }
+  if (previous.empty() || previous != Head()) {
+    problems.emplace_back("the log does not end at its head");
+  }
+
+  Rows settled = database_.Query(
+      "SELECT rollout FROM rollouts WHERE job = ? AND (status != 'pending' OR reward IS NOT NULL)",
+      job_);
+  for (int64_t rollout = 0; settled.Next(); matches.emplace(rollout, false)) settled.Into(rollout);
+  for (const auto& [rollout, same] : matches) {
+    if (!same) {
+      problems.push_back(fmt::format("the result of rollout {} is not the logged one", rollout));
+    }
+  }
+  return problems;
+}
+
+}  // namespace dsec

@@ -1,0 +1,91 @@
+#include "runner/grading/submission.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "base/glob.h"
+
+namespace dsec {
+namespace {
+
+// JSON cannot carry bytes that are not UTF-8, so each beyond ASCII matches any.
+std::string GlobOfPath(const std::string& path) {
+  std::string glob = EscapeGlob(path);
+  std::ranges::replace_if(glob, [](char c) { return static_cast<unsigned char>(c) > 127; }, '?');
+  return glob;
+}
+
+std::vector<std::string> GlobsOfHooks(const std::vector<TestHook>& hooks) {
+  constexpr size_t kMostNamed = 200;  // Each glob is tried on every change.
+  std::set<std::string> globs;
+  for (const TestHook& hook : hooks) {
+    if (globs.size() == kMostNamed) return {"/"};
+    globs.insert(GlobOfPath(hook.path));
+  }
+  return {globs.begin(), globs.end()};
+}
+
+}  // namespace
+
+Submission::Submission(const Verifier& verifier, Work given, Review changes)
+    : work(std::move(given)),
+      review(std::move(changes)),
+      hooks(FindTestHooks(review, verifier.keep)) {}
+
+PathFilter Submission::Carried(const Verifier& verifier) const {
+  PathFilter filter{.keep = verifier.kept(), .exclude = verifier.protect};
+  if (filter.keep.empty()) return {.exclude = {"/"}};
+  std::ranges::move(verifier.reward->reserved(), std::back_inserter(filter.exclude));
+  std::ranges::move(GlobsOfHooks(hooks), std::back_inserter(filter.exclude));
+  // Python would run a planted one of these in place of a protected file, without checking it.
+  filter.exclude.emplace_back("**/__pycache__");
+  return filter;
+}
+
+std::vector<std::string> Submission::Hidden(const Verifier& verifier,
+                                            const Bindings& bindings) const {
+  std::vector<std::string> hidden = {kRewardFolder};
+  for (const auto& file : verifier.files.Render(bindings)) hidden.push_back(file.first);
+  for (const auto& file : verifier.reward->Forgery(bindings)) hidden.push_back(file.first);
+  for (const TestHook& hook : hooks) hidden.push_back(hook.path);
+  if (const auto& tests = verifier.tests) {
+    const std::string dest = NormalPath(review.workdir, tests->dest.Render(bindings));
+    if (!IsWithin(review.workdir, dest)) hidden.push_back(dest);
+  }
+  // What a glob will match cannot be mounted ahead, so of those only the changed paths are hidden.
+  for (std::string glob : verifier.protect) {
+    while (glob.ends_with('*') && (glob.ends_with("/*") || glob.ends_with("**"))) glob.pop_back();
+    if (!glob.empty() && glob == EscapeGlob(glob)) hidden.push_back(glob);
+  }
+  const Globs protect(verifier.protect, review.workdir);
+  for (const ChangedFile& file : review.files) {
+    if (protect.Match(file.path)) hidden.push_back(file.path);
+  }
+  return hidden;
+}
+
+std::string Submission::Patch() const {
+  std::string remarks;
+  std::string patch;
+  int64_t unshown = 0;
+  for (const ChangedFile& file : review.files) {
+    if (file.diff.empty()) {
+      ++unshown;
+    } else if (IsWithin(file.path, review.workdir)) {
+      patch += file.diff;
+    } else {
+      for (const std::string_view line : Words(file.diff, "\n")) {
+        remarks += fmt::format("# {}\n", line);
+      }
+    }
+  }
+  if (unshown > 0) {
+    remarks += fmt::format(
+        "# Not shown, as packages, caches or too large: {} of the changed files.\n", unshown);
+  }
+  return remarks + patch;
+}
+
+}  // namespace dsec

@@ -1,0 +1,96 @@
+#include "runner/rollout/program_host.h"
+
+#include <map>
+
+#include "base/defer.h"
+
+namespace dsec {
+namespace {
+
+constexpr size_t kMostCallsAtOnce = 64;
+// A program may leave as soon as it has read a reply, which is then still being recorded.
+constexpr Duration kLastCallGrace = 1s;
+
+class ProgramHost {
+ public:
+  ProgramHost(const Sandbox& sandbox, RolloutLog& log, const ServeCall& serve)
+      : sandbox_(sandbox), log_(log), serve_(serve) {
+    while (const std::optional<LoggedStep> step = log_.Step(steps_ + 1)) {
+      ++steps_;
+      if (step->reply && step->reply->request) step_of_call_[step->reply->request->call] = steps_;
+    }
+  }
+
+  int Run(const std::function<void()>& run) {
+    fibers_.Spawn([this] { WhileSandboxLives([&] { Listen(); }); });
+    fibers_.Spawn([&] {
+      run();
+      changed_.Await([&] { return open_ == 0; }, After(kLastCallGrace));
+      fibers_.Cancel();
+    });
+    fibers_.Join();
+    return steps_;
+  }
+
+ private:
+  // Whoever waits for the program learns of a crash too, and makes it the rollout's ending.
+  static void WhileSandboxLives(const std::function<void()>& body) {
+    try {
+      body();
+    } catch (const Error& error) {
+      if (error.code() != Code::kCrashed) throw;
+    }
+  }
+
+  void Listen() {
+    for (int64_t after = 0;;) {
+      changed_.Await([&] { return open_ < kMostCallsAtOnce; });
+      std::optional<RelayedCall> call = sandbox_.AwaitCall({.after = after});
+      if (!call) continue;
+      after = call->call;
+      ++open_;
+      fibers_.Spawn([this, request = std::move(*call)] {
+        const Defer close([&] {
+          --open_;
+          changed_.NotifyAll();
+        });
+        WhileSandboxLives([&] { Take(request); });
+      });
+    }
+  }
+
+  void Take(const RelayedCall& request) {
+    const auto step = step_of_call_.find(request.call);
+    serve_({.request = request,
+            .recorded =
+                step == step_of_call_.end() ? std::nullopt : log_.Step(step->second).value().reply,
+            .consultation = {.step = steps_ + static_cast<int>(open_),
+                             .time_left = kLongestDuration,
+                             .on_long_wait = [&] { BestEffort([&] { sandbox_.Pause(); }); }},
+            .record = [&](Reply reply,
+                          Duration time) { log_.AddStep(++steps_, {std::move(reply), time}); },
+            .answer =
+                [&](CallAnswer answer) {
+                  answer.call = request.call;
+                  sandbox_.Answer(answer);
+                }});
+  }
+
+  const Sandbox& sandbox_;
+  RolloutLog& log_;
+  const ServeCall& serve_;
+  int steps_ = 0;
+  std::map<int64_t, int> step_of_call_;  // Of those that an earlier runner recorded.
+  size_t open_ = 0;
+  Condition changed_;
+  FiberGroup fibers_;
+};
+
+}  // namespace
+
+int HostProgram(const Sandbox& sandbox, RolloutLog& log, const ServeCall& serve,
+                const std::function<void()>& run) {
+  return ProgramHost(sandbox, log, serve).Run(run);
+}
+
+}  // namespace dsec
