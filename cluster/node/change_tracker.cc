@@ -1,5 +1,6 @@
 #include "cluster/node/change_tracker.h"
 
+#include <algorithm>
 #include <ctime>
 
 #include "base/fiber.h"
@@ -43,7 +44,12 @@ void ChangeTracker::Restore(const CreateRequest& request, backend::Plan& plan) {
     }
   }
   if (!request.filter.empty() && !inherited_.empty()) {
-    inherited_ = Publish(Merged({}, request.filter), Hold("start"));
+    const Tree whole = Merged({}, {});
+    const Tree chosen = Filtered(whole, request.filter);
+    const auto is_same = [](const auto& a, const auto& b) {
+      return a.first == b.first && a.second.kind == b.second.kind && a.second.SameAccess(b.second);
+    };
+    if (!std::ranges::equal(whole, chosen, is_same)) inherited_ = Publish(chosen, Hold("start"));
   }
   inherited_.insert(inherited_.end(), request.above.begin(), request.above.end());
   checkpoint_ = inherited_;
@@ -136,10 +142,13 @@ Tree ChangeTracker::Merged(const Tree& scan, const PathFilter& filter) {
     }
     tree.erase(folder);
   }
-  tree = Simplify(std::move(tree), beneath);
-  if (filter.empty()) return tree;
+  return Filtered(Simplify(std::move(tree), beneath), filter);
+}
+
+Tree ChangeTracker::Filtered(Tree simplified, const PathFilter& filter) {
+  if (filter.empty()) return simplified;
   const Globs keep(filter.keep.empty() ? std::vector<std::string>{"/"} : filter.keep, workdir_);
-  return Select(std::move(tree), beneath, keep, Globs(filter.exclude, workdir_));
+  return Select(std::move(simplified), Beneath(), keep, Globs(filter.exclude, workdir_));
 }
 
 std::vector<Digest> ChangeTracker::Publish(const Tree& tree, const Holder& holder) {

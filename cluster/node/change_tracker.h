@@ -39,6 +39,7 @@ class ChangeTracker {
   [[nodiscard]] Tree Scan(const backend::WritableLayer& upper) const;
   Stack Beneath();
   Tree Merged(const Tree& scan, const PathFilter& filter);
+  Tree Filtered(Tree simplified, const PathFilter& filter);
   std::vector<Digest> Publish(const Tree& tree, const Holder& holder);
   Snapshot Held(std::vector<Digest> changes, const Holder& holder);
   Holder Hold(const std::string& purpose);

@@ -26,12 +26,14 @@ void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& a
   try {
     Work work = Act(setting, log, assignment, sandbox);
     std::optional<SandboxId> live;
+    FiberGroup closing;
     if (work.files && setting.manifest.verifier.isolation == Isolation::kShared) {
       live = sandbox.CaughtUp(log.CountCommands()).id();
     } else {
-      sandbox.Close();
+      closing.Spawn([&] { sandbox.Close(); });  // Its changes are saved, so grading need not wait.
     }
     log.Finish(setting.grader.Judge(assignment, std::move(work), live));
+    closing.Join();
     sandbox.Close();
   } catch (const Halt&) {
     throw;
