@@ -1,13 +1,17 @@
 openapi: 3.1.0
 info:
-  title: dsec node API
+  title: dsec API
   version: '1'
-  description: Served over HTTP/1.1 on the Unix socket $DSEC_HOME/node-HOSTNAME.sock, which only
-    its owner can open. In a request, a key that is absent or null takes its default, and an unknown
-    key is refused. Clients should ignore unknown keys in replies. A body has at most 96 MiB.
+  description: The node's routes are served over HTTP/1.1 on the Unix socket
+    $DSEC_HOME/node-HOSTNAME.sock, which only its owner can open. Those tagged trainer are served
+    by `dsec run --listen` instead. In a request, a key that is absent or null takes its default, and an unknown
+    key is refused. Clients should ignore unknown keys in replies.
+    A body has at most 96 MiB, or 16 MiB from a trainer.
     File paths are relative to the sandbox's working directory.
 servers:
   - {url: 'http://dsec', description: The host name is ignored.}
+tags:
+  - {name: trainer, description: A job whose agent is external; see docs/trainer.md.}
 paths:
   /v1/node:
     get:
@@ -39,6 +43,17 @@ paths:
         content:
           application/json:
             schema: {$ref: '#/components/schemas/ReleaseRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/trim:
+    post:
+      operationId: trim
+      summary: Remove the node's unpacked copies of layers that the store no longer has
       responses:
         '200':
           description: Done.
@@ -476,8 +491,206 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/Review'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/job:
+    servers: &trainer
+      - url: 'http://{address}'
+        variables:
+          address: {default: '127.0.0.1:8700', description: What --listen was given.}
+    get:
+      operationId: job
+      summary: Describe the hosted job
+      tags: [trainer]
+      security: [{Token: []}]
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/HostedJob'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/job/tasks:
+    servers: *trainer
+    post:
+      operationId: tasks
+      summary: List the tasks' ids, a page at a time
+      tags: [trainer]
+      security: [{Token: []}]
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/TaskPage'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/TaskIds'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/job/pause:
+    servers: *trainer
+    post:
+      operationId: pauseJob
+      summary: Pause the sandboxes, and stop expiry
+      description: Until the job is resumed, new steps and rollouts get 409.
+      tags: [trainer]
+      security: [{Token: []}]
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/HostedJob'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/job/resume:
+    servers: *trainer
+    post:
+      operationId: resumeJob
+      summary: Undo the pause
+      tags: [trainer]
+      security: [{Token: []}]
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/HostedJob'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/job/close:
+    servers: *trainer
+    post:
+      operationId: closeJob
+      summary: Abort the rollouts that were not finished, and end the job
+      tags: [trainer]
+      security: [{Token: []}]
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/HostedJob'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/rollouts:
+    servers: *trainer
+    post:
+      operationId: startRollout
+      summary: Start a rollout, or find the one with this key
+      description: 404 for an unknown task, 409 for a key of another task or sample, and 503 while
+        as many rollouts are open as the job's concurrency allows.
+      tags: [trainer]
+      security: [{Token: []}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/RolloutRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/RolloutState'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/rollouts/{id}:
+    servers: *trainer
+    parameters:
+      - {$ref: '#/components/parameters/Rollout'}
+    get:
+      operationId: rollout
+      summary: Describe a rollout, and put off its expiry
+      tags: [trainer]
+      security: [{Token: []}]
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/RolloutState'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/rollouts/{id}/step:
+    servers: *trainer
+    parameters:
+      - {$ref: '#/components/parameters/Rollout'}
+    post:
+      operationId: step
+      summary: Run a command in the rollout's shell
+      description: A step that was taken is answered from the log. 409 if its command differs, if
+        the number is out of turn, or if the rollout is over.
+      tags: [trainer]
+      security: [{Token: []}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/StepRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/DrivenStep'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/rollouts/{id}/finish:
+    servers: *trainer
+    parameters:
+      - {$ref: '#/components/parameters/Rollout'}
+    post:
+      operationId: finish
+      summary: Grade a rollout, and wait for its result
+      description: A repeat returns the same outcome, or 409 if its completion differs.
+      tags: [trainer]
+      security: [{Token: []}]
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/FinishRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/RolloutOutcome'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/rollouts/{id}/abort:
+    servers: *trainer
+    parameters:
+      - {$ref: '#/components/parameters/Rollout'}
+    post:
+      operationId: abort
+      summary: Give a rollout up, unless it was finished
+      tags: [trainer]
+      security: [{Token: []}]
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/RolloutOutcome'}
+        '401': {$ref: '#/components/responses/NoToken'}
+        default: {$ref: '#/components/responses/Failure'}
 components:
+  securitySchemes:
+    Token:
+      type: http
+      scheme: bearer
+      description: The DSEC_TOKEN of the hosting runner. It is also taken as a Basic password.
   parameters:
+    Rollout:
+      name: id
+      in: path
+      required: true
+      description: A rollout's whole id, JOB-NUMBER.
+      schema: {type: string}
     Id:
       name: id
       in: path
@@ -496,6 +709,11 @@ components:
       description: Operation ids of this sandbox, separated by commas, whose outcomes may be freed.
       schema: {type: string}
   responses:
+    NoToken:
+      description: The token is missing or wrong. The code is forbidden.
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Failure'}
     Failure:
       description: 400 invalid, is_folder or bad_name; 403 forbidden; 404 not_found; 409 conflict;
         410 crashed or lost; 413 too_large; 500 internal; 501 unsupported; 503 busy or unavailable.
@@ -628,6 +846,9 @@ components:
           type: [array, 'null']
           items: {type: string}
           description: No effect on containers.
+        entrypoint:
+          type: [boolean, 'null']
+          description: Whether the image's entry point is started, in the background.
     PathFilter:
       type: object
       description: Globs, relative to the working directory.
@@ -659,7 +880,7 @@ components:
       type: object
       required: [image]
       properties:
-        image: {type: string, description: 'A name, name:version or a digest.'}
+        image: {type: string, description: 'A name, name:version, or a digest or its first 12 digits.'}
         runtime: {$ref: '#/components/schemas/Runtime'}
         from: {$ref: '#/components/schemas/Snapshot'}
         filter:
@@ -1053,6 +1274,10 @@ components:
         image: {type: string}
         runtime: {$ref: '#/components/schemas/Runtime'}
         snapshot: {$ref: '#/components/schemas/Snapshot'}
+        whole:
+          type: array
+          items: {type: string}
+          description: Names of files, without folders, whose diff is to have every line.
     Review:
       type: object
       required: [workdir, files]
@@ -1075,3 +1300,113 @@ components:
                 type: string
                 contentEncoding: base64
                 description: In git's format. Empty for packages, caches and what is too large.
+    HostedJob:
+      type: object
+      required: [job, tasks, open, paused]
+      properties:
+        job: {type: string}
+        tasks: {type: integer}
+        open: {type: integer, description: Rollouts without a result.}
+        paused: {type: boolean}
+    TaskPage:
+      type: object
+      properties:
+        offset: {type: integer, default: 0}
+        limit: {type: integer, default: 1000, description: More than 10000 counts as 10000.}
+    TaskIds:
+      type: object
+      required: [tasks]
+      properties:
+        tasks:
+          type: array
+          items: {type: string}
+          description: Empty past the last.
+    RolloutRequest:
+      type: object
+      required: [task, key]
+      properties:
+        task: {type: string, description: 'Its id, as a string even if the row has a number.'}
+        sample: {type: integer, minimum: 0, default: 0}
+        key:
+          type: string
+          minLength: 1
+          description: Up to 1024 bytes. Repeating it finds the rollout again.
+        metadata: {description: Any JSON of up to 64 KiB. It appears in the results.}
+    RolloutState:
+      type: object
+      required: [rollout, prompt, steps, outcome]
+      properties:
+        rollout: {type: string}
+        prompt: {type: string}
+        steps:
+          type: array
+          items: {$ref: '#/components/schemas/DrivenStep'}
+          description: One that is still running is left out. Repeating it waits for it.
+        outcome: {$ref: '#/components/schemas/RolloutOutcome'}
+    StepRequest:
+      type: object
+      required: [command]
+      properties:
+        command: {type: string, description: Up to 4 MiB.}
+        step:
+          type: [integer, 'null']
+          minimum: 1
+          description: The next one if unset. Only a request that has it is safe to repeat.
+    Ending:
+      type: [string, 'null']
+      enum: [done, max_steps, timeout, context_overflow, out_of_memory, crashed, null]
+    DrivenStep:
+      type: object
+      required: [step, command, exit, code, output, ending]
+      properties:
+        step: {type: integer, description: 0 if the rollout had ended and did not take it.}
+        command: {type: string}
+        exit:
+          type: [string, 'null']
+          enum: [returned, signaled, timed_out, out_of_memory, not_started, null]
+          description: Null if it did not run, or the sandbox did not survive it.
+        code: {type: integer}
+        output:
+          type: string
+          description: Both streams in order, cut to agent.max_output. Text, not base64.
+        ending:
+          $ref: '#/components/schemas/Ending'
+          description: Set in a step's reply once the rollout can take no more, and awaits its finish.
+    FinishRequest:
+      type: object
+      properties:
+        completion: {type: string, default: ''}
+    RolloutOutcome:
+      type: object
+      required: [status, reward, raw_reward, ending, verdict, error, detail, findings]
+      properties:
+        status:
+          type: string
+          enum: [pending, passed, failed, error]
+        reward:
+          type: [number, 'null']
+          description: After the audit.
+        raw_reward:
+          type: [number, 'null']
+          description: The verifier's own.
+        ending: {$ref: '#/components/schemas/Ending'}
+        verdict:
+          type: [string, 'null']
+          enum: [passed, wrong_answer, compile_error, runtime_error, timeout, out_of_memory, null]
+        error:
+          type: [string, 'null']
+          description: Why there is no score.
+        detail: {type: string}
+        findings:
+          type: array
+          items:
+            type: object
+            required: [rule, severity, evidence, step]
+            properties:
+              rule: {type: string}
+              severity:
+                type: string
+                enum: [hack, suspect, note]
+              evidence: {type: string}
+              step:
+                type: [integer, 'null']
