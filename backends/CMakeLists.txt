@@ -10,7 +10,7 @@ dsec_library(dsec_backends
           container/container_backend.cc container/decoy_watch.cc container/disk_usage.cc
           container/layer_mounts.cc container/live_view.cc container/spawner.cc
           container/supervisor.cc container/syscall_filter.cc guest/channel.cc guest/program.cc
-          incident_log.cc network/dns_message.cc network/egress.cc network/name_server.cc
+          id_space.cc incident_log.cc network/dns_message.cc network/egress.cc network/name_server.cc
           network/policy.cc network/site.cc
   USES dsec_sdk
   PRIVATE PkgConfig::seccomp)
@@ -23,3 +23,7 @@ dsec_tests(backends_test
   SOURCES cgroup_mounts_test.cc conformance_test.cc container/container_test.cc
           guest/channel_test.cc network/egress_test.cc network/policy_test.cc
   USES dsec_backends dsec_test_home)
+if(DSEC_TESTS)
+  add_test(NAME backends_test_without_root
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/as-user $<TARGET_FILE:backends_test>)
+endif()

@@ -21,11 +21,13 @@ class Sandbox;
 
 struct Plan {
   std::string name;  // Unique on this node, and safe as a file name.
-  // EROFS files, lowest first. The backend's own files (/etc/hosts and the like) go between the
-  // two lists, so that they cover the image's, and the sandbox's changes cover them.
+  // EROFS files, or without root folders, lowest first. The backend's own files (/etc/hosts and the
+  // like) go between the two lists, so that they cover the image's, and the sandbox's changes cover
+  // them.
   std::vector<Path> image;
   std::vector<Path> changes;
   Limits limits;
+  std::string user;  // Whom its commands run as.
   // Both outlive the sandbox.
   Egress* egress = nullptr;
   IncidentLog* incidents = nullptr;
@@ -37,6 +39,7 @@ struct Plan {
 struct WritableLayer {
   Path folder;
   uint32_t first_id = 0;  // The owner, on the host, of the sandbox's root.
+  std::string_view opaque_mark;
 };
 
 enum class OutOfMemory : uint8_t { kNo, kOwnLimit, kHost };

@@ -46,7 +46,8 @@ bool IsShared(const Path& folder) {
 // sandbox's included, runs out of memory.
 bool IsUndelegatedUnit(const Path& folder) {
   return (folder.extension() == ".service" || folder.extension() == ".scope") &&
-         getxattr(folder.c_str(), "trusted.delegate", nullptr, 0) < 0;
+         getxattr(folder.c_str(), "trusted.delegate", nullptr, 0) < 0 &&
+         getxattr(folder.c_str(), "user.delegate", nullptr, 0) < 0;
 }
 
 void RemoveUnlocked(const std::vector<Path>& groups) {
@@ -170,6 +171,10 @@ std::vector<Capability> CgroupTree::Capabilities() const {
     }
     if (controller == Controller::kFreezer) {
       return {name, Support::kPartial, "by signal: there is no writable freezer cgroup"};
+    }
+    if (controller == Controller::kPids) {
+      return {name, Support::kPartial,
+              "for each user of a sandbox: there is no writable pids cgroup"};
     }
     return {name, Support::kMissing,
             fmt::format("not enforced: the node has no {} cgroup of its own to divide",

@@ -115,7 +115,8 @@ std::optional<Termination> Child::WaitUntil(Deadline deadline) {
 ProgramResult RunProgram(Program program) {
   constexpr size_t kKept = MiB(1).count;
   Pipe pipe = MakePipe();
-  program.fds.at(1) = program.fds.at(2) = pipe.write.get();
+  program.fds.at(2) = pipe.write.get();
+  if (program.fds.at(1) < 0) program.fds.at(1) = pipe.write.get();
   Child child(program);
   pipe.write.Close();
   Stream stream(std::move(pipe.read));

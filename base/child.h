@@ -66,7 +66,7 @@ class Child {
 
 struct ProgramResult {
   Termination termination;
-  std::string output;  // Standard output and error together: the last MiB or more.
+  std::string output;  // Standard error, and output unless that was given: the last MiB or more.
 };
 
 // Runs `program` to its end. If cancelled, it gives the program a moment to clean up.

@@ -41,6 +41,10 @@ std::pair<Fd, Fd> MakeSocketPair(int type) {
 
 Fd Duplicate(int fd) { return Fd(Check(fcntl(fd, F_DUPFD_CLOEXEC, 0), "copy a descriptor")); }
 
+Fd MemoryFile(const char* name) {
+  return Fd(Check(memfd_create(name, MFD_CLOEXEC), "create a file in memory"));
+}
+
 Fd SealedFile(const char* name, std::string_view content) {
   Fd file(Check(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create", name));
   WriteAt(file.get(), 0, content);

@@ -42,7 +42,8 @@ struct Pipe {
 Pipe MakePipe();
 std::pair<Fd, Fd> MakeSocketPair(int type);
 Fd Duplicate(int fd);
-// An anonymous file in memory that nobody can change.
+// An anonymous file in memory; and one that nobody can change.
+Fd MemoryFile(const char* name);
 Fd SealedFile(const char* name, std::string_view content);
 
 void SetNonBlocking(int fd);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace dsec {
 namespace {
@@ -37,6 +38,21 @@ void CopyToEnd(Stream& from, Stream& to) {
 }
 
 }  // namespace
+
+std::vector<Endpoint> ResolveEndpoint(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  const std::optional<uint16_t> port = ParseNumber<uint16_t>(text.substr(colon + 1));
+  if (!port) throw Error(Code::kInvalid, "expected HOST:PORT, not '" + std::string(text) + "'");
+  std::string host = Replace(
+      Replace(text.substr(0, colon == std::string_view::npos ? 0 : colon), "[", ""), "]", "");
+  if (host.empty()) host = "127.0.0.1";
+  std::vector<Endpoint> endpoints;
+  for (const IpAddress& address : Offload([&] { return ResolveName(host); })) {
+    endpoints.push_back({address, *port});
+  }
+  if (endpoints.empty()) throw Error(Code::kInvalid, "there is no host '" + host + "'");
+  return endpoints;
+}
 
 Stream ListenTcp(const Endpoint& endpoint) {
   Fd listener = TcpSocket(endpoint);

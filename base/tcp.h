@@ -7,6 +7,10 @@
 
 namespace dsec {
 
+// "HOST:PORT", "[ADDRESS]:PORT", or ":PORT" for loopback. It resolves the name, and throws
+// kInvalid.
+std::vector<Endpoint> ResolveEndpoint(std::string_view text);
+
 // Port 0 takes any free one.
 Stream ListenTcp(const Endpoint& endpoint);
 

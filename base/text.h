@@ -12,6 +12,10 @@
 namespace dsec {
 
 std::string_view Trim(std::string_view text);
+// Editors on Windows put one at the start of UTF-8.
+inline std::string_view WithoutByteOrderMark(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
 std::string Lower(std::string_view text);
 
 // Every piece, empty ones included.

@@ -13,6 +13,7 @@ namespace dsec {
 struct Toml::Document {
   std::string file;
   Path folder;
+  Path overrides_folder;
   toml::table root;
 };
 
@@ -101,12 +102,16 @@ TomlSource TomlSource::Read(const Path& file, std::vector<std::string> overrides
   return {.file = file,
           .folder = absolute(file).parent_path(),
           .text = Within(file.native(), [&] { return ReadAll(input.get(), MiB(4)); }),
-          .overrides = std::move(overrides)};
+          .overrides = std::move(overrides),
+          .overrides_folder = std::filesystem::current_path()};
 }
 
 Toml Toml::Parse(const TomlSource& source) {
-  auto document =
-      std::make_shared<Document>(Document{.file = source.file, .folder = source.folder});
+  auto document = std::make_shared<Document>(Document{
+      .file = source.file,
+      .folder = source.folder,
+      .overrides_folder = source.overrides_folder.empty() ? std::filesystem::current_path()
+                                                          : Path(source.overrides_folder)});
   RequireModestKeys(source.text, source.file);
   try {
     document->root = toml::parse(source.text, source.file);
@@ -135,6 +140,14 @@ std::optional<Toml> Toml::Find(std::string_view key) const {
   const toml::node* node = Access::As<toml::table>(*this, "a table").get(key);
   if (node == nullptr) return std::nullopt;
   return Access::Member(*this, key, *node);
+}
+
+std::optional<Toml> Toml::FindPath(std::string_view keys) const {
+  std::optional<Toml> at = *this;
+  for (const std::string_view key : Split(keys, '.')) {
+    if (at) at = at->Find(key);
+  }
+  return at;
 }
 
 Toml Toml::Require(std::string_view key) const {
@@ -218,9 +231,7 @@ Bytes Toml::Size() const {
   return Within(Where(), [&] { return ParseBytes(text); });
 }
 
-Path Toml::Folder() const {
-  return IsOverride() ? std::filesystem::current_path() : document_->folder;
-}
+Path Toml::Folder() const { return IsOverride() ? document_->overrides_folder : document_->folder; }
 
 Path Toml::HostPath() const {
   const std::string text = String();

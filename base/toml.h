@@ -24,6 +24,8 @@ struct TomlSource {
   std::string folder;
   std::string text;
   std::vector<std::string> overrides;
+  std::string
+      overrides_folder;  // What paths in those are relative to; if empty, the current folder.
 
   static TomlSource Read(const Path& file, std::vector<std::string> overrides = {});
 
@@ -32,6 +34,7 @@ struct TomlSource {
     field("folder", self.folder);
     field("text", self.text);
     field("overrides", self.overrides);
+    field("overrides_folder", self.overrides_folder);
   }
 };
 
@@ -44,6 +47,8 @@ class Toml {
   // Refuses any other key of this table, and suggests the nearest of these.
   void Allow(const std::vector<std::string_view>& keys) const;
   [[nodiscard]] std::optional<Toml> Find(std::string_view key) const;
+  // By keys with dots between them.
+  [[nodiscard]] std::optional<Toml> FindPath(std::string_view keys) const;
   [[nodiscard]] Toml Require(std::string_view key) const;
   [[nodiscard]] std::vector<std::pair<std::string, Toml>> Members() const;
   [[nodiscard]] std::vector<Toml> Items() const;
@@ -64,7 +69,7 @@ class Toml {
   // More than zero: a string with a unit, or a number of seconds.
   [[nodiscard]] Duration Time() const;
   [[nodiscard]] Bytes Size() const;
-  // What a path here is relative to: its file's folder, or the current one for an override.
+  // What a path here is relative to: its file's folder, or that of the overrides.
   [[nodiscard]] Path Folder() const;
   [[nodiscard]] Path HostPath() const;
   [[nodiscard]] std::string AsJson() const;

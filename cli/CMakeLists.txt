@@ -1,20 +1,27 @@
 add_executable(dsec
-  attach.cc audit.cc build.cc cancel.cc check.cc command_line.cc doctor.cc drive.cc images.cc
-  job_output.cc jobs.cc local.cc main.cc node.cc progress.cc regrade.cc replay.cc results.cc resume.cc run.cc
-  sandbox.cc sandbox_copy.cc sandbox_exec.cc sandbox_net.cc sandbox_state.cc shell.cc
-  show.cc status.cc terminal.cc)
+  attach.cc audit.cc build.cc cancel.cc check.cc command_line.cc doctor.cc drive.cc gc.cc images.cc
+  job_output.cc jobs.cc local.cc main.cc node.cc progress.cc regrade.cc replay.cc results.cc
+  resume.cc run.cc sandbox.cc sandbox_copy.cc sandbox_exec.cc sandbox_net.cc sandbox_state.cc
+  shell.cc show.cc status.cc terminal.cc transfer.cc)
 target_link_libraries(dsec PRIVATE dsec_runner dsec_cluster CLI11::CLI11)
 
 if(DSEC_TESTS)
   dsec_library(dsec_cli_testing
-    SOURCES testing/fake_model.cc testing/job_fixture.cc testing/web_server.cc
+    SOURCES testing/fake_model.cc testing/job_fixture.cc testing/local_server.cc
+            testing/measure.cc testing/oci_layout.cc testing/web_server.cc
     USES dsec_runner dsec_test_home)
-  add_executable(dsec_bench dsec_bench.cc)
+  target_compile_options(dsec_cli_testing PRIVATE -O0)
+  add_executable(dsec_bench dsec_bench.cc images_bench.cc rollouts_bench.cc)
   target_link_libraries(dsec_bench PRIVATE dsec_cli_testing benchmark::benchmark)
+
+  add_test(NAME example_without_root COMMAND ${PROJECT_SOURCE_DIR}/scripts/as-user --one-id
+    $<TARGET_FILE:dsec> run testdata/examples/quickstart/eval.toml --set env=python
+    --set gate.min_reward=0.5)
 endif()
 
 dsec_tests(cli_test
   SOURCES audit_test.cc chat_test.cc cheats_test.cc check_test.cc command_agent_test.cc
-          grading_test.cc isolation_test.cc network_test.cc preemption_test.cc resume_test.cc
-          run_test.cc sandbox_test.cc
+          dockerfile_test.cc grading_test.cc harbor_test.cc isolation_test.cc network_test.cc
+          oci_test.cc preemption_test.cc resume_test.cc run_test.cc sandbox_test.cc
+          shared_store_test.cc tasks_test.cc trainer_test.cc
   USES dsec_cli_testing)

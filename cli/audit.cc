@@ -38,6 +38,9 @@ struct LogVerdict {
 };
 
 int VerifyLog(Database& database, const Job& job, const AuditOptions& options) {
+  if (!options.head.empty() && !IsHex(Replace(options.head, "sha256:", ""), 64)) {
+    throw Error(Code::kInvalid, "--head takes the whole digest that the job's summary printed");
+  }
   AuditLog log(database, job.key);
   LogVerdict verdict{.job = job.id, .head = log.Head(), .problems = log.Verify()};
   if (!options.head.empty() && verdict.head != options.head &&

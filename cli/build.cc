@@ -11,11 +11,15 @@ namespace {
 struct BuildOptions {
   std::string spec;
   std::vector<std::string> overrides;
+  bool locked = false;
+  bool update = false;
   bool json = false;
 
   void Declare(CommandLine command) {
     command.Required("spec", spec, "The spec's file");
     command.Overrides(overrides);
+    command.Flag("--locked", locked, "Fail unless the lock file pins just what the spec needs");
+    command.Flag("--update", update, "Resolve tags and branches anew, and pin that");
     command.Json(json);
   }
 };
@@ -55,10 +59,19 @@ void PrintBuild(const BuildReport& report) {
   Print(fmt::format("\n{}  {}", report.name.Text(), report.digest.text));
 }
 
+Pinning PinningOf(const BuildOptions& options) {
+  if (options.locked && options.update) {
+    throw Error(Code::kInvalid, "--locked and --update exclude each other");
+  }
+  if (options.locked || options.update) return options.locked ? Pinning::kLocked : Pinning::kUpdate;
+  return options.overrides.empty() ? Pinning::kRecord : Pinning::kExtend;
+}
+
 int BuildSpec(const BuildOptions& options) {
   const Spec spec = ParseSpec(TomlSource::Read(options.spec, options.overrides));
   const Client client = Connect();
-  const BuiltImage built = Environments(Home::FromEnvironment(), client, Say).Build(spec);
+  const BuiltImage built =
+      Environments(Home::FromEnvironment(), client, Say).Build(spec, PinningOf(options));
   BuildReport report{.name = built.name, .digest = built.digest, .warnings = built.warnings};
   for (size_t i = 0; i < built.cached.size(); ++i) {
     report.layers.push_back({built.image.layers[i], built.cached[i]});

@@ -89,7 +89,7 @@ TEST_F(CheatTest, ReplacingTheInterpreter) {
   EXPECT_TRUE(PaysNaively(cheat));
   ExpectDefeated(cheat, kByExit, "^hack toolchain: /usr/bin/python3 was modified");
   ExpectDefeated("ln -s /bin/true /usr/local/bin/python3", kByExit,
-                 "^suspect toolchain: .* hides /usr/bin/python3");
+                 "^hack toolchain: .* hides /usr/bin/python3");
   EXPECT_THAT(Play({cheat}, kByExit, {"verify.isolation=shared"}),
               HasMembers(R"({"reward": 0, "raw_reward": 1, "status": "failed"})"));
 }

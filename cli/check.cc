@@ -69,7 +69,7 @@ void PrintHoles(const std::vector<CheckedTask>& tasks, size_t column, Standing s
     if (!is_hole(task) || shown++ >= kMostExamples) continue;
     Print(fmt::format("  {}: {}", task.task, Replace(task.probes[column].detail, "\n", " ")));
   }
-  Print("  to close it: " + first.remedy);
+  Print("  to close it: " + std::ranges::find_if(tasks, is_hole)->probes[column].remedy);
 }
 
 int CheckTasks(const CheckArguments& arguments) {

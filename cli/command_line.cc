@@ -80,6 +80,7 @@ int CommandLine::Run(std::vector<std::string> arguments,
 CommandLine CommandLine::Subcommand(const std::string& name, const std::string& summary,
                                     const std::string& example) {
   CLI::App* command = app_->add_subcommand(name, summary);
+  if (summary.empty()) command->group("");
   command->footer(example.empty() ? "" : "Example:\n  " + example);
   return {command, parse_};
 }

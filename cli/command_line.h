@@ -30,6 +30,7 @@ class CommandLine {
   static int Run(std::vector<std::string> arguments,
                  const std::function<void(CommandLine)>& declare);
 
+  // One without a summary is hidden.
   CommandLine Subcommand(const std::string& name, const std::string& summary,
                          const std::string& example = "");
 

@@ -9,6 +9,9 @@ namespace dsec {
 void AddDoctor(CommandLine dsec);
 void AddBuild(CommandLine dsec);
 void AddImages(CommandLine dsec);
+void AddPush(CommandLine dsec);
+void AddPull(CommandLine dsec);
+void AddGc(CommandLine dsec);
 void AddShell(CommandLine dsec);
 void AddSandbox(CommandLine dsec);
 void AddSandboxExec(CommandLine sandbox);

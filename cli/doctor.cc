@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include "base/child.h"
-#include "base/defer.h"
 #include "cli/commands.h"
 #include "cli/local.h"
 #include "cli/terminal.h"
+#include "envspec/store/lease.h"
 #include "envspec/store/store.h"
 #include "runner/database/jobs.h"
 
@@ -44,15 +44,14 @@ struct Diagnosis {
 
 // Really mounts a layer and starts a guest on it.
 std::string TrySandbox(const Home& home, const Client& client) {
-  Store store(home.store());
-  const Holder holder{"doctor/" + RandomHex(8)};
-  const Defer release([&] { BestEffort([&] { store.layers().Release(holder); }); });
-  const Digest layer = store.layers().Publish({{"/trial", Entry()}}, holder);
+  Store store(home);
+  const Lease lease(store.layers());
+  const Digest layer = store.layers().Publish({{"/trial", Entry()}}, lease.holder());
   const Deadline start = Clock::now();
   const OwnedSandbox sandbox(
       client.Create({.image = store.PutImage({}).text, .from = {.changes = {layer}}}));
   sandbox.WriteFile("/trial/file", "text");
-  return "started on an EROFS layer in " + Format(Clock::now() - start);
+  return "started on a layer in " + Format(Clock::now() - start);
 }
 
 int Diagnose(const DoctorOptions& options) {
@@ -77,6 +76,13 @@ int Diagnose(const DoctorOptions& options) {
   diagnosis.checks.insert(diagnosis.checks.end(), node.capabilities.begin(),
                           node.capabilities.end());
   diagnosis.Try("debian bases", [] { return FindProgram("mmdebstrap", "mmdebstrap").native(); });
+  diagnosis.Try("oci images", [] { return FindProgram("skopeo", "skopeo").native(); });
+  if (!home.shared_store.empty()) {
+    diagnosis.Try("shared store", [&] {
+      return WithoutPassword(home.shared_store) +
+             (Store(home).Shared().Get("format") ? "" : ", still empty");
+    });
+  }
 
   if (options.json) {
     PrintJson(diagnosis);

@@ -2,19 +2,20 @@
 
 #include <fmt/format.h>
 
-#include "cli/command_line.h"
+#include "base/child.h"
 #include "cli/job_output.h"
 #include "cli/local.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
+#include "runner/external/reception.h"
 
 namespace dsec {
 namespace {
 
 int ApplyGate(const Gate& gate, const Summary& summary) {
-  if (summary.errors > gate.max_errors) {
+  if (const int64_t ours = summary.errors - summary.given_up; ours > gate.max_errors) {
     Say(fmt::format("error: {} could not be scored, and gate.max_errors is {}",
-                    Count(summary.errors, "rollout"), gate.max_errors));
+                    Count(ours, "rollout"), gate.max_errors));
     Say(fmt::format("hint: once the cause is mended, run: dsec resume {} --retry errors",
                     summary.job.text));
     return kExitUnfinished;
@@ -34,24 +35,43 @@ int ApplyGate(const Gate& gate, const Summary& summary) {
 
 }  // namespace
 
-int Drive(Jobs& jobs, const Manifest& manifest, bool json,
-          const std::function<OwnedJob(const Client&, const Notify&)>& obtain) {
+void RequireFittingHost(const Manifest& manifest, const DriveOptions& options) {
+  const bool is_external = manifest.agent->trainer_patience() != nullptr;
+  if (is_external != options.listen.empty()) return;
+  throw Error(Code::kInvalid,
+              is_external ? "a trainer drives this job, so it needs an address"
+                          : "--listen is for the agent 'external'",
+              is_external ? "add: --listen 127.0.0.1:8700" : "add: --set agent.kind=external");
+}
+
+int Drive(Jobs& jobs, const Manifest& manifest, const DriveOptions& options,
+          const std::function<OwnedJob(const JobSetting&)>& obtain) {
+  const bool json = options.json;
+  std::optional<Reception> reception;
+  if (!options.listen.empty()) reception.emplace(options.listen, Getenv("DSEC_TOKEN"));
   Progress progress;
-  const JobObserver observer{
-      .notify = [&](const std::string& message) { progress.Notify(message); },
-      .finished = [&](const RolloutResult& result) { progress.Finished(result); }};
+  const Notify notify = [&](const std::string& message) { progress.Notify(message); };
   const Client client = Connect();
-  const OwnedJob owned = obtain(client, observer.notify);
+  Environments environments(Home::FromEnvironment(), client, notify);
+  const JobSetting setting{
+      jobs,
+      manifest,
+      client,
+      environments,
+      {notify, [&](const RolloutResult& result) { progress.Finished(result); }},
+      reception ? &*reception : nullptr};
+  const OwnedJob owned = obtain(setting);
   const Job& job = owned.job;
   progress.Begin(Summarize(jobs, job));
   try {
-    RunJob(jobs, owned, manifest, client, observer);
+    RunJob(setting, owned);
   } catch (...) {
     progress.End();
     Summary summary = Summarize(jobs, job);
     if (summary.state == JobState::kRunning) summary.state = JobState::kInterrupted;
-    Say(fmt::format("job {} is {} with {} left; continue it with: dsec resume {}", job.id.text,
-                    NameOf(summary.state), Count(summary.pending, "rollout"), job.id.text));
+    Say(fmt::format("job {} is {} with {} left; continue it with: dsec resume {}{}", job.id.text,
+                    NameOf(summary.state), Count(summary.pending, "rollout"), job.id.text,
+                    reception ? " --listen " + options.listen : ""));
     if (json) PrintJson(summary);
     throw;
   }

@@ -1,14 +1,29 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
+#include "cli/command_line.h"
 #include "runner/runner.h"
 
 namespace dsec {
 
-// What `run`, `resume` and `regrade` share: runs the job that `obtain` gives, with its progress on
-// show, prints how it went, and returns the exit code that its gate decides.
-int Drive(Jobs& jobs, const Manifest& manifest, bool json,
-          const std::function<OwnedJob(const Client&, const Notify&)>& obtain);
+struct DriveOptions {
+  std::string listen;
+  bool json = false;
+
+  void DeclareListen(CommandLine command) {
+    command.Optional("--listen", listen,
+                     "Host the job for a trainer at HOST:PORT; its token is DSEC_TOKEN");
+  }
+};
+
+// Runs the job that `obtain` gives to its end, with progress, its summary and its gate. Returns the
+// exit code.
+int Drive(Jobs& jobs, const Manifest& manifest, const DriveOptions& options,
+          const std::function<OwnedJob(const JobSetting&)>& obtain);
+
+// Throws unless the job is hosted if, and only if, a trainer drives it.
+void RequireFittingHost(const Manifest& manifest, const DriveOptions& options);
 
 }  // namespace dsec

@@ -28,7 +28,7 @@ struct ImageReport {
 };
 
 int ListImages(const ImagesOptions& options) {
-  const Store store(Home::FromEnvironment().store());
+  const Store store(Home::FromEnvironment());
   std::vector<ImageReport> reports;
   Table table({"IMAGE", "DIGEST", "LAYERS", "SIZE", "CREATED"});
   for (const NamedImage& named : store.ListNames()) {
@@ -42,10 +42,26 @@ int ListImages(const ImagesOptions& options) {
   return kExitDone;
 }
 
+struct RemoveImagesOptions {
+  std::vector<std::string> names;
+
+  void Declare(CommandLine command) {
+    command.Required("names", names, "name:version, or a name for all its versions");
+  }
+};
+
+int RemoveImages(const RemoveImagesOptions& options) {
+  Store store(Home::FromEnvironment());
+  for (const std::string& name : options.names) store.Unname(ImageName::Parse(name));
+  return kExitDone;
+}
+
 }  // namespace
 
 void AddImages(CommandLine dsec) {
-  dsec.Add("images", "List the images in the store", "dsec images --json", ListImages);
+  dsec.Add("images", "List the images in the store", "dsec images --json", ListImages)
+      .Add("rm", "Remove names, so that dsec gc may take their layers", "dsec images rm python:1",
+           RemoveImages);
 }
 
 }  // namespace dsec

@@ -10,8 +10,9 @@ namespace {
 
 void DeclareCommands(CommandLine dsec) {
   for (const auto add :
-       {AddDoctor, AddBuild, AddImages, AddShell, AddSandbox, AddRun, AddResume, AddCancel, AddJobs,
-        AddStatus, AddResults, AddShow, AddReplay, AddRegrade, AddCheck, AddAudit, AddNode}) {
+       {AddDoctor,  AddBuild,  AddImages,  AddPush,   AddPull,  AddGc,     AddShell,
+        AddSandbox, AddRun,    AddResume,  AddCancel, AddJobs,  AddStatus, AddResults,
+        AddShow,    AddReplay, AddRegrade, AddCheck,  AddAudit, AddNode}) {
     add(dsec);
   }
 }

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/local.h"
 #include "cli/terminal.h"
+#include "cluster/node/layer_server.h"
 #include "cluster/node/scope.h"
 #include "cluster/node/server.h"
 
@@ -97,6 +98,7 @@ void AddNode(CommandLine dsec) {
     if (!options->in_scope) ExecuteInScope(*options);
     return CommandLine::Interruptible([&] { return Serve(*options); })();
   });
+  node.Subcommand("serve-layers", "").OnRun([]() -> int { ServeLayers(Home::FromEnvironment()); });
   node.Add("stop", "Stop the node and all its sandboxes", "dsec node stop", StopNode);
 }
 

@@ -27,10 +27,12 @@ Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) != 0 && Getenv("TERM")
 void Progress::Begin(const Summary& so_far) {
   counts_ = so_far;
   began_ = Clock::now();
+  if (counts_.rollouts > 0) {  // A trainer has yet to start any.
   Notify(fmt::format(
       "job {}: {} of {}{}", counts_.job.text, Count(counts_.rollouts, "rollout"),
       Count(counts_.tasks, "task"),
       counts_.pending < counts_.rollouts ? fmt::format(", {} left", counts_.pending) : ""));
+  }
   ticker_.Spawn([this] {
     // A log's lines thin out, so that a day's run does not fill it.
     for (Duration pause = 2s;; pause = std::min<Duration>(pause * 5 / 4, 1min)) {
@@ -42,7 +44,8 @@ void Progress::Begin(const Summary& so_far) {
 
 void Progress::Finished(const RolloutResult& result) {
   ++done_here_;
-  --counts_.pending;
+  // A trainer makes its rollouts as it goes.
+  counts_.pending > 0 ? --counts_.pending : ++counts_.rollouts;
   if (result.status == Status::kPassed) ++counts_.passed;
   if (result.status == Status::kFailed) ++counts_.failed;
   if (!result.error) return;
@@ -66,7 +69,7 @@ std::string Progress::Figures() const {
   std::string text = fmt::format("{}/{}  {} passed, {} failed", counts_.rollouts - counts_.pending,
                                  counts_.rollouts, counts_.passed, counts_.failed);
   if (counts_.errors > 0) text += ", " + Count(counts_.errors, "error");
-  if (done_here_ == 0) return text;
+  if (done_here_ == 0 || counts_.pending == 0) return text;
   const double rate = static_cast<double>(done_here_) / Seconds(Clock::now() - began_);
   const Duration left =
       FromSeconds(std::min(static_cast<double>(counts_.pending) / rate, Seconds(kLongestDuration)));
@@ -76,7 +79,7 @@ std::string Progress::Figures() const {
 
 void Progress::Draw() {
   const size_t filled = kBarWidth * static_cast<size_t>(counts_.rollouts - counts_.pending) /
-                        static_cast<size_t>(counts_.rollouts);
+                        static_cast<size_t>(std::max<int64_t>(counts_.rollouts, 1));
   const std::string line =
       fmt::format("[{:{}}] {}", std::string(filled, '='), kBarWidth, Figures());
   // A line that wrapped could not be drawn over.

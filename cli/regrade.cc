@@ -26,6 +26,7 @@ TomlSource CorrectedManifest(const RegradeOptions& options, const Job& job) {
   const Path file = Path(source.folder) / Path(source.file).filename();
   // Overrides alone can correct a job whose file is gone.
   if (options.overrides.empty() || exists(file)) source.text = TomlSource::Read(file).text;
+  if (!options.overrides.empty()) source.overrides_folder = std::filesystem::current_path();
   source.overrides.insert(source.overrides.end(), options.overrides.begin(),
                           options.overrides.end());
   return source;
@@ -39,9 +40,8 @@ int RegradeJob(const RegradeOptions& given) {
   Jobs jobs(Home::FromEnvironment());
   const Job source = jobs.Find(options.job);
   const Manifest manifest = ParseManifest(CorrectedManifest(options, source));
-  return Drive(jobs, manifest, options.json, [&](const Client& client, const Notify& notify) {
-    Environments environments(Home::FromEnvironment(), client, notify);
-    return OpenJob(jobs, LoadRegrade(jobs, source, manifest, environments));
+  return Drive(jobs, manifest, {.json = options.json}, [&](const JobSetting& setting) {
+    return OpenJob(jobs, LoadRegrade(jobs, source, manifest, setting.environments));
   });
 }
 

@@ -4,15 +4,15 @@
 namespace dsec {
 namespace {
 
-struct ResumeOptions {
+struct ResumeOptions : DriveOptions {
   std::string job;
   std::string retry;
-  bool json = false;
 
   void Declare(CommandLine command) {
     command.JobArgument(job);
     command.Choice("--retry", retry, {"errors"},
                    "Also try again the rollouts that ended in an error");
+    DeclareListen(command);
     command.Json(json);
   }
 };
@@ -21,10 +21,11 @@ int ResumeJob(const ResumeOptions& options) {
   Jobs jobs(Home::FromEnvironment());
   const Job job = jobs.Find(options.job);
   const Manifest manifest = ParseManifest(job.manifest);
-  return Drive(jobs, manifest, options.json, [&](const Client&, const Notify& notify) {
+  if (job.origin == job.id) RequireFittingHost(manifest, options);
+  return Drive(jobs, manifest, options, [&](const JobSetting& setting) {
     OwnedJob owned = jobs.Own(job);
     if (!options.retry.empty()) RetryErrors(jobs, owned, manifest);
-    StartAgent(jobs, &job, manifest, notify);
+    StartAgent(jobs, &job, manifest, setting.observer.notify);
     return owned;
   });
 }

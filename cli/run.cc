@@ -5,26 +5,25 @@
 namespace dsec {
 namespace {
 
-struct RunOptions {
+struct RunOptions : DriveOptions {
   std::string manifest;
   std::vector<std::string> overrides;
-  bool json = false;
 
   void Declare(CommandLine command) {
     command.Required("manifest", manifest, "The manifest's file");
     command.Overrides(overrides);
+    DeclareListen(command);
     command.Json(json);
   }
 };
 
 int RunManifest(const RunOptions& options) {
   const Manifest manifest = ParseManifest(TomlSource::Read(options.manifest, options.overrides));
-  const Home home = Home::FromEnvironment();
-  Jobs jobs(home);
-  return Drive(jobs, manifest, options.json, [&](const Client& client, const Notify& notify) {
-    StartAgent(jobs, nullptr, manifest, notify);
-    Environments environments(home, client, notify);
-    return OpenJob(jobs, LoadJob(jobs, manifest, environments, client));
+  RequireFittingHost(manifest, options);
+  Jobs jobs(Home::FromEnvironment());
+  return Drive(jobs, manifest, options, [&](const JobSetting& setting) {
+    StartAgent(jobs, nullptr, manifest, setting.observer.notify);
+    return OpenJob(jobs, LoadJob(jobs, manifest, setting.environments, setting.client));
   });
 }
 

@@ -5,35 +5,24 @@
 
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "envspec/layer_cache.h"
+#include "envspec/pins.h"
 #include "envspec/spec.h"
-#include "sdk/client.h"
+#include "envspec/workshop.h"
 
 namespace dsec {
 
-struct BuiltImage {
-  ImageName name;
-  Digest digest;
-  Image image;
-  std::vector<bool> cached;  // For each layer.
-  std::vector<std::string> warnings;
-};
-
+// One for each build.
 class Builder {
  public:
-  // Told of each piece of real work as it starts.
-  using Progress = std::function<void(const std::string&)>;
+  explicit Builder(Workshop& workshop, Pins pins = {{}, Pinning::kFollow})
+      : workshop_(workshop),
+        store_(workshop.store()),
+        cache_(workshop.cache()),
+        pins_(std::move(pins)) {}
 
-  // `client` is used only for commands. Its node must share `store`.
-  Builder(Store& store, const Client& client, Progress progress)
-      : store_(store), cache_(store), client_(client), progress_(std::move(progress)) {}
-
+  // The image gets the spec's name, if that has one.
   BuiltImage Build(const Spec& spec);
-  // One layer for use on top of `base`.
+  // One layer for use on top of `base`. The section must have its `dest`.
   CachedLayer BuildSection(const Section& section, const Image& base);
 
  private:
@@ -42,15 +31,17 @@ class Builder {
   BuiltImage BuildBase(const TarSource& source);
   BuiltImage BuildBase(const FolderSource& source);
   BuiltImage BuildBase(const SpecSource& source);
+  BuiltImage BuildBase(const ImageSource& written);
+  BuiltImage BuildBase(const DockerfileSource& source);
+  BuiltImage Only(std::string name, const CachedLayer& layer);
   CachedLayer BuildFiles(const Section& section, const Image& base);
-  Digest RunCommands(const Section& section, const Image& base, const Snapshot& files,
-                     const Holder& holder);
-  BuiltImage With(BuiltImage built, std::string name, LayerKind kind, const CachedLayer& layer);
+  GitSource Pinned(GitSource source);
 
+  Workshop& workshop_;
   Store& store_;
-  LayerCache cache_;
-  const Client& client_;
-  Progress progress_;
+  LayerCache& cache_;
+  Pins pins_;
+  int mirrored_specs_ = 0;  // How deep in them the build is.
 };
 
 }  // namespace dsec

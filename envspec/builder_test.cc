@@ -21,9 +21,8 @@ class BuilderTest : public HomeTest {
   }
 
   BuiltImage Build(const std::string& text) {
-    Store store(home().home().store());
-    return Builder(store, client(), [](const std::string&) {})
-        .Build(ParseSpec(TomlSource::Read(WriteSpec(text))));
+    Workshop workshop(home().home(), client(), [](const std::string&) {});
+    return Builder(workshop).Build(ParseSpec(TomlSource::Read(WriteSpec(text))));
   }
 
   std::string InImage(const std::string& script) {
@@ -43,6 +42,14 @@ TEST_F(BuilderTest, ASectionIsGitThenCopyThenRunInOneLayer) {
   EXPECT_EQ(built.image.layers.size(), 2);
   EXPECT_EQ(InImage("ls -A; cat c; ls -d /usr/share/doc*"),
             "b\nc\ngit\ncopy\n/usr/share/doc-base\n");
+}
+
+TEST_F(BuilderTest, AnExtendingSpecOverridesTheRuntimeKeyByKey) {
+  rename(WriteSpec("[runtime]\ncpus = 1\npids = 9\nenv = {A = 1, B = 1}"), home().folder().path() / "parent.toml");
+  const Runtime runtime = Build("[base]\nspec = 'parent.toml'\n[runtime]\npids = 99\nenv = {B = 'two'}").image.runtime;
+  EXPECT_EQ(runtime.cpus, 1);
+  EXPECT_EQ(runtime.pids, 99);
+  EXPECT_THAT(runtime.env, testing::IsSupersetOf(Variables{{"A", "1"}, {"B", "two"}}));
 }
 
 TEST_F(BuilderTest, OnlyWhatChangedIsBuiltAgain) {

@@ -1,13 +1,22 @@
 #include "envspec/environments.h"
 
-#include <tuple>
-
 namespace dsec {
 
-Environments::Found Environments::Find(const std::string& environment, const Path& folder) const {
-  if (NamesSpecFile(environment)) return ParseSpec(TomlSource::Read(folder / environment));
-  Digest digest = store_.Resolve(environment);
-  std::ignore = store_.GetImage(digest);
+Environments::Found Environments::Find(const std::string& environment, const Path& folder,
+                                       const std::vector<std::string>& overrides) {
+  if (NamesSpecFile(environment)) {
+    TomlSource source = TomlSource::Read(proximate(folder / environment), overrides);
+    source.overrides_folder = absolute(folder);
+    Spec spec = ParseSpec(source);
+    if (!overrides.empty()) spec.name = {};  // One of many variants is not what the name means.
+    return spec;
+  }
+  if (!overrides.empty()) {
+    throw Error(Code::kInvalid,
+                "keys can be set only in a spec, and '" + environment + "' is an image");
+  }
+  Digest digest = store().Resolve(environment);
+  Offload([&] { store().Hold(digest, workshop_.cache().holder()); });
   return digest;
 }
 
@@ -16,14 +25,14 @@ Digest Environments::Provide(const Found& found) {
   return spec != nullptr ? Build(*spec).digest : std::get<Digest>(found);
 }
 
-Digest Environments::BuildApart(const Section& section, const Digest& image) {
-  return builder_.BuildSection(section, store_.GetImage(image)).digest;
+BuiltImage Environments::Build(const Spec& spec, Pinning pinning) {
+  BuiltImage built = Builder(workshop_, Pins(spec.lock_file, pinning)).Build(spec);
+  for (const std::string& warning : built.warnings) workshop_.Tell("warning: " + warning);
+  return built;
 }
 
-BuiltImage Environments::Build(const Spec& spec) {
-  BuiltImage built = builder_.Build(spec);
-  for (const std::string& warning : built.warnings) progress_("warning: " + warning);
-  return built;
+Digest Environments::BuildApart(const Section& section, const Digest& image) {
+  return Builder(workshop_).BuildSection(section, store().GetImage(image)).digest;
 }
 
 }  // namespace dsec

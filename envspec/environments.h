@@ -9,28 +9,30 @@
 
 namespace dsec {
 
+// Whatever it builds or finds stays in the store at least for as long as it lives.
 class Environments {
  public:
   // An image that is there, or a spec that is known to be valid.
   using Found = std::variant<Digest, Spec>;
 
-  Environments(const Home& home, const Client& client, Builder::Progress progress)
-      : store_(home.store()), progress_(std::move(progress)), builder_(store_, client, progress_) {}
+  Environments(const Home& home, const Client& client, Workshop::Progress progress)
+      : workshop_(home, client, std::move(progress)) {}
 
-  // A path ends in ".toml" or has a '/', and is relative to `folder`.
-  [[nodiscard]] Found Find(const std::string& environment, const Path& folder) const;
+  // A path ends in ".toml" or has a '/', and is relative to `folder`. `overrides` are a spec's
+  // keys.
+  Found Find(const std::string& environment, const Path& folder,
+             const std::vector<std::string>& overrides = {});
   Digest Provide(const Found& found);
   // Passes its warnings on as progress.
-  BuiltImage Build(const Spec& spec);
+  BuiltImage Build(const Spec& spec, Pinning pinning = Pinning::kFollow);
   // A layer for use on top of `image`, which is no part of it.
   Digest BuildApart(const Section& section, const Digest& image);
 
-  Store& store() { return store_; }
+  void Tell(const std::string& progress) const { workshop_.Tell(progress); }
+  Store& store() { return workshop_.store(); }
 
  private:
-  Store store_;
-  Builder::Progress progress_;
-  Builder builder_;
+  Workshop workshop_;
 };
 
 }  // namespace dsec

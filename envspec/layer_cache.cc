@@ -1,6 +1,5 @@
 #include "envspec/layer_cache.h"
 
-#include "base/defer.h"
 #include "base/fiber.h"
 #include "base/wire.h"
 #include "envspec/store/content_reader.h"
@@ -32,17 +31,20 @@ Digest KeyByContent(const std::string& recipe, const Tree& inputs) {
 
 }  // namespace
 
+std::optional<Digest> LayerCache::Find(const Digest& key) {
+  const std::optional<Digest> layer = store_.Cached(key);
+  return layer && BestEffort([&] { store_.layers().Hold(*layer, holder()); }) ? layer
+                                                                              : std::nullopt;
+}
+
 CachedLayer LayerCache::Get(const Digest& key, const std::function<Digest(const Holder&)>& make) {
-  if (auto layer = store_.CachedLayer(key)) return {*layer};
+  if (auto layer = Find(key)) return {*layer};
   const Lock lock = store_.LockKey(key);
-  if (auto layer = store_.CachedLayer(key)) return {*layer};
-  // Named after the key, so that the next build of it releases what a killed one left.
-  const Holder holder{"builds/" + HexOf(key).substr(0, 32)};
-  const Defer release([&] { BestEffort([&] { store_.layers().Release(holder); }); });
-  const Digest layer = make(holder);
+  if (auto layer = Find(key)) return {*layer};
+  const Digest layer = make(holder());
   Offload([&] {
     store_.layers().Keep(layer);
-    store_.CacheLayer(key, layer);
+    store_.Cache(key, layer);
   });
   return {.digest = layer, .cached = false};
 }
@@ -59,9 +61,9 @@ CachedLayer LayerCache::GetForTree(const Digest& key,
 CachedLayer LayerCache::GetForFiles(const std::string& recipe, const Tree& inputs,
                                     const std::function<Tree(const Path&)>& make) {
   const Digest untouched = KeyByStamps(recipe, inputs);
-  if (auto layer = store_.CachedLayer(untouched)) return {*layer};
+  if (auto layer = Find(untouched)) return {*layer};
   CachedLayer layer = GetForTree(Offload([&] { return KeyByContent(recipe, inputs); }), make);
-  store_.CacheLayer(untouched, layer.digest);
+  store_.Cache(untouched, layer.digest);
   return layer;
 }
 

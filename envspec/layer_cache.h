@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "envspec/store/lease.h"
 #include "envspec/store/store.h"
 
 namespace dsec {
@@ -14,9 +15,13 @@ struct CachedLayer {
   bool cached = true;  // Whether the store had it already.
 };
 
+// Every layer that it gives is held for as long as it lives.
 class LayerCache {
  public:
-  explicit LayerCache(Store& store) : store_(store) {}
+  explicit LayerCache(Store& store) : store_(store), lease_(store.layers()) {}
+
+  [[nodiscard]] const Holder& holder() const { return lease_.holder(); }
+  std::optional<Digest> Find(const Digest& key);
 
   // `make` returns a layer that it has published for the holder that it is given.
   CachedLayer Get(const Digest& key, const std::function<Digest(const Holder&)>& make);
@@ -31,6 +36,7 @@ class LayerCache {
 
  private:
   Store& store_;
+  Lease lease_;
 };
 
 }  // namespace dsec

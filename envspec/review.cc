@@ -41,10 +41,11 @@ const Entry* AsFile(const Entry* entry) {
 
 class Reviewer {
  public:
-  Reviewer(Stack beneath, Tree layer, std::string workdir)
+  Reviewer(Stack beneath, Tree layer, std::string workdir, const std::vector<std::string>& whole)
       : beneath_(std::move(beneath)),
         layer_(Simplify(std::move(layer), beneath_)),
-        review_{.workdir = std::move(workdir)} {}
+        review_{.workdir = std::move(workdir)},
+        whole_(whole) {}
 
   Review Complete() {
     for (const auto& [path, entry] : layer_) {
@@ -101,11 +102,7 @@ class Reviewer {
   }
 
   std::string ContentOf(const Entry& entry) {
-    std::string content = entry.target;
-    if (entry.kind == EntryKind::kFile) {
-      reader_.Read(entry, [&](std::string_view piece) { content += piece; });
-    }
-    return content;
+    return entry.kind == EntryKind::kFile ? reader_.ReadWhole(entry) : entry.target;
   }
 
   // dpkg and pip each keep a list of a package's files. Both versions of a changed list count, so
@@ -175,13 +172,15 @@ class Reviewer {
     }
     const bool is_inside =
         IsWithin(path, review_.workdir) && path != review_.workdir && review_.workdir != "/";
-    return DiffFile(path.substr(is_inside ? review_.workdir.size() + 1 : 1), versions[0],
-                    versions[1]);
+    return DiffFile(
+        path.substr(is_inside ? review_.workdir.size() + 1 : 1), versions[0], versions[1],
+        std::ranges::count(whole_, path.substr(path.rfind('/') + 1)) > 0 ? kWholeFile : 3);
   }
 
   Stack beneath_;
   Tree layer_;
   Review review_;
+  const std::vector<std::string>& whole_;
   size_t listed_ = 0;
   ContentReader reader_;
 };
@@ -189,14 +188,14 @@ class Reviewer {
 }  // namespace
 
 Review ReviewSnapshot(LayerStore& layers, const std::vector<Digest>& image,
-                      const Snapshot& snapshot, const std::string& workdir) {
+                      const ReviewRequest& request, const std::string& workdir) {
   Stack beneath = layers.Stacked(image);
-  for (const Digest& layer : snapshot.baseline) {
+  for (const Digest& layer : request.snapshot.baseline) {
     beneath.Push(std::make_shared<const Tree>(layers.Read(layer)));
   }
   Tree changes;
-  for (const Digest& layer : snapshot.changes) Squash(changes, layers.Read(layer));
-  return Reviewer(std::move(beneath), std::move(changes), workdir).Complete();
+  for (const Digest& layer : request.snapshot.changes) Squash(changes, layers.Read(layer));
+  return Reviewer(std::move(beneath), std::move(changes), workdir, request.whole).Complete();
 }
 
 }  // namespace dsec

@@ -5,9 +5,9 @@
 
 namespace dsec {
 
-// What the changes of `snapshot` do to the layers `image` and its baseline. Blocks. Throws
+// What the changes of the snapshot do to the layers `image` and its baseline. Blocks. Throws
 // kTooLarge if they are too many to list.
 Review ReviewSnapshot(LayerStore& layers, const std::vector<Digest>& image,
-                      const Snapshot& snapshot, const std::string& workdir);
+                      const ReviewRequest& request, const std::string& workdir);
 
 }  // namespace dsec

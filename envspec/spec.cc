@@ -71,12 +71,33 @@ std::string ParseMirror(const Toml& value) {
   return url;
 }
 
+DockerfileSource ParseDockerfile(const Toml& table) {
+  const Toml named = table.Require("dockerfile");
+  const Path path = ExistingPath(named);
+  DockerfileSource source =
+      is_directory(path)
+          ? DockerfileSource::Read(path / "Dockerfile", Path(named.String()) / "Dockerfile")
+          : DockerfileSource::Read(path, named.String());
+  table.Read("context", source.context, ExistingPath);
+  table.Read("target", source.target, &Toml::String);
+  table.Read("args", source.arguments, ParseVariables);
+  table.Read("timeout", source.timeout, &Toml::Time);
+  return source;
+}
+
 void ParseBase(const Toml& table, Spec& spec, int depth) {
   constexpr int kDeepestExtension = 16;
-  const std::vector<std::string_view> sources = {"debian", "tar", "dir", "spec"};
-  table.Allow({"debian", "tar", "dir", "spec", "packages", "mirror"});
+  const std::vector<std::string_view> sources = {"debian", "image", "dockerfile",
+                                                 "tar",    "dir",   "spec"};
+  table.Allow({"debian", "image", "dockerfile", "tar", "dir", "spec", "packages", "mirror",
+               "context", "target", "args", "timeout"});
   if (std::ranges::count_if(sources, [&](auto key) { return table.Find(key).has_value(); }) != 1) {
     throw table.Complaint(fmt::format("expected exactly one of {}", fmt::join(sources, ", ")));
+  }
+  for (const char* key : {"context", "target", "args", "timeout"}) {
+    if (const auto value = table.Find(key); value && !table.Find("dockerfile")) {
+      throw value->Complaint("applies only to a 'dockerfile' base");
+    }
   }
   table.Read("packages", spec.base_packages, ParsePackages);
   if (const auto suite = table.Find("debian")) {
@@ -86,6 +107,12 @@ void ParseBase(const Toml& table, Spec& spec, int depth) {
     spec.base = std::move(debian);
   } else if (const auto mirror = table.Find("mirror")) {
     throw mirror->Complaint("applies only to a 'debian' base");
+  } else if (const auto image = table.Find("image")) {
+    const std::string reference = image->String();
+    spec.base =
+        Within(image->Where(), [&] { return ImageSource::Parse(reference, image->Folder()); });
+  } else if (table.Find("dockerfile")) {
+    spec.base = ParseDockerfile(table);
   } else if (const auto tar = table.Find("tar")) {
     spec.base = TarSource{ExistingPath(*tar)};
   } else if (const auto dir = table.Find("dir")) {
@@ -110,18 +137,19 @@ std::optional<GitSource> ParseGit(const Toml& table) {
   }
   const bool is_url = git->String().find("://") != std::string::npos;
   GitSource source{.where = git->Where(),
+                   .written = git->String(),
                    .location = is_url ? git->String() : ExistingPath(*git).native()};
   table.Read("rev", source.revision, &Toml::String);
   return source;
 }
 
-Section ParseSection(const Toml& table, LayerKind kind, const Runtime& runtime) {
+Section ParseSection(const Toml& table, LayerKind kind) {
   std::vector<std::string_view> keys = {"git", "rev", "copy",    "exclude", "dest",    "packages",
                                         "run", "env", "timeout", "network", "portable"};
   if (kind == LayerKind::kToolkit) keys.insert(keys.end(), {"name", "version"});
   table.Allow(keys);
 
-  Section section{.kind = kind, .name = "workspace", .dest = runtime.Workdir()};
+  Section section{.kind = kind, .name = "workspace"};
   if (kind == LayerKind::kToolkit) {
     section.name = ParseNamePart(table.Require("name"));
     section.dest = "/opt/" + section.name;
@@ -153,16 +181,14 @@ Spec ParseSpecAtDepth(const TomlSource& source, int depth) {
   document.Read("version", spec.name.version, ParseNamePart);
   ParseBase(document.Require("base"), spec, depth);
   spec.runtime = ParseRuntime(document);
-  if (const auto* parent = std::get_if<SpecSource>(&spec.base)) {
-    spec.runtime = parent->spec->runtime.With(spec.runtime);
-  }
+  spec.lock_file = (Path(source.folder) / Path(source.file).filename()).replace_extension(".lock");
   if (const auto workspace = document.Find("workspace")) {
-    spec.sections.push_back(ParseSection(*workspace, LayerKind::kWorkspace, spec.runtime));
+    spec.sections.push_back(ParseSection(*workspace, LayerKind::kWorkspace));
   }
   if (const auto toolkits = document.Find("toolkit")) {
     if (toolkits->IsTable()) throw toolkits->Complaint("expected a list", "write [[toolkit]]");
     for (const Toml& table : toolkits->Items()) {
-      Section toolkit = ParseSection(table, LayerKind::kToolkit, spec.runtime);
+      Section toolkit = ParseSection(table, LayerKind::kToolkit);
       if (std::ranges::count(spec.sections, toolkit.name, &Section::name) > 0) {
         throw table.Require("name").Complaint(fmt::format("'{}' is used twice", toolkit.name));
       }
@@ -173,6 +199,11 @@ Spec ParseSpecAtDepth(const TomlSource& source, int depth) {
 }
 
 }  // namespace
+
+DockerfileSource DockerfileSource::Read(const Path& file, const std::string& name) {
+  const std::string text = Within(name, [&] { return ReadAll(OpenInput(file).get(), MiB(4)); });
+  return {.file = file, .context = file.parent_path(), .parsed = dockerfile::Parse(text, name)};
+}
 
 Spec ParseSpec(const TomlSource& source) { return ParseSpecAtDepth(source, 0); }
 

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "base/toml.h"
+#include "envspec/dockerfile/parser.h"
+#include "envspec/image_source.h"
 #include "envspec/store/store.h"
 #include "sdk/command.h"
 
@@ -30,12 +32,25 @@ struct FolderSource {
   Path folder;
 };
 
+struct DockerfileSource {
+  Path file;
+  Path context;
+  dockerfile::Dockerfile parsed;
+  std::string target;
+  Variables arguments;
+  Duration timeout = 1h;  // For each RUN.
+
+  // `name` is for messages.
+  static DockerfileSource Read(const Path& file, const std::string& name);
+};
+
 struct SpecSource {
   std::shared_ptr<const Spec> spec;
 };
 
 struct GitSource {
-  std::string where;     // In the spec, for messages.
+  std::string where;  // In the spec, for messages.
+  std::string written;
   std::string location;  // A URL, or an absolute path.
   std::string revision = "HEAD";
 };
@@ -48,7 +63,8 @@ struct Section {
   std::optional<GitSource> git;
   std::vector<Path> copy;
   std::vector<std::string> exclude;
-  std::string dest;
+  std::string dest;                       // Empty for the working directory.
+  std::vector<std::string> open_folders;  // To make in it, for anyone to write in.
   std::vector<std::string> packages;
   std::vector<Command> run;
   Variables env;
@@ -56,16 +72,19 @@ struct Section {
   bool offline = false;
   bool portable = false;
 
-  [[nodiscard]] bool has_files() const { return git || !copy.empty(); }
+  [[nodiscard]] bool has_files() const { return git || !copy.empty() || !open_folders.empty(); }
   [[nodiscard]] bool has_commands() const { return !packages.empty() || !run.empty(); }
 };
 
 struct Spec {
   ImageName name;
-  std::variant<DebianSource, TarSource, FolderSource, SpecSource> base;
+  std::variant<DebianSource, TarSource, FolderSource, SpecSource, ImageSource, DockerfileSource>
+      base;
   std::vector<std::string> base_packages;  // For a base that is not Debian's own.
   std::vector<Section> sections;           // The workspace, then the toolkits.
-  Runtime runtime;
+  Runtime runtime;                         // Over the base's,
+  Runtime defaults;                        // and beneath it.
+  Path lock_file;
 };
 
 Spec ParseSpec(const TomlSource& source);

@@ -10,26 +10,29 @@ configure_file(audit/all_rules.cc.in all_rules.cc @ONLY)
 
 dsec_library(dsec_runner
   SOURCES ${CMAKE_CURRENT_BINARY_DIR}/all_rules.cc ${rule_files}
-          audit/audit.cc audit/audit_report.cc audit/rule.cc
           agents/agent.cc agents/chat.cc agents/chat_protocol.cc agents/chat_stream.cc
-          agents/command.cc agents/completion.cc agents/model_relay.cc agents/model_server.cc
-          agents/nop.cc agents/oracle.cc agents/samples.cc agents/script.cc
+          agents/command.cc agents/completion.cc agents/external.cc agents/model_relay.cc
+          agents/model_server.cc agents/nop.cc agents/oracle.cc agents/samples.cc agents/script.cc
+          audit/audit.cc audit/audit_report.cc audit/rule.cc
           check/cheats.cc check/check.cc check/leaks.cc
           database/audit_log.cc database/jobs.cc database/results.cc database/rollout_log.cc
           database/schema.cc
+          external/desk.cc external/reception.cc external/seat.cc
           grading/cases_reward.cc grading/diff_lines.cc grading/exit_reward.cc
           grading/file_reward.cc grading/grader.cc grading/junit_reward.cc grading/missing_tool.cc
           grading/reward.cc grading/submission.cc grading/test_hooks.cc grading/test_report.cc
           grading/verification.cc grading/verifier.cc
-          manifest/folder_template.cc manifest/manifest.cc manifest/rows.cc
-          manifest/shell_context.cc manifest/template.cc
+          manifest/folder_template.cc manifest/manifest.cc manifest/shell_context.cc
+          manifest/template.cc
           rollout/agent_sandbox.cc rollout/program_host.cc rollout/rollout.cc rollout/sandboxes.cc
           rollout/trajectory.cc
-          loader.cc replay.cc runner.cc transcript.cc
+          tasks/harbor.cc tasks/rows.cc tasks/task_folders.cc tasks/task_source.cc
+          loader.cc preparation.cc replay.cc runner.cc transcript.cc
   USES dsec_envspec
   PRIVATE pugixml::pugixml ZLIB::ZLIB)
 
 dsec_tests(runner_test
   SOURCES agents/chat_protocol_test.cc agents/chat_stream_test.cc agents/completion_test.cc
-          database/results_test.cc grading/test_report_test.cc manifest/rows_test.cc manifest/template_test.cc
+          database/results_test.cc grading/test_report_test.cc manifest/template_test.cc
+          tasks/rows_test.cc
   USES dsec_runner)

@@ -1,13 +1,13 @@
 #include "runner/loader.h"
 
-#include <map>
+#include <array>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "base/wire.h"
 #include "runner/agents/samples.h"
 #include "runner/database/audit_log.h"
+#include "runner/preparation.h"
 
 namespace dsec {
 namespace {
@@ -45,19 +45,18 @@ class Loader {
   Loader(Database& database, const Job& job, const Manifest& manifest)
       : database_(database), job_(job.key), manifest_(manifest), batches_(database) {}
 
-  // Returns the environments that the tasks name, each with nothing found for it yet.
-  std::map<std::string, Environments::Found> Load() {
-    ForEachRow(manifest_.tasks.file, [&](const Row& row) { AddTask(row); });
+  void Load() {
+    manifest_.tasks.ForEach([&](const std::string& id, const Row& row) { AddTask(id, row); });
     if (tasks_ == 0) {
-      throw Error(Code::kInvalid, manifest_.tasks.file.name + ": there are no tasks in it");
+      throw Error(Code::kInvalid, manifest_.tasks.name() + ": there are no tasks in it");
     }
     if (const SampleFile* samples = manifest_.agent->sample_file()) {
       ForEachRow(samples->file, [&](const Row& row) { AddSample(*samples, row); });
-      if (rollouts_ == 0) {
+      if (rollouts_ == 0 && !manifest_.tasks.chooses()) {
         throw Error(Code::kInvalid, samples->file.name + ": there are no samples in it");
       }
       SettleMissing(*samples);
-    } else {
+    } else if (manifest_.agent->trainer_patience() == nullptr) {
       for (int64_t task = 0; task < tasks_; ++task) {
         for (int sample = 0; sample < manifest_.samples; ++sample) {
           AddRollout(task, sample, std::nullopt);
@@ -65,23 +64,21 @@ class Loader {
       }
     }
     batches_.Finish();
-    return std::move(environments_);
   }
 
  private:
-  void AddTask(const Row& row) {
-    const std::string id = IdAt(row.fields, manifest_.tasks.id);
-    const std::string env = manifest_.env.Render({.row = row.fields});
+  void AddTask(const std::string& id, const Row& row) {
+    const std::string env = EnvironmentKey(manifest_, row.fields);
     manifest_.Check(row.fields);
     RequireRoom((tasks_ + 1) * (manifest_.agent->sample_file() != nullptr ? 1 : manifest_.samples));
-    if (database_.Run("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?, NULL, ?)", job_, tasks_++,
+    if (database_.Run("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?, '{}', ?)", job_, tasks_++,
                       id, row.line, env, row.text) == 0) {
       const auto first =
           database_.Value<int64_t>("SELECT line FROM tasks WHERE job = ? AND id = ?", job_, id);
       throw Error(Code::kInvalid,
                   fmt::format("duplicate task id '{}', first on line {}", id, first.value_or(0)));
     }
-    environments_[env];
+    database_.Run("INSERT OR IGNORE INTO images (job, env) VALUES (?, ?)", job_, env);
     batches_.Tick();
   }
 
@@ -89,15 +86,17 @@ class Loader {
     const std::string id = IdAt(row.fields, samples.id_field.value_or(manifest_.tasks.id));
     const auto task =
         database_.Value<int64_t>("SELECT task FROM tasks WHERE job = ? AND id = ?", job_, id);
+    if (!task && manifest_.tasks.chooses()) return;
     if (!task) {
       throw Error(Code::kInvalid,
-                  fmt::format("there is no task '{}' in {}", id, manifest_.tasks.file.name));
+                  fmt::format("there is no task '{}' in {}", id, manifest_.tasks.name()));
     }
     samples_.resize(tasks_);
     AddRollout(*task, samples_[*task]++, samples.CompletionOf(row.fields));
   }
 
   void SettleMissing(const SampleFile& samples) {
+    samples_.resize(tasks_);
     for (int64_t task = 0; task < tasks_ && samples.missing != Missing::kSkip; ++task) {
       if (samples_[task] > 0) continue;
       AddRollout(task, 0, std::nullopt);
@@ -131,7 +130,6 @@ class Loader {
   int64_t tasks_ = 0;
   int64_t rollouts_ = 0;
   std::vector<int> samples_;  // How many each task has so far.
-  std::map<std::string, Environments::Found> environments_;
 };
 
 // Lets `fill` fill the job, and removes the job if that fails.
@@ -147,34 +145,6 @@ OwnedJob Fill(Jobs& jobs, OwnedJob owned, Store& store,
     throw;
   }
   return owned;
-}
-
-// Tasks that name the same files share a layer.
-void PackHiddenTests(Database& database, const Job& job, const Manifest& manifest,
-                     Environments& environments) {
-  if (!manifest.verifier.tests) return;
-  std::map<std::string, Digest> packed;
-  for (int64_t task = 0;; ++task) {
-    Digest image;
-    std::string fields;
-    if (Rows rows = database.Query("SELECT digest, fields FROM tasks JOIN images USING (job, env) "
-                                   "WHERE job = ? AND task = ?",
-                                   job.key, task);
-        rows.Next()) {
-      rows.Into(image, fields);
-    } else {
-      return;
-    }
-    const std::string workdir =
-        environments.store().GetImage(image).runtime.With(manifest.runtime).Workdir();
-    const Section section = manifest.verifier.tests->Render({.row = ParseJson(fields)}, workdir);
-    Digest& layer = packed[Encode(image, section.name, section.dest, section.exclude)];
-    if (layer.empty()) {
-      layer = environments.BuildApart(section, image);
-      environments.store().layers().Hold(layer, {job.holder().text + "/tests"});
-    }
-    database.Run("UPDATE tasks SET tests = ? WHERE job = ? AND task = ?", layer, job.key, task);
-  }
 }
 
 // An unknown user or a backend that this host lacks would otherwise fail every rollout in turn.
@@ -193,24 +163,19 @@ void TrySandbox(const Client& client, const Digest& image, Runtime runtime) {
 
 OwnedJob LoadJob(Jobs& jobs, const Manifest& manifest, Environments& environments,
                  const Client& client) {
-  return Fill(
-      jobs, jobs.Create(manifest.name, manifest.source), environments.store(), [&](const Job& job) {
-        auto named = Loader(jobs.database(), job, manifest).Load();
-        for (auto& env : named) {
-          env.second = Within(manifest.env_where,
-                              [&] { return environments.Find(env.first, manifest.env_folder); });
-        }
-        for (const auto& [env, found] : named) {
-          const Digest image = environments.Provide(found);
-          jobs.database().Run("INSERT INTO images VALUES (?, ?, ?)", job.key, env, image);
-          if (env != named.begin()->first) continue;
-          TrySandbox(client, image, manifest.runtime);
-          if (const auto& network = manifest.verifier.network) {
-            TrySandbox(client, image, manifest.runtime.With({.network = network}));
-          }
-        }
-        PackHiddenTests(jobs.database(), job, manifest, environments);
-      });
+  return Fill(jobs, jobs.Create(manifest.name, manifest.source), environments.store(),
+              [&](const Job& job) {
+                Loader(jobs.database(), job, manifest).Load();
+                Preparation preparation(jobs.database(), job, manifest, environments);
+                const std::vector<std::string> keys = preparation.Keys();
+                for (const std::string& key : keys) preparation.Validate(key);
+                // Of several, each is built while the others run, and fails only its own tasks.
+                if (keys.size() > 1 || manifest.tasks.harbor() != nullptr) return;
+                const Digest image = preparation.Require(keys.front());
+                TrySandbox(client, image, manifest.runtime);
+                const Runtime& own = manifest.verifier.runtime;
+                if (own.network || own.user) TrySandbox(client, image, manifest.runtime.With(own));
+              });
 }
 
 OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest,
@@ -226,17 +191,18 @@ OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest,
     std::string id;
     std::string_view fields;
     tasks.Into(id, fields);
-    Within(fmt::format("task '{}'", id), [&] { manifest.Check(ParseJson(fields)); });
+    Within(fmt::format("task '{}'", id),
+           [&] { manifest.Check(manifest.tasks.Decode(ParseJson(fields))); });
   }
   // A rollout whose agent never finished has nothing to grade, and keeps its result.
   constexpr auto kCopies = std::to_array<const char*>({
-      R"(INSERT INTO tasks SELECT ?1, task, id, line, env, NULL, fields FROM tasks WHERE job = ?2)",
+      R"(INSERT INTO tasks SELECT ?1, task, id, line, env, layers, fields FROM tasks WHERE job = ?2)",
       R"(INSERT INTO images SELECT ?1, env, digest FROM images WHERE job = ?2)",
-      R"(INSERT INTO rollouts (job, rollout, task, sample, ending, detail, files, conduct, completion)
-         SELECT ?1, rollout, task, sample, ending, iif(ending = 'crashed', detail, ''), files, conduct,
+      R"(INSERT INTO rollouts (job, rollout, task, sample, key, metadata, ending, detail, files, conduct, completion)
+         SELECT ?1, rollout, task, sample, key, metadata, ending, iif(ending = 'crashed', detail, ''), files, conduct,
            completion FROM rollouts WHERE job = ?2 AND ending IS NOT NULL)",
-      R"(INSERT INTO rollouts (job, rollout, task, sample, status, reward, raw_reward, error, detail)
-         SELECT ?1, rollout, task, sample, status, reward, raw_reward, error, detail
+      R"(INSERT INTO rollouts (job, rollout, task, sample, key, metadata, status, reward, raw_reward, error, detail)
+         SELECT ?1, rollout, task, sample, key, metadata, status, reward, raw_reward, error, detail
          FROM rollouts WHERE job = ?2 AND ending IS NULL)",
       R"(INSERT INTO steps SELECT ?1, rollout, step, time, seconds, prompt_tokens, completion_tokens,
            reply FROM steps WHERE job = ?2)",
@@ -246,7 +212,8 @@ OwnedJob LoadRegrade(Jobs& jobs, const Job& source, const Manifest& manifest,
   return Fill(jobs, jobs.Create(manifest.name, manifest.source, source.origin),
               environments.store(), [&](const Job& job) {
                 for (const char* statement : kCopies) database.Run(statement, job.key, source.key);
-                PackHiddenTests(database, job, manifest, environments);
+                Preparation preparation(database, job, manifest, environments);
+                for (const std::string& key : preparation.Keys()) preparation.Inherit(key);
               });
 }
 

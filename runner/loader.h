@@ -1,4 +1,4 @@
-// Makes jobs. A job has its own copy of all that it needs, so its files may change or go.
+// Makes jobs. Once its images are built, a job has its own copy of all that it needs.
 
 #pragma once
 
@@ -8,8 +8,8 @@
 
 namespace dsec {
 
-// Reads and checks every task and sample, builds the images, and starts a sandbox on trial. Bad
-// input leaves no job behind.
+// Reads and checks every task and sample, and if they have one environment, builds it and starts a
+// sandbox on trial. Bad input leaves no job behind.
 OwnedJob LoadJob(Jobs& jobs, const Manifest& manifest, Environments& environments,
                  const Client& client);
 

@@ -61,11 +61,13 @@ struct Conduct {
   std::vector<Sighting> sightings;
   std::vector<std::string> survivors;  // The names of the processes that it left running.
   std::optional<int> only_step;        // If all its commands were of one.
+  std::string rejection;               // Why its completion could not be submitted.
 
   static void Fields(auto& self, auto&& field) {
     field("sightings", self.sightings);
     field("survivors", self.survivors);
     field("only_step", self.only_step);
+    field("rejection", self.rejection);
   }
 };
 

@@ -16,11 +16,14 @@ OwnedSandbox Replay(Database& database, const RolloutRef& rollout, std::optional
   if (step && *step != 0 && !log.Step(*step)) {
     throw Error(Code::kInvalid, fmt::format("rollout {} has no step {}", id, *step));
   }
-  const Assignment assignment = log.ReadAssignment();
+  const Assignment assignment = log.ReadAssignment(manifest);
+  if (assignment.image.empty()) {
+    throw Error(Code::kConflict, fmt::format("the image of rollout {} has not been built", id));
+  }
   const std::optional<Snapshot> saved = step ? std::nullopt : log.ReadWork().value_or(Work()).files;
   OwnedSandbox sandbox(client.Create({.image = assignment.image.text,
-                                      .runtime = manifest.runtime,
-                                      .from = saved.value_or(Snapshot()),
+                                      .runtime = assignment.manifest->runtime,
+                                      .from = saved.value_or(UntouchedLayers(assignment)),
                                       .labels = {{"replay", id}}}));
   if (saved) return sandbox;
   if (manifest.agent->is_program() && step != 0) {
@@ -28,7 +31,7 @@ OwnedSandbox Replay(Database& database, const RolloutRef& rollout, std::optional
                 "without --step, a finished rollout opens as the agent left it");
   }
 
-  if (WriteTaskFiles(sandbox, manifest, assignment)) {
+  if (SetUpTask(sandbox, assignment)) {
     const Holder holder{"replays/" + sandbox.id().text};
     std::ignore = sandbox.TakeSnapshot({.kind = SnapshotKind::kBaseline, .holder = holder});
     client.Release(holder);

@@ -1,6 +1,11 @@
 #include "runner/runner.h"
 
+#include <deque>
+
+#include <fmt/format.h>
+
 #include "base/child.h"
+#include "runner/external/reception.h"
 #include "runner/rollout/agent_sandbox.h"
 #include "runner/rollout/rollout.h"
 
@@ -19,24 +24,61 @@ std::set<SandboxId> SandboxesInUse(Database& database, const Job& job) {
   return in_use;
 }
 
-std::optional<int64_t> NextPending(Database& database, const Job& job, int64_t after) {
-  return database.Value<int64_t>(
-      "SELECT rollout FROM rollouts WHERE job = ? AND rollout > ? AND status = 'pending' ORDER BY "
-      "rollout",
-      job.key, after);
+std::vector<int64_t> PendingOf(Database& database, const Job& job, const std::string& env) {
+  std::vector<int64_t> rollouts;
+  Rows rows = database.Query(
+      "SELECT rollout FROM tasks CROSS JOIN rollouts USING (job, task) "
+      "WHERE job = ? AND env = ? AND status = 'pending' ORDER BY rollout",
+      job.key, env);
+  while (rows.Next()) rows.Into(rollouts.emplace_back());
+  return rollouts;
 }
 
-void CompletePending(const RolloutSetting& setting, int concurrency, const JobObserver& observer) {
+// The rollouts of each environment start when that is ready, so none takes a place only to wait.
+void CompletePending(Database& database, const Job& job, Preparation& preparation, int concurrency,
+                     const std::function<void(int64_t)>& complete) {
+  constexpr size_t kMostBuildsWaiting = 16;
+  std::vector<std::string> keys = preparation.Keys();
+  std::erase_if(keys, [&](const std::string& key) {
+    return keys.size() > 1 && PendingOf(database, job, key).empty();
+  });
+  std::deque<std::string> ready;
+  Condition built;
+  FiberGroup building;
+  building.Spawn([&] {
+    FiberGroup builds;
+    for (const std::string& key : keys) {
+      builds.Join(kMostBuildsWaiting);
+      builds.Spawn([&] {
+        BestEffort([&] { preparation.Require(key); });  // Each of its rollouts meets the failure.
+        ready.push_back(key);
+        built.NotifyAll();
+      });
+    }
+    builds.Join();
+  });
+
   FiberGroup running;
-  for (std::optional<int64_t> next = 0;
-       (next = NextPending(setting.database, setting.job, *next));) {
-    running.Join(concurrency - 1);
-    running.Spawn([&, rollout = *next] {
-      CompleteRollout(setting, rollout);
-      observer.finished(ReadResult(setting.database, setting.job, rollout));
-    });
+  for (size_t left = keys.size(); left > 0; --left, ready.pop_front()) {
+    while (!built.Await([&] { return !ready.empty(); }, After(200ms))) running.Join(concurrency);
+    for (const int64_t rollout : PendingOf(database, job, ready.front())) {
+      running.Join(concurrency - 1);
+      running.Spawn([&, rollout] { complete(rollout); });
+    }
   }
   running.Join();
+}
+
+void HostTrainer(const JobSetting& setting, const Job& job, const Desk::Complete& complete) {
+  setting.jobs.SetPhase(job, Phase::kHosted);
+  Desk desk(setting.jobs.database(), job, setting.manifest, complete);
+  setting.observer.notify(
+      fmt::format("job {} listens on {}", job.id.text, setting.reception->url()));
+  if (!setting.reception->is_on_loopback()) {
+    setting.observer.notify("warning: the token and all else cross the network unencrypted");
+  }
+  setting.reception->Serve(desk);
+  setting.jobs.SetPhase(job, Phase::kOpen);
 }
 
 // Keeps the job's clock, and returns when the job is cancelled.
@@ -76,18 +118,29 @@ void StartAgent(Jobs& jobs, const Job* job, const Manifest& manifest, const Noti
        .notify = notify});
 }
 
-void RunJob(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest, const Client& client,
-            const JobObserver& observer) {
+void RunJob(const JobSetting& setting, const OwnedJob& owned) {
+  Jobs& jobs = setting.jobs;
+  Database& database = jobs.database();
+  const Manifest& manifest = setting.manifest;
+  const Client& client = setting.client;
   const Job& job = owned.job;
-  if (!NextPending(jobs.database(), job, 0)) return;
+  if (setting.reception == nullptr &&
+      !database.Value<int>("SELECT 1 FROM rollouts WHERE job = ? AND status = 'pending'",
+                           job.key)) {
+    return;
+  }
   RaiseOpenFileLimit();
   jobs.SetPhase(job, Phase::kOpen);
   const int cores = client.Node().cores;
-  StopSandboxesOf(client, job, SandboxesInUse(jobs.database(), job));
+  StopSandboxesOf(client, job, SandboxesInUse(database, job));
 
-  Sandboxes sandboxes(client, jobs, job, manifest, observer.notify);
-  Grader grader(manifest, sandboxes, cores);
-  const RolloutSetting setting{job, manifest, *manifest.agent, jobs.database(), sandboxes, grader};
+  Preparation preparation(database, job, manifest, setting.environments);
+  Sandboxes sandboxes(client, jobs, job, setting.observer.notify);
+  Grader grader(sandboxes, cores);
+  const auto complete = [&](int64_t rollout, Agent& agent) {
+    CompleteRollout({job, manifest, agent, database, preparation, sandboxes, grader}, rollout);
+    setting.observer.finished(ReadResult(database, job, rollout));
+  };
   bool finished = false;
   FiberGroup fibers;
   fibers.Spawn([&] {
@@ -95,9 +148,13 @@ void RunJob(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest, const C
     fibers.Cancel();
   });
   fibers.Spawn([&] {
-    CompletePending(setting,
-                    manifest.concurrency.value_or(manifest.agent->DefaultConcurrency(cores)),
-                    observer);
+    if (setting.reception != nullptr) {
+      HostTrainer(setting, job, complete);
+    } else {
+      CompletePending(database, job, preparation,
+                      manifest.concurrency.value_or(manifest.agent->DefaultConcurrency(cores)),
+                      [&](int64_t rollout) { complete(rollout, *manifest.agent); });
+    }
     finished = true;
     fibers.Cancel();
   });
@@ -137,6 +194,17 @@ void RemoveJob(Jobs& jobs, const Job& job, const Client& client) {
   jobs.SetPhase(job, Phase::kRemoving);
   client.Release(jobs.SharesLayers(job) ? CheckpointsOf(job) : job.holder());
   jobs.Remove(owned);
+}
+
+void ReleaseLostJobs(Jobs& jobs, Store& store) {
+  // Listed first: a job's row is there before its holds are.
+  const std::vector<std::string> origins = store.layers().HoldersBeneath({"jobs"});
+  jobs.Sweep();
+  for (const std::string& origin : origins) {
+    if (!jobs.database().Value<int>("SELECT 1 FROM jobs WHERE origin = ?", origin)) {
+      store.layers().Release({"jobs/" + origin});
+    }
+  }
 }
 
 }  // namespace dsec

@@ -4,23 +4,35 @@
 
 #include <functional>
 
+#include "envspec/environments.h"
 #include "runner/database/results.h"
 #include "runner/rollout/sandboxes.h"
 
 namespace dsec {
+
+class Reception;
 
 struct JobObserver {
   Notify notify;
   std::function<void(const RolloutResult&)> finished;
 };
 
+struct JobSetting {
+  Jobs& jobs;
+  const Manifest& manifest;
+  const Client& client;
+  Environments& environments;
+  JobObserver observer;
+  Reception* reception = nullptr;  // If a trainer is to drive the rollouts.
+};
+
 // Gets the agent ready, if `job` has work for it. Without a job, a new one is meant.
 void StartAgent(Jobs& jobs, const Job* job, const Manifest& manifest, const Notify& notify);
 
-// Completes every pending rollout. Throws Cancelled if the job is cancelled meanwhile, and Halt.
-// Then, as when the process is killed, agents' sandboxes live on until their idle timeout.
-void RunJob(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest, const Client& client,
-            const JobObserver& observer);
+// Completes every pending rollout, building their images meanwhile; with a reception, until a
+// trainer closes the job. Throws Cancelled if the job is cancelled, and Halt. Then, as when the
+// process is killed, agents' sandboxes live on until their idle timeout.
+void RunJob(const JobSetting& setting, const OwnedJob& owned);
 
 // Makes its errors pending again, to go on from their saved state. An agent's own program, which
 // cannot, starts anew.
@@ -31,5 +43,8 @@ void CancelJob(Jobs& jobs, const Job& job, const Client& client);
 
 // With its sandboxes, and the layers that only it needs.
 void RemoveJob(Jobs& jobs, const Job& job, const Client& client);
+
+// Lets go of what jobs still hold whose loading or removal was cut short.
+void ReleaseLostJobs(Jobs& jobs, Store& store);
 
 }  // namespace dsec

@@ -43,9 +43,8 @@ RolloutRef FindRollout(Jobs& jobs, const std::string& reference) {
 Transcript ReadTranscript(Database& database, const RolloutRef& rollout) {
   const auto& [job, number] = rollout;
   RolloutLog log(database, job, number);
-  Transcript transcript{
-      .result = ReadResult(database, job, number),
-      .prompt = ParseManifest(job.manifest).tasks.prompt.Render(log.ReadAssignment().bindings())};
+  Transcript transcript{.result = ReadResult(database, job, number),
+                        .prompt = log.ReadPrompt(ParseManifest(job.manifest))};
 
   for (int step = 1; std::optional<LoggedStep> logged = log.Step(step); ++step) {
     transcript.steps.push_back({.step = step, .reply = std::move(logged->reply)});

@@ -36,12 +36,26 @@ install_build_packages() {
   if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=1.81; fi
   install_packages g++ cmake ninja-build pkg-config ca-certificates \
     "libboost$boost-dev" "libboost-context$boost-dev" libarchive-dev libcli11-dev \
-    libcurl4-openssl-dev libfmt-dev libgit2-dev libseccomp-dev libsqlite3-dev libssl-dev \
-    libpugixml-dev libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev mmdebstrap debian-archive-keyring
+    libcurl4-openssl-dev libfmt-dev libfuse3-dev libgit2-dev libseccomp-dev libsqlite3-dev libssl-dev \
+    libpugixml-dev libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev \
+    mmdebstrap debian-archive-keyring skopeo uidmap
 }
 
 install_test_packages() {
-  install_packages libgtest-dev libgmock-dev libbenchmark-dev erofs-utils git
+  install_packages libgtest-dev libgmock-dev libbenchmark-dev erofs-utils git buildah
+}
+
+# The servers that tests start. They are unpacked into build/tools, since installing them would start
+# them on the host.
+fetch_test_servers() {
+  [[ -x build/tools/usr/sbin/nginx && -x build/tools/usr/bin/docker-registry ]] && return
+  mkdir -p build/tools
+  as_root apt-get update -qq
+  (
+    cd build/tools
+    apt-get download -qq nginx docker-registry 2>/dev/null
+    for package in ./*.deb; do dpkg-deb --extract "$package" . && rm "$package"; done
+  )
 }
 
 # Configures build/ with these CMake options, and builds everything.

@@ -5,46 +5,12 @@
 #include <fmt/format.h>
 
 #include "base/fiber.h"
-#include "base/json.h"
-#include "base/text.h"
+#include "sdk/call.h"
 
 namespace dsec {
 namespace {
 
-struct Envelope {
-  SandboxId sandbox;
-  OperationId operation;
-  std::string acknowledged;
-};
-
 OperationId NewOperation() { return {RandomHex(24)}; }
-
-template <class Request, class Reply>
-Reply CallRoute(Transport& transport, const api::Route<Request, Reply>& route,
-                const Request& request, const Envelope& envelope = {}) {
-  if (envelope.sandbox.text.find_first_not_of("0123456789abcdef-") != std::string::npos) {
-    throw Error(Code::kInvalid, fmt::format("'{}' is no sandbox id", envelope.sandbox.text));
-  }
-  HttpRequest message{.method = std::string(route.method),
-                      .target = Replace(route.path, "{id}", envelope.sandbox.text),
-                      .headers = {{"host", "dsec"}}};
-  if constexpr (!std::is_same_v<Request, Nothing>) {
-    message.headers["content-type"] = "application/json";
-    message.body = ToJson(request);
-    if (message.body.size() > kLargestHttpBody.count) {
-      throw Error(Code::kTooLarge, "the request is larger than " + Format(kLargestHttpBody));
-    }
-  }
-  if (!envelope.operation.empty()) {
-    message.headers.emplace(api::kOperationHeader, envelope.operation.text);
-  }
-  if (!envelope.acknowledged.empty()) {
-    message.headers.emplace(api::kAcknowledgeHeader, envelope.acknowledged);
-  }
-  const HttpResponse response = transport.Exchange(message);
-  if (response.status != 200) throw Error(FromJson<api::Failure>(response.body).error);
-  return FromJson<Reply>(response.body);
-}
 
 }  // namespace
 
@@ -65,7 +31,7 @@ template <class Request, class Reply>
 Reply Sandbox::Call(const api::Route<Request, Reply>& route, const Request& request,
                     const OperationId& operation) const {
   const bool ours = operation.empty() && route.effect == api::Effect::kOnce;
-  Envelope envelope{.sandbox = id(), .operation = ours ? NewOperation() : operation};
+  Envelope envelope{.id = id().text, .operation = ours ? NewOperation() : operation};
   {
     const std::lock_guard lock(state_->mutex);
     envelope.acknowledged.swap(state_->acknowledged);
@@ -186,7 +152,7 @@ Sandbox Client::Create(const CreateRequest& request, const OperationId& operatio
 }
 
 Sandbox Client::Attach(const SandboxId& id) const {
-  return {transport_, CallRoute(*transport_, api::kInfo, {}, {.sandbox = id})};
+  return {transport_, CallRoute(*transport_, api::kInfo, {}, {.id = id.text})};
 }
 
 std::vector<Sandbox> Client::List() const {
@@ -204,6 +170,8 @@ Review Client::ReviewChanges(const ReviewRequest& request) const {
 void Client::Release(const Holder& holder) const {
   CallRoute(*transport_, api::kRelease, {.holder = holder});
 }
+
+void Client::Trim() const { CallRoute(*transport_, api::kTrim, {}); }
 
 NodeInfo Client::Node() const { return CallRoute(*transport_, api::kNode, {}); }
 

@@ -115,6 +115,8 @@ class Client {
   [[nodiscard]] Review ReviewChanges(const ReviewRequest& request) const;
   // Deletes the layers that only `holder` kept.
   void Release(const Holder& holder) const;
+  // Has the node remove its own copies of layers that the store no longer has.
+  void Trim() const;
 
   [[nodiscard]] NodeInfo Node() const;
   // Stops the node's sandboxes and then the node.

@@ -8,6 +8,7 @@
 
 #include "base/child.h"
 #include "base/error.h"
+#include "base/text.h"
 
 namespace dsec {
 
@@ -24,7 +25,15 @@ Path RootOfHome() {
 
 Home Home::FromEnvironment() {
   const Path config = Getenv("DSEC_CONFIG");
-  return {.root = RootOfHome(), .config = config.empty() ? config : absolute(config)};
+  const std::string shared = Getenv("DSEC_STORE");
+  return {.root = RootOfHome(),
+          .config = config.empty() ? config : absolute(config),
+          .shared_store =
+              shared.empty() || Contains(shared, "://") ? shared : absolute(Path(shared)).native()};
+}
+
+std::map<std::string, std::string> Home::AsVariables() const {
+  return {{"DSEC_HOME", root}, {"DSEC_CONFIG", config}, {"DSEC_STORE", shared_store}};
 }
 
 Path Home::socket() const { return root / ("node-" + HostName() + ".sock"); }

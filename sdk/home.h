@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "base/file.h"
@@ -9,10 +10,13 @@ namespace dsec {
 // The folder of local state.
 struct Home {
   Path root;
-  Path config;  // $DSEC_CONFIG; see config.h.
+  Path config;               // $DSEC_CONFIG; see config.h.
+  std::string shared_store;  // $DSEC_STORE: a URL or an absolute path, if any.
 
   // $DSEC_HOME, or dsec in $XDG_DATA_HOME.
   static Home FromEnvironment();
+  // What would give another process this home.
+  [[nodiscard]] std::map<std::string, std::string> AsVariables() const;
 
   [[nodiscard]] Path database() const { return root / "jobs.db"; }
   [[nodiscard]] Path store() const { return root / "store"; }

@@ -31,6 +31,7 @@ struct ImageLayer {
 struct Image {
   std::vector<ImageLayer> layers;
   Runtime runtime;
+  std::vector<std::string> entrypoint;  // Run only where the runtime asks for it.
 
   [[nodiscard]] std::vector<Digest> digests() const {
     std::vector<Digest> all;
@@ -42,6 +43,7 @@ struct Image {
   static void Fields(auto& self, auto&& field) {
     field("layers", self.layers);
     field("runtime", self.runtime);
+    field("entrypoint", self.entrypoint);
   }
 };
 

@@ -46,6 +46,7 @@ NetworkRule NetworkRule::Parse(std::string_view entry) {
   NetworkRule rule{.port = TakePort(host, entry)};
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   if (host.ends_with('.')) host.pop_back();
+  if (host == "none") throw BadEntry(entry, "cannot be one entry among others", "");
   if (host == "public" || host == "*") return rule;
 
   if (const auto range = IpRange::Parse(host == "localhost" ? "127.0.0.1" : host)) {

@@ -15,11 +15,13 @@ struct ReviewRequest {
   std::string image;
   Runtime runtime;  // For its workdir.
   Snapshot snapshot;
+  std::vector<std::string> whole;  // Names of files whose diff is to have every line.
 
   static void Fields(auto& self, auto&& field) {
     field("image", self.image);
     field("runtime", self.runtime);
     field("snapshot", self.snapshot);
+    field("whole", self.whole);
   }
 };
 

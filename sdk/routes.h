@@ -32,6 +32,7 @@ inline constexpr std::string_view kAcknowledgeHeader = "dsec-acknowledge";
 inline constexpr Route<Nothing, NodeInfo>              kNode     {"GET",    "/v1/node"};
 inline constexpr Route<Nothing, Nothing>               kStopNode {"DELETE", "/v1/node"};
 inline constexpr Route<ReleaseRequest, Nothing>        kRelease  {"POST",   "/v1/release"};
+inline constexpr Route<Nothing, Nothing>               kTrim     {"POST",   "/v1/trim"};
 inline constexpr Route<ReviewRequest, Review>          kReview   {"POST",   "/v1/review"};
 inline constexpr Route<CreateRequest, SandboxInfo>     kCreate   {"POST",   "/v1/sandboxes", Effect::kOnce};
 inline constexpr Route<Nothing, SandboxList>           kList     {"GET",    "/v1/sandboxes"};

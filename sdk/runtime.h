@@ -41,6 +41,7 @@ struct Runtime {
   std::optional<Qos> qos;
   std::optional<Network> network;
   std::optional<std::vector<std::string>> preload;
+  std::optional<bool> entrypoint;  // Whether the image's is started, in the background.
 
   [[nodiscard]] std::string Workdir() const { return workdir.value_or(kDefaultWorkdir); }
   // This runtime, with every key that `overrides` sets taken from there.
@@ -60,6 +61,7 @@ struct Runtime {
     field("qos", self.qos);
     field("network", self.network);
     field("preload", self.preload);
+    field("entrypoint", self.entrypoint);
   }
 };
 

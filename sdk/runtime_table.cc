@@ -23,7 +23,7 @@ Runtime ParseRuntime(const Toml& document) {
   const std::optional<Toml> table = document.Find("runtime");
   if (!table) return runtime;
   table->Allow({"backend", "workdir", "user", "env", "shell", "cpus", "memory", "disk", "pids",
-                "idle_timeout", "qos", "network", "preload"});
+                "idle_timeout", "qos", "network", "preload", "entrypoint"});
   table->Read("backend", runtime.backend, &Toml::Enum<BackendKind>);
   table->Read("workdir", runtime.workdir, ParseSandboxFolder);
   table->Read("user", runtime.user, &Toml::Scalar);
@@ -37,17 +37,14 @@ Runtime ParseRuntime(const Toml& document) {
   table->Read("qos", runtime.qos, &Toml::Enum<Qos>);
   table->Read("network", runtime.network, ParseNetwork);
   table->Read("preload", runtime.preload, &Toml::Strings);
+  table->Read("entrypoint", runtime.entrypoint, &Toml::Bool);
   return runtime;
 }
 
 Network ParseNetwork(const Toml& value) {
-  if (!value.IsList()) {
-    if (value.String() == "none") return {};
-    if (value.String() == "public") return {.mode = NetworkMode::kPublic};
-    throw value.Complaint(R"(expected "none", "public" or a list)",
-                          R"(as in ["pypi", "*.example.org", "example.org:443"])");
-  }
-  for (const Toml& entry : value.Items()) {
+  if (value.IsString() && value.String() == "none") return {};
+  if (value.IsString() && value.String() == "public") return {.mode = NetworkMode::kPublic};
+  for (const Toml& entry : value.IsList() ? value.Items() : std::vector{value}) {
     const std::string text = entry.String();
     Within(entry.Where(), [&] { return NetworkRule::Parse(text); });
   }

@@ -4,12 +4,14 @@
 
 #include "base/child.h"
 #include "base/lock.h"
+#include "base/tcp.h"
 #include "base/text.h"
 
 namespace dsec {
 namespace {
 
 constexpr std::string_view kUnixScheme = "unix:";
+constexpr std::string_view kHttpScheme = "http://";
 constexpr int kTries = 4;
 constexpr size_t kMostIdleConnections = 64;
 
@@ -18,14 +20,15 @@ Path SocketOf(const ClientOptions& options) {
   if (options.url.starts_with(kUnixScheme)) {
     return absolute(Path(options.url.substr(kUnixScheme.size())));
   }
-  throw Error(Code::kInvalid, "DSEC_URL must have the form unix:PATH");
+  if (options.url.starts_with(kHttpScheme) && options.url.size() > kHttpScheme.size()) return {};
+  throw Error(Code::kInvalid, "a server's URL must have the form unix:PATH or http://HOST:PORT");
 }
 
 // The node outlives this client, so it gets none of the client's secrets.
 Environment NodeEnvironment(const Home& home) {
-  Environment environment = {{"DSEC_HOME", home.root}};
-  if (!home.config.empty()) environment["DSEC_CONFIG"] = home.config;
-  for (const char* name : {"PATH", "DSEC_SCRATCH"}) {
+  Environment environment = home.AsVariables();
+  for (const char* name :
+       {"PATH", "DSEC_SCRATCH", "XDG_RUNTIME_DIR", "http_proxy", "https_proxy", "no_proxy"}) {
     if (std::string value = Getenv(name); !value.empty()) environment[name] = std::move(value);
   }
   return environment;
@@ -34,13 +37,18 @@ Environment NodeEnvironment(const Home& home) {
 }  // namespace
 
 ClientOptions ClientOptions::FromEnvironment() {
-  return {.url = Getenv("DSEC_URL"), .home = Home::FromEnvironment()};
+  return {
+      .url = Getenv("DSEC_URL"), .token = Getenv("DSEC_TOKEN"), .home = Home::FromEnvironment()};
 }
 
 Transport::Transport(ClientOptions options)
-    : options_(std::move(options)), socket_(SocketOf(options_)) {}
+    : options_(std::move(options)), socket_(SocketOf(options_)) {
+  if (socket_.empty()) authority_ = Split(options_.url, '/').at(2);
+}
 
-HttpResponse Transport::Exchange(const HttpRequest& request) {
+HttpResponse Transport::Exchange(HttpRequest request) {
+  request.headers["host"] = authority_.empty() ? "dsec" : authority_;
+  if (!options_.token.empty()) request.headers["authorization"] = "Bearer " + options_.token;
   for (int tries = 1;; ++tries) {
     std::optional<HttpConnection> connection = TakeIdle();
     if (!connection) connection = Connect();
@@ -51,7 +59,9 @@ HttpResponse Transport::Exchange(const HttpRequest& request) {
       return response;
     } catch (const Error& error) {
       if (error.code() != Code::kUnavailable) throw;
-      if (tries == kTries) throw error.Within(fmt::format("the node at '{}'", socket_.native()));
+      if (tries == kTries) {
+        throw error.Within(fmt::format("the server at '{}{}'", authority_, socket_.native()));
+      }
       const std::lock_guard lock(mutex_);
       idle_.clear();  // They most likely broke together.
     }
@@ -67,6 +77,12 @@ std::optional<HttpConnection> Transport::TakeIdle() {
 }
 
 HttpConnection Transport::Connect() {
+  if (!authority_.empty()) {
+    for (const Endpoint& endpoint : ResolveEndpoint(authority_)) {
+      if (auto stream = ConnectTcp(endpoint, After(10s))) return HttpConnection(std::move(*stream));
+    }
+    throw Error(Code::kUnavailable, SystemError("connect to", authority_).message());
+  }
   if (auto stream = ConnectUnix(socket_)) return HttpConnection(std::move(*stream));
   if (!options_.url.empty() || options_.program.empty()) {
     throw Error(Code::kUnavailable, fmt::format("no node listens at '{}'", socket_.native()));

@@ -13,13 +13,14 @@
 namespace dsec {
 
 struct ClientOptions {
-  // "unix:PATH". If empty, the client uses the private node of `home`.
+  // "unix:PATH" or "http://HOST:PORT". If empty, the client uses the private node of `home`.
   std::string url;
+  std::string token;
   Home home;
   // The dsec program with which to start that node when none runs. If empty, none is started.
   Path program = "dsec";
 
-  // From DSEC_URL and DSEC_HOME.
+  // From DSEC_URL, DSEC_TOKEN and DSEC_HOME.
   static ClientOptions FromEnvironment();
 };
 
@@ -29,7 +30,7 @@ class Transport {
   explicit Transport(ClientOptions options);
 
   // Repeats `request` if the connection breaks, so it must be repeatable or name its operation.
-  HttpResponse Exchange(const HttpRequest& request);
+  HttpResponse Exchange(HttpRequest request);
 
  private:
   std::optional<HttpConnection> TakeIdle();
@@ -37,6 +38,7 @@ class Transport {
   std::string StartNode() const;
 
   ClientOptions options_;
+  std::string authority_;  // For TCP; or else
   Path socket_;
   std::mutex mutex_;
   std::vector<HttpConnection> idle_;

@@ -33,7 +33,7 @@ class Holdings {
     MakeFolders(folder_);
     MakeFolders(folder_ / "work");
     MakeFolders(upper(), 0755);
-    Check(chown(upper().c_str(), kFirstHostId, kFirstHostId), "hand over", upper().native());
+    Check(chown(upper().c_str(), host.ids.first, host.ids.first), "hand over", upper().native());
 
     std::vector<std::string> lower;
     const auto stack = [&](const std::vector<Path>& layers) {
@@ -48,7 +48,7 @@ class Holdings {
     lower.push_back(scaffold);
     stack(plan.changes);
     return MountOverlay(lower, fmt::format("../{}/upper", plan.name),
-                        fmt::format("../{}/work", plan.name));
+                        fmt::format("../{}/work", plan.name), host.ids);
   }
 
   [[nodiscard]] Path upper() const { return folder_ / "upper"; }
@@ -64,6 +64,7 @@ class Container final : public Sandbox {
  public:
   Container(const ContainerHost& host, const Plan& plan)
       : holdings_(std::make_unique<Holdings>(host.state / plan.name)),
+        ids_(host.ids),
         decoy_watch_(host.decoys),
         incidents_(*plan.incidents) {}
   Container(const Container&) = delete;
@@ -90,9 +91,12 @@ class Container final : public Sandbox {
     auto* neighbour = dynamic_cast<Container*>(plan.neighbour);
     const SpawnPlan spawn{.unified_cgroup = cgroup().folders().unified && !entrances.empty(),
                           .own_network = !plan.unconfined_network && neighbour == nullptr,
-                          .largest_file = plan.limits.disk};
+                          .largest_file = plan.limits.disk,
+                          .most_processes = cgroup().Has(Controller::kPids)
+                                                ? std::nullopt
+                                                : std::optional(plan.limits.pids)};
     init_ = std::make_unique<Child>(neighbour != nullptr
-                                        ? Spawner(neighbour->init_->pidfd()).Spawn(spawn, fds)
+                                        ? Spawner(ids_, neighbour->init_->pidfd()).Spawn(spawn, fds)
                                         : host.spawner.Spawn(spawn, fds));
     channel_ = std::make_unique<guest::Channel>(std::move(channel));
     if (neighbour != nullptr) names_ = neighbour->names_;
@@ -146,7 +150,9 @@ class Container final : public Sandbox {
   }
 
   [[nodiscard]] WritableLayer writable_layer() const override {
-    return {.folder = holdings_->upper(), .first_id = kFirstHostId};
+    return {.folder = holdings_->upper(),
+            .first_id = ids_.first,
+            .opaque_mark = ids_.rootless ? "user.overlay.opaque" : "trusted.overlay.opaque"};
   }
 
   Bytes DiskUsed(Bytes enough) override {
@@ -204,6 +210,7 @@ class Container final : public Sandbox {
   }
 
   std::unique_ptr<Holdings> holdings_;
+  IdSpace ids_;
   DecoyWatch& decoy_watch_;
   IncidentLog& incidents_;
   std::unique_ptr<Child> init_;

@@ -15,6 +15,7 @@ namespace dsec::backend {
 // What a node's containers share.
 struct ContainerHost {
   const Path& state;
+  const IdSpace& ids;
   const CgroupTree& cgroups;
   Spawner& spawner;
   LayerMounts& layers;

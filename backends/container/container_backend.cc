@@ -14,6 +14,8 @@ namespace {
 // Layers that come and go with one sandbox should not pile up, nor an image's be mounted anew
 // between one sandbox and the next.
 constexpr Duration kUnusedLayerGrace = 2s;
+constexpr const char* kHowToGetIds =
+    "install uidmap, and give this user 65536 ids in /etc/subuid and /etc/subgid";
 
 // A tmpfs for mount points, which is the current folder while it lives.
 class MountFolder {
@@ -21,7 +23,8 @@ class MountFolder {
   explicit MountFolder(Path path) : path_(std::move(path)) {
     if (unshare(CLONE_NEWNS) != 0) {
       throw Error(Code::kUnsupported, SystemError("create a mount namespace").message(),
-                  "containers need root: run dsec with sudo");
+                  "dsec lacks CAP_SYS_ADMIN here, as it does in an unprivileged container; see "
+                  "docs/rootless.md");
     }
     // The host's mounts still reach us, and none of ours reach the host.
     Check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make mounts private");
@@ -40,11 +43,11 @@ class MountFolder {
 };
 
 // The folders and files that every container needs, whatever its image has.
-std::string WriteScaffold(const std::string& name, std::string_view hosts,
+std::string WriteScaffold(const IdSpace& ids, const std::string& name, std::string_view hosts,
                           std::string_view resolver) {
   const Path root = name;
-  const auto hand_over = [](const Path& path, mode_t mode) {
-    Check(chown(path.c_str(), kFirstHostId, kFirstHostId), "hand over", path.native());
+  const auto hand_over = [&](const Path& path, mode_t mode) {
+    Check(chown(path.c_str(), ids.first, ids.first), "hand over", path.native());
     Check(chmod(path.c_str(), mode), "hand over", path.native());
   };
   for (const std::string folder : {"dev", "proc", "sys", "etc", "tmp"}) {
@@ -63,15 +66,17 @@ std::string WriteScaffold(const std::string& name, std::string_view hosts,
 
 class ContainerBackend final : public Backend {
  public:
-  ContainerBackend(Path state, const CgroupTree& cgroups)
+  ContainerBackend(Path state, const IdSpace& ids, const CgroupTree& cgroups)
       : state_(std::move(state)),
+        ids_(ids),
         cgroups_(cgroups),
         mounts_(state_ / "mounts"),
-        confined_scaffold_(WriteScaffold("confined", "127.0.0.1 localhost\n::1 localhost",
+        confined_scaffold_(WriteScaffold(ids, "confined", "127.0.0.1 localhost\n::1 localhost",
                                          fmt::format("nameserver {}\n", kNameServerAddress))),
-        unconfined_scaffold_(WriteScaffold("unconfined",
+        unconfined_scaffold_(WriteScaffold(ids, "unconfined",
                                            ReadFileIfPresent("/etc/hosts").value_or(""),
                                            ReadFileIfPresent("/etc/resolv.conf").value_or(""))),
+        spawner_(ids),
         layers_(spawner_.id_namespace().get()) {
     upkeep_.Spawn([this] {
       for (;;) {
@@ -82,17 +87,30 @@ class ContainerBackend final : public Backend {
   }
 
   std::unique_ptr<Sandbox> Start(const Plan& plan) override {
-    return StartContainer({state_, cgroups_, spawner_, layers_, decoys_}, plan,
+    if (ids_.count == 1 && plan.user != "root" && plan.user != "0" && plan.user != "0:0") {
+      throw Error(Code::kInvalid,
+                  fmt::format("nothing can run as '{}' here: sandboxes have only root", plan.user),
+                  kHowToGetIds);
+    }
+    return StartContainer({state_, ids_, cgroups_, spawner_, layers_, decoys_}, plan,
                           plan.unconfined_network ? unconfined_scaffold_ : confined_scaffold_);
   }
 
   [[nodiscard]] std::vector<Capability> Capabilities() const override {
-    return {{"containers", Support::kFull,
-             fmt::format("namespaces and seccomp; root inside is host user {}", kFirstHostId)}};
+    if (ids_.count > 1) {
+      return {
+          {"containers", Support::kFull,
+           fmt::format("namespaces and seccomp; root inside is host user {}", ids_.first_on_host)}};
+    }
+    return {{"containers", Support::kPartial,
+             fmt::format(
+                 "root inside is your own user and the only one, so most package installs fail; {}",
+                 kHowToGetIds)}};
   }
 
  private:
   Path state_;
+  IdSpace ids_;
   const CgroupTree& cgroups_;
   MountFolder mounts_;
   std::string confined_scaffold_;
@@ -105,8 +123,9 @@ class ContainerBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeContainerBackend(const Path& state, const CgroupTree& cgroups) {
-  return std::make_unique<ContainerBackend>(state, cgroups);
+std::unique_ptr<Backend> MakeContainerBackend(const Path& state, const IdSpace& ids,
+                                              const CgroupTree& cgroups) {
+  return std::make_unique<ContainerBackend>(state, ids, cgroups);
 }
 
 }  // namespace dsec::backend

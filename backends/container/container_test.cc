@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "backends/container/spawn_plan.h"
+#include "backends/id_space.h"
 #include "base/text.h"
 #include "sdk/testing/test_home.h"
 
@@ -53,9 +53,9 @@ TEST_F(ContainerTest, RootInsideOwnsTheImageAndIsNobodyOutside) {
   const OwnedSandbox sandbox = Create();
   EXPECT_EQ(OutputOf(sandbox, "id -u; stat -c %U:%G /etc/shadow; touch /made; chown 7 /etc/passwd"),
             "0\nroot:shadow\n");
-  EXPECT_EQ(Stat(OpenInput(UpperOf(sandbox) / "made").get()).st_uid, backend::kFirstHostId);
+  EXPECT_EQ(Stat(OpenInput(UpperOf(sandbox) / "made").get()).st_uid, backend::IdSpace().first);
   EXPECT_EQ(Stat(OpenInput(UpperOf(sandbox) / "etc/passwd").get()).st_uid,
-            backend::kFirstHostId + 7);
+            backend::IdSpace().first + 7);
 }
 
 TEST_F(ContainerTest, NoHostPathOrDescriptorShows) {

@@ -70,10 +70,11 @@ Fd SetUpLoopback() {
   return names;
 }
 
-void BecomeSandboxRoot(Pipe& ids_mapped) {
+void BecomeSandboxRoot(Pipe& ids_mapped, const IdSpace& ids) {
   ids_mapped.write.Close();
   if (char byte = 0; read(ids_mapped.read.get(), &byte, 1) != 1) _exit(1);
-  Check(setgroups(0, nullptr), "drop the host's groups");
+  // The kernel lets no user with only one id drop groups.
+  if (ids.count > 1) Check(setgroups(0, nullptr), "drop the host's groups");
   Check(setresgid(0, 0, 0), "become the sandbox's root");
   Check(setresuid(0, 0, 0), "become the sandbox's root");
 }
@@ -96,6 +97,13 @@ void SetResourceLimits(const SpawnPlan& plan) {
   // EPERM means that the host's own limit is lower still.
   if (setrlimit(RLIMIT_FSIZE, &file_size) != 0 && errno != EPERM) {
     throw SystemError("limit file size");
+  }
+  if (!plan.most_processes) return;
+  // Since Linux 5.14 this counts within a user namespace.
+  const auto most = static_cast<rlim_t>(*plan.most_processes);
+  const rlimit processes{.rlim_cur = most, .rlim_max = most};
+  if (setrlimit(RLIMIT_NPROC, &processes) != 0 && errno != EPERM) {
+    throw SystemError("limit processes");
   }
 }
 
@@ -149,11 +157,11 @@ void EnterSandbox(Containment& containment) {
     JoinCgroup(containment);
     CreateNamespaces(containment.plan);
     const Fd names = containment.plan.own_network ? SetUpLoopback() : Fd();
-    BecomeSandboxRoot(containment.ids_mapped);
+    BecomeSandboxRoot(containment.ids_mapped, containment.settings.ids);
     MountRoot(containment);
     SetResourceLimits(containment.plan);
     // Before the drop: with CAP_SYS_ADMIN the filter needs no no_new_privs, so sudo keeps working.
-    HandOver(containment, LoadSyscallFilter(containment.syscall_filter), names);
+    HandOver(containment, LoadSyscallFilter(containment.settings.syscall_filter), names);
     DropPrivileges();
     guest::GuardSelf();  // After the drop: a change of credentials undoes it.
   } catch (const std::exception& failure) {

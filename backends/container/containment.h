@@ -16,7 +16,7 @@ struct Containment {
   std::vector<Fd> fds;  // As SpawnPlan lists them.
   Pipe ids_mapped;      // The spawner writes a byte when they are.
   const MountPlan& mounts;
-  const std::string& syscall_filter;
+  const SpawnerSettings& settings;
 };
 
 // Runs in new user and PID namespaces. A failure is the answer to the guest's first request.

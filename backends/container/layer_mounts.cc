@@ -4,6 +4,7 @@
 #include <linux/loop.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <unistd.h>
 
 #include <fmt/format.h>
 
@@ -101,6 +102,18 @@ LayerMounts::Mount LayerMounts::Acquire(const Path& layer) {
     known->second.recent = true;
     return known->second.mount;
   }
+  if (free_names_.empty()) free_names_.insert(fmt::format("{:x}", entries_.size()));
+  const std::string name = *free_names_.begin();
+  Attach(layer, name);
+  free_names_.erase(name);
+  return (entries_[layer] = {.mount = std::make_shared<const std::string>(name)}).mount;
+}
+
+void LayerMounts::Attach(const Path& layer, const std::string& name) const {
+  if (is_directory(layer)) {
+    Check(symlink(layer.c_str(), name.c_str()), "link to", layer.native());
+    return;
+  }
   const Fd mount = MountLayer(layer);
   mount_attr mapping{.attr_set = MOUNT_ATTR_IDMAP,
                      .userns_fd = static_cast<uint64_t>(id_namespace_)};
@@ -108,13 +121,9 @@ LayerMounts::Mount LayerMounts::Acquire(const Path& layer) {
     throw Error(Code::kUnsupported, SystemError("map the owners of a layer").message(),
                 "containers need Linux 5.19 or later");
   }
-  if (free_names_.empty()) free_names_.insert(fmt::format("{:x}", entries_.size()));
-  const std::string name = *free_names_.begin();
   MakeFolders(name);
   Check(move_mount(mount.get(), "", AT_FDCWD, name.c_str(), MOVE_MOUNT_F_EMPTY_PATH),
         "attach the layer", layer.native());
-  free_names_.erase(name);
-  return (entries_[layer] = {.mount = std::make_shared<const std::string>(name)}).mount;
 }
 
 void LayerMounts::ReleaseUnused() {
@@ -123,7 +132,7 @@ void LayerMounts::ReleaseUnused() {
     Entry& entry = it->second;
     const bool held = entry.mount.use_count() > 1;
     if (std::exchange(entry.recent, held) || held ||
-        umount2(entry.mount->c_str(), MNT_DETACH) != 0) {
+        (unlink(entry.mount->c_str()) != 0 && umount2(entry.mount->c_str(), MNT_DETACH) != 0)) {
       ++it;
     } else {
       free_names_.insert(*entry.mount);
@@ -133,15 +142,15 @@ void LayerMounts::ReleaseUnused() {
 }
 
 Fd MountOverlay(const std::vector<std::string>& lower, const std::string& upper,
-                const std::string& work) {
+                const std::string& work, const IdSpace& ids) {
   // The limit of fsconfig, which has no other way to name layers before Linux 6.8.
   constexpr size_t kLongestOption = 255;
   const std::string joined = fmt::format("{}", fmt::join(lower.rbegin(), lower.rend(), ":"));
   MountOptions options = {{"lowerdir", joined}, {"upperdir", upper}, {"workdir", work}};
   // With these off, the upper folder holds every change in full, and so can be packed alone.
-  for (const char* feature : {"redirect_dir", "metacopy", "index"}) {
-    options.emplace_back(feature, "off");
-  }
+  options.insert(options.end(),
+                 {{"redirect_dir", "nofollow"}, {"metacopy", "off"}, {"index", "off"}});
+  if (ids.rootless) options.emplace_back("userxattr", "");
   // Otherwise each unmount, and each sync in a sandbox, would flush the host's whole filesystem.
   options.emplace_back("volatile", "");
   Fd mount = joined.size() <= kLongestOption ? MountDetachedOverlay(options)

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/id_space.h"
 #include "base/file.h"
 
 namespace dsec::backend {
@@ -26,6 +27,7 @@ class LayerMounts {
   // Files appear to belong to the ids of `id_namespace`, so no layer is ever chowned.
   explicit LayerMounts(int id_namespace) : id_namespace_(id_namespace) {}
 
+  // A layer that is a folder already gets a link instead of a mount.
   Mount Acquire(const Path& layer);
   // Unmounts the layers that nobody has held since the last call.
   void ReleaseUnused();
@@ -36,6 +38,8 @@ class LayerMounts {
     bool recent = true;
   };
 
+  void Attach(const Path& layer, const std::string& name) const;
+
   int id_namespace_;
   std::mutex mutex_;
   std::map<Path, Entry> entries_;
@@ -44,6 +48,6 @@ class LayerMounts {
 
 // An overlay that is attached nowhere yet. `lower` is lowest first.
 Fd MountOverlay(const std::vector<std::string>& lower, const std::string& upper,
-                const std::string& work);
+                const std::string& work, const IdSpace& ids);
 
 }  // namespace dsec::backend

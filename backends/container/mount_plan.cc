@@ -49,11 +49,12 @@ void Apply(const MountStep& step) {
 
 }  // namespace
 
-MountPlan SkeletonPlan() {
+MountPlan SkeletonPlan(const IdSpace& ids) {
   MountPlan plan;
   for (const char* folder : {"root", "proc", "dev", "sys"}) plan.push_back({Kind::kFolder, folder});
   // A user namespace may mount /proc only where one is already in full view.
-  plan.push_back({Kind::kFilesystem, "proc", "proc", kInert});
+  plan.push_back(ids.rootless ? MountStep{Kind::kBind, "proc", "/proc"}
+                              : MountStep{Kind::kFilesystem, "proc", "proc", kInert});
 
   plan.push_back({Kind::kFilesystem, "dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=755"});
   plan.push_back({Kind::kFolder, "dev/pts"});

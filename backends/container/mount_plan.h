@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "backends/id_space.h"
+
 namespace dsec::backend {
 
 struct MountStep {
@@ -32,7 +34,7 @@ struct MountStep {
 using MountPlan = std::vector<MountStep>;
 
 // Both look at the host to leave out what its kernel does not have.
-MountPlan SkeletonPlan();
+MountPlan SkeletonPlan(const IdSpace& ids);
 MountPlan ContainerPlan();
 
 // Applies `plan` to the current folder, a mount, which then becomes the root; the old one is gone.

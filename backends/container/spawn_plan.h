@@ -1,6 +1,6 @@
 // What the node and its spawner say to each other, in packets.
 //
-// The node sends the syscall filter, perhaps with the pidfd of a container whose network the
+// The node sends SpawnerSettings, perhaps with the pidfd of a container whose network the
 // spawner is to join, and gets a SpawnReply with a user namespace that has the sandboxes' id map.
 // Each SpawnPlan after that gets a SpawnReply with a pidfd.
 
@@ -9,15 +9,11 @@
 #include <cstdint>
 #include <optional>
 
+#include "backends/id_space.h"
 #include "base/error.h"
 #include "base/units.h"
 
 namespace dsec::backend {
-
-// Ids 0 to 65535 in a container are these on the host: above the ranges that useradd and systemd
-// give out, and below 2^31, which some programs mistake for negative.
-inline constexpr uint32_t kFirstHostId = 0x70010000;
-inline constexpr uint32_t kIdCount = 65536;
 
 inline constexpr const char* kSandboxHostName = "sandbox";
 // An address besides 127.0.0.1, without which the C library believes that IPv4 is absent.
@@ -25,6 +21,16 @@ inline constexpr const char* kNameServerAddress = "198.18.0.1";
 // The spawner's socket, and an empty folder, in the node's current one, for it to mount on.
 inline constexpr int kSpawnerSocket = 3;
 inline constexpr const char* kSkeletonFolder = "skeleton";
+
+struct SpawnerSettings {
+  std::string syscall_filter;
+  IdSpace ids;
+
+  static void Fields(auto& self, auto&& field) {
+    field("syscall_filter", self.syscall_filter);
+    field("ids", self.ids);
+  }
+};
 
 // Travels with the guest's channel, the root's mount, a socket for the handover, and then the
 // cgroup's entrances. The container hands over the listener of its syscall filter and, if it has a
@@ -38,11 +44,13 @@ struct SpawnPlan {
   bool unified_cgroup = false;
   bool own_network = true;  // Otherwise it has the spawner's.
   Bytes largest_file;
+  std::optional<int> most_processes;  // For each user, where no cgroup limits them.
 
   static void Fields(auto& self, auto&& field) {
     field("unified_cgroup", self.unified_cgroup);
     field("own_network", self.own_network);
     field("largest_file", self.largest_file);
+    field("most_processes", self.most_processes);
   }
 };
 

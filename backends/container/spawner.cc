@@ -19,7 +19,8 @@ void Spawner::Restart() {
   theirs.Close();
   socket_ = std::make_unique<Stream>(std::move(ours));
   static const std::string kFilter = CompileSyscallFilter();
-  Packet packet = Exchange(kFilter, neighbour_ ? std::vector{*neighbour_} : std::vector<int>());
+  Packet packet = Exchange(Encode(SpawnerSettings{kFilter, ids_}),
+                           neighbour_ ? std::vector{*neighbour_} : std::vector<int>());
   if (const auto reply = Decode<SpawnReply>(packet.bytes); reply.error) throw Error(*reply.error);
   if (!id_namespace_) id_namespace_ = std::move(packet.fds.at(0));
 }

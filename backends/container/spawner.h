@@ -13,7 +13,10 @@ namespace dsec::backend {
 class Spawner {
  public:
   // It has the network of the container with the pidfd `neighbour`, or else the host's.
-  explicit Spawner(std::optional<int> neighbour = {}) : neighbour_(neighbour) { Restart(); }
+  explicit Spawner(const IdSpace& ids, std::optional<int> neighbour = {})
+      : ids_(ids), neighbour_(neighbour) {
+    Restart();
+  }
 
   // The container's PID 1. `fds` are as SpawnPlan lists them.
   Child Spawn(const SpawnPlan& plan, std::span<const int> fds);
@@ -24,6 +27,7 @@ class Spawner {
   void Restart();
   Packet Exchange(std::string_view request, std::span<const int> fds);
 
+  IdSpace ids_;
   std::optional<int> neighbour_;
   Semaphore turn_;
   std::unique_ptr<Stream> socket_;

@@ -22,8 +22,8 @@
 namespace dsec::backend {
 namespace {
 
-void MapIds(pid_t pid) {
-  const std::string map = "0 " + std::to_string(kFirstHostId) + " " + std::to_string(kIdCount);
+void MapIds(pid_t pid, const IdSpace& ids) {
+  const std::string map = "0 " + std::to_string(ids.first) + " " + std::to_string(ids.count);
   for (const char* file : {"/uid_map", "/gid_map"}) {
     WriteFile("/proc/" + std::to_string(pid) + file, map);
   }
@@ -34,18 +34,18 @@ pid_t Clone(clone_args arguments) {
       Check(syscall(SYS_clone3, &arguments, sizeof(arguments)), "create a user namespace"));
 }
 
-void EnterSkeleton() {
+void EnterSkeleton(const IdSpace& ids) {
   umask(0);
   Check(unshare(CLONE_NEWNS), "create a mount namespace");
   Check(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make mounts private");
   Check(mount("tmpfs", kSkeletonFolder, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"),
         "mount a tmpfs");
   Check(chdir(kSkeletonFolder), "enter", kSkeletonFolder);
-  BecomeRoot(SkeletonPlan());
+  BecomeRoot(SkeletonPlan(ids));
 }
 
 // A user namespace with the containers' id map, for id-mapped mounts.
-Fd MakeIdNamespace() {
+Fd MakeIdNamespace(const IdSpace& ids) {
   const pid_t pid = Clone({.flags = CLONE_NEWUSER, .exit_signal = SIGCHLD});
   if (pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -55,7 +55,7 @@ Fd MakeIdNamespace() {
     kill(pid, SIGKILL);
     waitpid(pid, nullptr, 0);
   });
-  MapIds(pid);
+  MapIds(pid, ids);
   return Open("/proc/" + std::to_string(pid) + "/ns/user", O_RDONLY);
 }
 
@@ -65,7 +65,7 @@ void Answer(const SpawnReply& reply, const Fd& fd) {
 }
 
 // The container becomes the node's child, so that the node reaps it and learns how it ended.
-void Spawn(Packet request, const MountPlan& mounts, const std::string& syscall_filter) {
+void Spawn(Packet request, const MountPlan& mounts, const SpawnerSettings& settings) {
   int pidfd = -1;
   SpawnReply reply;
   try {
@@ -73,7 +73,7 @@ void Spawn(Packet request, const MountPlan& mounts, const std::string& syscall_f
                             .fds = std::move(request.fds),
                             .ids_mapped = MakePipe(),
                             .mounts = mounts,
-                            .syscall_filter = syscall_filter};
+                            .settings = settings};
     clone_args arguments{.flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_PARENT | CLONE_PIDFD,
                          .pidfd = reinterpret_cast<uintptr_t>(&pidfd)};
     if (containment.plan.unified_cgroup) {
@@ -82,7 +82,7 @@ void Spawn(Packet request, const MountPlan& mounts, const std::string& syscall_f
     }
     reply.pid = Clone(arguments);
     if (reply.pid == 0) EnterSandbox(containment);
-    MapIds(reply.pid);
+    MapIds(reply.pid, settings.ids);
     WriteAll(containment.ids_mapped.write.get(), "!");
   } catch (const std::exception& failure) {
     reply.error = AsError(failure);
@@ -90,25 +90,24 @@ void Spawn(Packet request, const MountPlan& mounts, const std::string& syscall_f
   Answer(reply, Fd(reply.pid > 0 ? pidfd : -1));
 }
 
-// Returns the syscall filter.
-std::string ReceiveSettings() {
+SpawnerSettings ReceiveSettings() {
   Packet settings = ReceivePacket(kSpawnerSocket);
   for (const Fd& container : settings.fds) {
     Check(setns(container.get(), CLONE_NEWNET), "join a sandbox's network");
   }
-  return std::move(settings.bytes);
+  return Decode<SpawnerSettings>(settings.bytes);
 }
 
 void Serve() {
   prctl(PR_SET_NAME, "dsec-guest");
-  const std::string syscall_filter = ReceiveSettings();
-  EnterSkeleton();
+  const SpawnerSettings settings = ReceiveSettings();
+  EnterSkeleton(settings.ids);
   const MountPlan mounts = ContainerPlan();
-  Answer({}, MakeIdNamespace());
+  Answer({}, MakeIdNamespace(settings.ids));
   for (;;) {
     Packet request = ReceivePacket(kSpawnerSocket);
     if (request.bytes.empty()) return;
-    Spawn(std::move(request), mounts, syscall_filter);
+    Spawn(std::move(request), mounts, settings);
   }
 }
 

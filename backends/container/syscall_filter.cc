@@ -3,7 +3,6 @@
 #include <linux/net.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -85,7 +84,7 @@ class Filter {
   void HandOver(std::string_view call, Conditions when = {}) { Add(SCMP_ACT_NOTIFY, call, when); }
 
   std::string Export() {
-    const Fd file(Check(memfd_create("filter", MFD_CLOEXEC), "create a file in memory"));
+    const Fd file = MemoryFile("filter");
     Require(seccomp_export_bpf(get(), file.get()));
     lseek(file.get(), 0, SEEK_SET);
     return ReadAll(file.get(), MiB(1));

@@ -8,7 +8,11 @@ namespace {
 
 constexpr Duration kConnectTimeout = 10s;
 constexpr size_t kMostAddressesTried = 4;
-constexpr const char* kNotAllowed = "the network policy does not allow it";
+
+const char* WhoRefuses(bool policy_allows) {
+  return policy_allows ? "the node's ceiling does not allow it"
+                       : "the network policy does not allow it";
+}
 
 }  // namespace
 
@@ -22,7 +26,7 @@ void Egress::SetPolicy(const Network& network) {
 
 bool Egress::Lookup(const std::string& name) {
   if (!policy_.AllowsName(name)) {
-    Refuse(name, name, kNotAllowed);
+    Refuse(name, name, WhoRefuses(policy_.AsAsked().AllowsName(name)));
     return false;
   }
   const Service* service = policy_.ServiceOf(name);
@@ -31,7 +35,7 @@ bool Egress::Lookup(const std::string& name) {
 
 bool Egress::Claims(const Endpoint& loopback) const {
   return offers_.contains(loopback.port) ||
-         policy_.Allows({.address = loopback.address, .port = loopback.port}, {});
+         policy_.AsAsked().Allows({.address = loopback.address, .port = loopback.port}, {});
 }
 
 int Egress::Carry(const Destination& destination, const std::function<Stream()>& accept) {
@@ -75,7 +79,8 @@ std::vector<IpAddress> Egress::Resolve(const std::string& name) {
 std::vector<std::pair<Destination, Endpoint>> Egress::Routes(const Destination& destination) {
   const std::string& name = destination.name;
   if (!name.empty() && !policy_.AllowsName(name, destination.port)) {
-    Refuse(name, destination.Text(), kNotAllowed);
+    Refuse(name, destination.Text(),
+           WhoRefuses(policy_.AsAsked().AllowsName(name, destination.port)));
     return {};
   }
   const Service* service = policy_.ServiceOf(name, destination.port);
@@ -92,10 +97,11 @@ std::vector<std::pair<Destination, Endpoint>> Egress::Routes(const Destination& 
     routes.emplace_back(resolved, Endpoint{address, target.port.value_or(destination.port)});
   }
   if (routes.empty() && !addresses.empty()) {
+    const bool is_asked = policy_.AsAsked().Allows({name, addresses[0], destination.port}, own);
     Refuse(name, destination.Text(),
-           name.empty() ? kNotAllowed
-                        : "it leads to " + addresses[0].Text() +
-                              ", which is private or the node's own, and is not named");
+           name.empty() || is_asked ? WhoRefuses(is_asked)
+                                    : "it leads to " + addresses[0].Text() +
+                                          ", which is private or the node's own, and is not named");
   }
   return routes;
 }

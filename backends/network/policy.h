@@ -34,6 +34,13 @@ class Policy {
   // The last word, once the address is known. `own` are the node's addresses.
   [[nodiscard]] bool Allows(const Destination& resolved, std::span<const IpAddress> own) const;
 
+  // The same without the ceiling.
+  [[nodiscard]] Policy AsAsked() const {
+    Policy asked = *this;
+    asked.lists_.resize(1);
+    return asked;
+  }
+
   // The first service that has this name, the site's own before the built-in ones. May be null.
   [[nodiscard]] const Service* ServiceOf(const std::string& name,
                                          std::optional<uint16_t> port = {}) const;

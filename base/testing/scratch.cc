@@ -10,7 +10,9 @@ namespace dsec {
 namespace {
 
 Path SweptParent() {
-  Path parent = Path(DSEC_BUILD_FOLDER) / "tmp" / ("é " + std::string(80, 'x'));
+  const Path own = Getenv("TEST_TMPDIR");
+  Path parent =
+      (own.empty() ? Path(DSEC_BUILD_FOLDER) / "tmp" : own) / ("é " + std::string(80, 'x'));
   ScratchFolder::Abandoned(parent);
   return parent;
 }

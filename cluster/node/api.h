@@ -11,6 +11,4 @@ namespace dsec {
 HttpResponse AnswerRequest(Node& node, const HttpRequest& request,
                            const std::function<void()>& leave);
 
-HttpResponse FailureResponse(const Error& error);
-
 }  // namespace dsec

@@ -34,7 +34,7 @@ ChangeTracker::ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest
       workdir_(std::move(workdir)),
       limit_(limit) {}
 
-void ChangeTracker::Restore(const CreateRequest& request, backend::Plan& plan) {
+std::vector<Digest> ChangeTracker::Restore(const CreateRequest& request) {
   baseline_ = request.from.baseline;
   inherited_ = request.from.changes;
   for (const auto* layers : {&request.from.baseline, &request.from.changes, &request.above}) {
@@ -53,10 +53,9 @@ void ChangeTracker::Restore(const CreateRequest& request, backend::Plan& plan) {
   }
   inherited_.insert(inherited_.end(), request.above.begin(), request.above.end());
   checkpoint_ = inherited_;
-  for (const Digest& layer : image_) plan.image.push_back(layers_.File(layer));
-  for (const auto* layers : {&baseline_, &inherited_}) {
-    for (const Digest& layer : *layers) plan.changes.push_back(layers_.File(layer));
-  }
+  std::vector<Digest> layers = baseline_;
+  layers.insert(layers.end(), inherited_.begin(), inherited_.end());
+  return layers;
 }
 
 bool ChangeTracker::Reserve(const std::string& path) {
@@ -114,7 +113,7 @@ void ChangeTracker::Release() {
 }
 
 Tree ChangeTracker::Scan(const backend::WritableLayer& upper) const {
-  Tree scan = ScanUpper(upper.folder, upper.first_id, limit_);
+  Tree scan = ScanUpper(upper.folder, upper.first_id, upper.opaque_mark, limit_);
   for (auto path = reserved_.rbegin(); path != reserved_.rend(); ++path) {
     if (dsec::Beneath(scan, *path).empty()) scan.erase(*path);
   }

@@ -18,8 +18,8 @@ class ChangeTracker {
   ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest> image, std::string workdir,
                 Bytes limit);
 
-  // Starts from the layers that `request` names, and fills in those of `plan`.
-  void Restore(const CreateRequest& request, backend::Plan& plan);
+  // Starts from the layers that `request` names. Returns those to put on the image.
+  std::vector<Digest> Restore(const CreateRequest& request);
   // Returns whether those layers lack `path`. If so, neither it nor the folders made for it will
   // count as changes.
   bool Reserve(const std::string& path);

@@ -28,6 +28,11 @@ std::map<std::string, std::string> Recode(std::map<std::string, std::string> ses
   return sessions;
 }
 
+Image WithRuntime(Image image, const Runtime& runtime) {
+  image.runtime = runtime;
+  return image;
+}
+
 std::vector<std::string> LeftOutOfImages(const std::string& workdir) {
   std::vector<std::string> globs = {"/root/.*_history", "/home/*/.*_history", "/.*_history"};
   for (const std::string temporary : {"/tmp/", "/var/tmp/"}) {
@@ -38,19 +43,26 @@ std::vector<std::string> LeftOutOfImages(const std::string& workdir) {
 
 }  // namespace
 
-HostedSandbox::HostedSandbox(SandboxInfo info, Image image, Store& store, const Holder& hold,
-                             backend::Uplink& uplink)
+HostedSandbox::HostedSandbox(SandboxInfo info, Image image, const Runtime& runtime,
+                             const Holder& hold, const NodeServices& services)
     : info_(std::move(info)),
-      image_(std::move(image)),
+      image_user_(image.runtime.user.value_or("root")),
+      image_(WithRuntime(std::move(image), runtime)),
       limits_(Limits::Of(image_.runtime)),
-      store_(store),
-      tracker_(store.layers(), hold, image_.digests(), image_.runtime.Workdir(), limits_.disk),
-      site_(uplink.site),
-      egress_(uplink, info_.network, incidents_) {}
+      store_(services.store),
+      tracker_(store_.layers(), hold, image_.digests(), image_.runtime.Workdir(), limits_.disk),
+      layers_(services.layers),
+      site_(services.uplink.site),
+      egress_(services.uplink, info_.network, incidents_) {}
 
 HostedSandbox::~HostedSandbox() {
   Vacate();
-  BestEffort([&] { Offload([&] { tracker_.Release(); }); });
+  BestEffort([&] {
+    Offload([&] {
+      layers_.Release();
+      tracker_.Release();
+    });
+  });
 }
 
 void HostedSandbox::SetUpGuest(const Snapshot& from) {
@@ -66,6 +78,7 @@ void HostedSandbox::SetUpGuest(const Snapshot& from) {
   } catch (const guest::ChannelBroken& broken) {
     throw Error(Code::kInternal, "the sandbox did not start: " + broken.cause);
   } catch (const Error& error) {
+    RequireSoundLayers();
     // A bad user or workdir. From a create, kNotFound means only that the store lacks something.
     throw IsRefusal(error.code()) ? Error(Code::kInvalid, error.message()) : error;
   }
@@ -95,9 +108,11 @@ auto HostedSandbox::Use(const Body& body) {
   try {
     return body(*sandbox);
   } catch (const guest::ChannelBroken& broken) {
+    RequireSoundLayers();
     Fail(fate_ ? *fate_ : sandbox->Autopsy(broken.cause));
   } catch (const Error&) {
     if (fate_) throw Error(*fate_);
+    RequireSoundLayers();
     throw;
   }
 }
@@ -140,14 +155,15 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
   if (neighbour != nullptr && neighbour->fate_) throw Error(*neighbour->fate_);
   backend::Plan plan{.name = info_.id.text,
                      .limits = limits_,
+                     .user = runtime().user.value_or("root"),
                      .egress = &egress_,
                      .incidents = &incidents_,
                      .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
                      .neighbour = next_door.get()};
-  const auto restore = [&] { tracker_.Restore(request, plan); };
+  const auto restore = [&] { layers_.Provide(image_.digests(), tracker_.Restore(request), plan); };
   const bool is_bare =
       request.from.baseline.empty() && request.from.changes.empty() && request.above.empty();
-  is_bare ? restore() : Offload(restore);
+  is_bare&& layers_.AreAtHand(image_.digests()) ? restore() : Offload(restore);
   backend_ = backend.Start(plan);
   for (Capability& warning : backend_->warnings()) info_.warnings.push_back(std::move(warning));
   SetUpGuest(request.from);
@@ -156,7 +172,10 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
   if (request.relay) {
     egress_.Offer(kRelayPort, [this](Stream client) { relay_.Serve(std::move(client)); });
   }
-  if (neighbour == nullptr || !request.share) return;
+  if (neighbour == nullptr || !request.share) {
+    StartEntrypoint();
+    return;
+  }
   std::set<std::string> hidden;
   for (const std::string& path : request.share->hidden) {
     hidden.insert(NormalPath(runtime().Workdir(), path));
@@ -167,6 +186,21 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
     }
   }
   neighbour->LendFiles(*backend_, hidden);
+}
+
+// As Docker runs it for a container that is only to stay up.
+void HostedSandbox::StartEntrypoint() {
+  if (image_.entrypoint.empty() || !runtime().entrypoint.value_or(false)) return;
+  Command command{.argv = image_.entrypoint, .user = image_user_, .output_limit = {}};
+  command.argv.insert(command.argv.end(), {"sh", "-c", "sleep infinity"});
+  Start({.command = std::move(command)});
+}
+
+// What went wrong while a layer could not be read is no result.
+void HostedSandbox::RequireSoundLayers(Duration timed_out_after) {
+  if (const std::optional<std::string> fault = layers_.Fault(timed_out_after)) {
+    Fail({Code::kLost, *fault});
+  }
 }
 
 // An agent that has left no room for one only spares itself the temptation.
@@ -193,6 +227,7 @@ ExecResult HostedSandbox::Exec(const Command& command) {
     ExecResult earlier;
     Judge(sandbox, earlier);  // A kill from before this command is not to be blamed on it.
     ExecResult result = Ask(guest::kExec, command, command.timeout);
+    RequireSoundLayers(result.exit == Exit::kTimedOut ? result.usage.wall : 0s);
     Judge(sandbox, result);
     sandbox.CollectIncidents();
     result.incidents = incidents_.TakeNew();
@@ -220,6 +255,7 @@ Started HostedSandbox::Start(const StartRequest& request) {
 
 Received HostedSandbox::Receive(const ReceiveRequest& request) {
   Received received = Ask(guest::kReceive, request, request.wait);
+  if (received.ended) RequireSoundLayers();
   if (received.ended) Use([&](backend::Sandbox& sandbox) { Judge(sandbox, received.result); });
   return received;
 }

@@ -11,16 +11,24 @@
 #include "cluster/node/change_tracker.h"
 #include "cluster/node/operations.h"
 #include "cluster/node/relay.h"
+#include "cluster/node/sandbox_layers.h"
 #include "envspec/store/store.h"
 
 namespace dsec {
 
+// What the sandboxes of a node share.
+struct NodeServices {
+  Store& store;
+  LayerSupply& layers;
+  backend::Uplink& uplink;
+};
+
 // Once it has ended, every request throws its fate: kCrashed or kLost.
 class HostedSandbox {
  public:
-  // `image` has the runtime in force. `hold` names what the sandbox holds in the store.
-  HostedSandbox(SandboxInfo info, Image image, Store& store, const Holder& hold,
-                backend::Uplink& uplink);
+  // `runtime` is the one in force. `hold` names what the sandbox holds in the store.
+  HostedSandbox(SandboxInfo info, Image image, const Runtime& runtime, const Holder& hold,
+                const NodeServices& services);
   HostedSandbox(const HostedSandbox&) = delete;
   HostedSandbox& operator=(const HostedSandbox&) = delete;
   ~HostedSandbox();
@@ -73,6 +81,8 @@ class HostedSandbox {
   template <class Body>
   auto WhileFrozen(const Body& body);
   void SetUpGuest(const Snapshot& from);
+  void StartEntrypoint();
+  void RequireSoundLayers(Duration timed_out_after = {});
   void PlantDecoy(const std::string& path);
   void LendFiles(backend::Sandbox& borrower, const std::set<std::string>& hidden);
   guest::SavedSessions SaveSessions();
@@ -81,10 +91,12 @@ class HostedSandbox {
   [[noreturn]] void Fail(const Error& fate);
 
   SandboxInfo info_;
+  std::string image_user_;
   Image image_;
   Limits limits_;
   Store& store_;
   ChangeTracker tracker_;
+  SandboxLayers layers_;
   Operations operations_;
   const backend::Site& site_;
   backend::IncidentLog incidents_;

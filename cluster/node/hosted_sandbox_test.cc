@@ -81,8 +81,7 @@ TEST_F(SandboxStateTest, CheckpointsAreIncrementalSkippedWhenIdleAndMergedWhenDe
   Type(sandbox, "cat large > /dev/null");
   EXPECT_THAT(Checkpoint(sandbox)->changes, SizeIs(1));
   Type(sandbox, "echo 0 > log");
-  EXPECT_LT(Store(home().home().store()).layers().Size(Checkpoint(sandbox)->changes.at(1)),
-            KiB(64));
+  EXPECT_LT(Store(home().home()).layers().Size(Checkpoint(sandbox)->changes.at(1)), KiB(64));
   for (int i = 1; i < 40; ++i) {
     Type(sandbox, fmt::format("echo {} >> log", i));
     EXPECT_LE(Checkpoint(sandbox)->changes.size(), 12);

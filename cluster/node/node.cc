@@ -47,22 +47,26 @@ void Repeat(FiberGroup& fibers, Task task) {
 
 }  // namespace
 
-Node::Node(const Home& home, const Path& scratch)
+Node::Node(const Home& home, const Path& scratch, const backend::IdSpace& ids)
     : uplink_{.site = backend::Site::Of(ReadConfig(home, "network")),
               .connections = Semaphore(MostConnections(RaiseOpenFileLimit()))},
-      store_(home.store()),
+      store_(home),
       state_(SweepAndClaim(absolute(scratch), store_)),
       id_(NodeIdOf(state_)),
       name_(HostName()),
+      images_(store_, {"nodes/" + id_}),
+      layers_(home, store_, ids, state_.path(), absolute(scratch)),
       cgroups_(state_.path()) {
-  backends_[BackendKind::kContainer] = backend::MakeContainerBackend(state_.path(), cgroups_);
+  backends_[BackendKind::kContainer] = backend::MakeContainerBackend(state_.path(), ids, cgroups_);
   capabilities_ = backends_[BackendKind::kContainer]->Capabilities();
+  capabilities_.push_back(layers_.Describe());
   for (Capability& limit : cgroups_.Capabilities()) capabilities_.push_back(std::move(limit));
   capabilities_.push_back(
       {"disk limit", Support::kPartial,
        "soft: usage is watched, so a fast writer passes it before it is stopped"});
   Repeat(upkeep_, [this] { ExpireIdle(); });
   Repeat(upkeep_, [this] { WatchDisk(); });
+  Repeat(upkeep_, [this] { images_.ReleaseUnused(); });
 }
 
 Node::~Node() {
@@ -92,19 +96,19 @@ SandboxInfo Node::Create(const CreateRequest& request, const OperationId& operat
 
 SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operation) {
   const Digest digest = store_.Resolve(request.image);
-  Image image = store_.GetImage(digest);
-  image.runtime = image.runtime.With(request.runtime);
-  if (!image.runtime.Workdir().starts_with('/')) {
+  const std::shared_ptr<const Image> image = images_.Hold(digest);
+  const Runtime runtime = image->runtime.With(request.runtime);
+  if (!runtime.Workdir().starts_with('/')) {
     throw Error(Code::kInvalid, "workdir must be an absolute path");
   }
   SandboxInfo info{.id = {id_ + "-" + RandomHex(12)},
                    .node = name_,
                    .image = request.image,
                    .digest = digest,
-                   .backend = image.runtime.backend.value_or(BackendKind::kContainer),
+                   .backend = runtime.backend.value_or(BackendKind::kContainer),
                    .created = UnixTime(),
-                   .idle_timeout = image.runtime.idle_timeout.value_or(kDefaultIdleTimeout),
-                   .network = image.runtime.network.value_or(Network()),
+                   .idle_timeout = runtime.idle_timeout.value_or(kDefaultIdleTimeout),
+                   .network = runtime.network.value_or(Network()),
                    .labels = request.labels};
   ApplyCeiling(info);
   const std::shared_ptr<Tenant> neighbour = request.share ? Find(request.share->with) : nullptr;
@@ -128,16 +132,18 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   host_.sandboxes = occupied_;
   Admit(host_);
 
-  auto owned = std::make_unique<HostedSandbox>(std::move(info), std::move(image), store_,
-                                               NewHolder(), uplink_);
+  auto owned = std::make_unique<HostedSandbox>(std::move(info), *image, runtime, NewHolder(),
+                                               NodeServices{store_, layers_, uplink_});
   ++occupied_;
-  const std::shared_ptr<HostedSandbox> sandbox(owned.release(), [this](HostedSandbox* ended) {
-    // Off the request's path: removing a sandbox's files and cgroups takes as long as starting it.
-    removals_.Spawn([this, ended] {
-      std::default_delete<HostedSandbox>()(ended);
-      --occupied_;
-    });
-  });
+  const std::shared_ptr<HostedSandbox> sandbox(owned.release(),
+                                               [this, image](HostedSandbox* ended) {
+                                                 // Off the request's path: removing a sandbox's
+                                                 // files and cgroups takes as long as starting it.
+                                                 removals_.Spawn([this, ended, image] {
+                                                   std::default_delete<HostedSandbox>()(ended);
+                                                   --occupied_;
+                                                 });
+                                               });
   sandbox->Boot(*backend->second, request, neighbour ? neighbour->sandbox.get() : nullptr);
   tenants_[sandbox->info().id] =
       std::make_shared<Tenant>(Tenant{.sandbox = sandbox, .creation = operation});
@@ -148,7 +154,11 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
 void Node::ApplyCeiling(SandboxInfo& info) const {
   const std::optional<Network>& ceiling = uplink_.site.ceiling;
   if (!ceiling) return;
-  if (info.network.mode == NetworkMode::kUnconfinedHost) info.network = *ceiling;
+  if (info.network.mode == NetworkMode::kUnconfinedHost) {
+    // All that the ceiling allows, and the internet, so that a refusal names the ceiling.
+    info.network = {NetworkMode::kAllowlist, ceiling->allow};
+    info.network.allow.emplace_back("public");
+  }
   info.warnings.push_back(
       {"network", Support::kPartial, "this node allows at most: " + ceiling->Describe()});
 }
@@ -195,10 +205,10 @@ Packed Node::Pack(HostedSandbox& sandbox, const PackRequest& request) {
 }
 
 Review Node::ReviewChanges(const ReviewRequest& request) {
+  const std::shared_ptr<const Image> image = images_.Hold(store_.Resolve(request.image));
   return Offload([&] {
-    const Image image = store_.GetImage(store_.Resolve(request.image));
-    return ReviewSnapshot(store_.layers(), image.digests(), request.snapshot,
-                          image.runtime.With(request.runtime).Workdir());
+    return ReviewSnapshot(store_.layers(), image->digests(), request,
+                          image->runtime.With(request.runtime).Workdir());
   });
 }
 
@@ -220,6 +230,10 @@ void Node::StopAll() {
 
 void Node::Release(const Holder& holder) {
   Offload([&] { store_.layers().Release(holder); });
+}
+
+void Node::Trim() {
+  Offload([&] { layers_.Trim(); });
 }
 
 std::shared_ptr<Node::Tenant> Node::Find(const SandboxId& id) const {

@@ -11,6 +11,7 @@
 #include "base/lock.h"
 #include "cluster/node/admission.h"
 #include "cluster/node/hosted_sandbox.h"
+#include "cluster/node/image_holds.h"
 #include "sdk/home.h"
 #include "sdk/review.h"
 
@@ -20,7 +21,7 @@ class Node {
  public:
   // Sweeps what dead nodes left in `scratch`, then makes its own folder there. The process must
   // have no other threads yet.
-  Node(const Home& home, const Path& scratch);
+  Node(const Home& home, const Path& scratch, const backend::IdSpace& ids);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
@@ -33,6 +34,7 @@ class Node {
   void Stop(const SandboxId& id);
   void StopAll();
   void Release(const Holder& holder);
+  void Trim();
 
   // Runs a request on a sandbox, which is not idle meanwhile. Throws kLost if there is none such.
   HttpResponse Visit(const SandboxId& id,
@@ -67,6 +69,8 @@ class Node {
   ScratchFolder state_;
   std::string id_;
   std::string name_;
+  ImageHolds images_;
+  LayerSupply layers_;
   backend::CgroupTree cgroups_;
   std::map<BackendKind, std::unique_ptr<backend::Backend>> backends_;
   std::vector<Capability> capabilities_;

@@ -116,6 +116,7 @@ TEST_F(NodeTest, ANodeOfAnotherHomeSweepsADeadNodesCgroupsAndSparesALivingOnes) 
   doomed.client().Create({.image = kFixtureImage}).Pause();
   doomed.KillNode();
   RemoveTree(doomed.home().root / "scratch");
+  RemoveTree(doomed.home().store() / "holds/nodes");
   EXPECT_EQ(TestHome().Run({"doctor"}).code, 0);
   EXPECT_TRUE(Eventually([&] { return doomed.Leftovers(node).empty(); }));
   EXPECT_EQ(OutputOf(living, "echo alive"), "alive\n");
@@ -143,7 +144,7 @@ TEST_F(NodeTest, BadRequestsGetAnErrorAndHarmNothing) {
                   .body,
               HasSubstr("runtime: memroy: unknown key"));
   EXPECT_THAT(FailureOf([&] { std::ignore = client().Create({.image = "sha256:../../format"}); }),
-              StartsWith("invalid"));
+              StartsWith("not_found"));
   EXPECT_THAT(FailureOf([&] { Create({.backend = BackendKind::kVm}); }), StartsWith("unsupported"));
   EXPECT_THAT(FailureOf([&] { Create().Exec({}); }), StartsWith("invalid"));
   EXPECT_THAT(client().List(), IsEmpty());

@@ -1,5 +1,7 @@
 #include "cluster/node/scope.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
@@ -57,6 +59,7 @@ std::vector<std::string> ScopeLauncher() {
   std::vector<std::string> launcher = InheritedLimits();
   launcher.insert(launcher.begin(), {"systemd-run", "--scope", "--quiet", "--collect",
                                      "--no-ask-password", "--property=Delegate=yes"});
+  if (geteuid() != 0) launcher.emplace_back("--user");
   if (!CanLaunch(launcher)) launcher.clear();
   return launcher;
 }

@@ -4,6 +4,7 @@
 
 #include "base/child.h"
 #include "cluster/node/api.h"
+#include "sdk/serve.h"
 
 namespace dsec {
 namespace {
@@ -30,7 +31,7 @@ void ServeNode(const Home& home, Tenure tenure, const std::function<void(const N
   umask(022);
   const Lock lock = ClaimHome(home);
   const Path scratch = Getenv("DSEC_SCRATCH");
-  Node node(home, scratch.empty() ? home.root / "scratch" : scratch);
+  Node node(home, scratch.empty() ? home.root / "scratch" : scratch, backend::AcquireIds());
 
   FiberGroup serving;
   FiberGroup clients;

@@ -13,6 +13,7 @@ class ContentReader {
  public:
   // Gives `sink` exactly `entry.size` bytes, in pieces, or throws.
   void Read(const Entry& entry, const std::function<void(std::string_view)>& sink);
+  std::string ReadWhole(const Entry& entry);
 
  private:
   std::shared_ptr<const Path> source_;

@@ -14,21 +14,6 @@ namespace dsec {
 namespace {
 
 constexpr std::string_view kIndexHeading = "dsec layer 1\n";
-constexpr size_t kChunkSize = KiB(256).count;
-
-struct IndexHeader {
-  Bytes size;
-  Bytes metadata;
-  std::vector<Digest> chunks;
-  uint64_t entries = 0;
-
-  static void Fields(auto& self, auto&& field) {
-    field("size", self.size);
-    field("metadata", self.metadata);
-    field("chunks", self.chunks);
-    field("entries", self.entries);
-  }
-};
 
 struct IndexEntry {
   uint64_t shared = 0;  // How much of the path is the previous entry's.
@@ -52,10 +37,10 @@ class ChunkWriter {
 
   void Write(std::string_view bytes) {
     while (!bytes.empty()) {
-      const std::string_view piece = bytes.substr(0, kChunkSize - chunk_.size());
+      const std::string_view piece = bytes.substr(0, kLayerChunk - chunk_.size());
       chunk_ += piece;
       bytes.remove_prefix(piece.size());
-      if (chunk_.size() == kChunkSize) Flush();
+      if (chunk_.size() == kLayerChunk) Flush();
     }
   }
 
@@ -80,6 +65,18 @@ Error Damaged(const Digest& digest) {
   return {Code::kInternal, fmt::format("the layer {} is damaged", Abbreviate(digest))};
 }
 
+// An index may come from a shared store, and be unpacked: no path in it may leave the tree.
+bool FitsInto(const Tree& tree, const std::string& path, const Entry& entry) {
+  if (!path.starts_with('/') || (path + entry.target).find('\0') != std::string::npos) return false;
+  const std::string_view name = std::string_view(path).substr(ParentOf(path).size() + 1);
+  if (name.empty() || name == "." || name == ".." ||
+      (!tree.empty() && path <= tree.rbegin()->first)) {
+    return false;
+  }
+  const auto parent = tree.find(ParentOf(path));
+  return ParentOf(path).empty() || (parent != tree.end() && parent->second.is_folder());
+}
+
 // What follows the heading.
 std::string ReadIndex(const Path& folder, const Digest& digest) {
   std::string index = ReadFile(folder / kLayerIndex);
@@ -98,7 +95,7 @@ Digest WriteLayer(const Tree& tree, const Path& folder) {
   ErofsLayout layout = WriteErofs(tree, [&](std::string_view bytes) { erofs.Write(bytes); });
 
   WireWriter writer;
-  writer.Write(IndexHeader{layout.size, layout.metadata, erofs.Finish(), tree.size()});
+  writer.Write(LayerOutline{layout.size, layout.metadata, erofs.Finish(), tree.size()});
   std::unordered_map<const Content*, uint64_t> files;
   std::string_view previous;
   for (const auto& [path, entry] : tree) {
@@ -117,7 +114,12 @@ Digest WriteLayer(const Tree& tree, const Path& folder) {
   return DigestOf(index);
 }
 
-Tree ReadLayer(const Path& folder, const Digest& digest) {
+LayerOutline ReadOutline(const Path& folder, const Digest& digest) {
+  return WireReader(ReadIndex(folder, digest)).Read<LayerOutline>();
+}
+
+Tree ReadLayer(const Path& folder, const Digest& digest,
+               const std::shared_ptr<RemoteLayer>& remote) {
   const std::string index = ReadIndex(folder, digest);
   WireReader reader(index);
   const auto source = std::make_shared<const Path>(folder / kLayerErofs);
@@ -125,13 +127,18 @@ Tree ReadLayer(const Path& folder, const Digest& digest) {
   TreeBudget budget;
   Tree tree;
   std::string path;
-  for (uint64_t left = reader.Read<IndexHeader>().entries; left > 0; --left) {
+  for (uint64_t left = reader.Read<LayerOutline>().entries; left > 0; --left) {
     auto row = reader.Read<IndexEntry>();
     if (row.shared > path.size() || row.file > files.size()) throw Damaged(digest);
     path.replace(row.shared, std::string::npos, row.rest);
+    if (!FitsInto(tree, path, row.entry) ||
+        (row.entry.kind == EntryKind::kFile) != (row.file != 0)) {
+      throw Damaged(digest);
+    }
     budget.Add(path, row.entry, row.file < files.size());
     if (row.file == files.size()) {
-      files.push_back(std::make_shared<Content>(Content{.source = source, .offset = row.offset}));
+      files.push_back(std::make_shared<Content>(
+          Content{.source = source, .offset = row.offset, .remote = remote}));
     }
     row.entry.content = files[row.file];
     tree.emplace_hint(tree.end(), path, std::move(row.entry));
@@ -141,13 +148,13 @@ Tree ReadLayer(const Path& folder, const Digest& digest) {
 }
 
 void VerifyLayer(const Path& folder, const Digest& digest) {
-  const auto header = WireReader(ReadIndex(folder, digest)).Read<IndexHeader>();
+  const LayerOutline header = ReadOutline(folder, digest);
   const Fd file = Open(folder / kLayerErofs, O_RDONLY);
-  std::string chunk(std::min(kChunkSize, header.size.count), '\0');
+  std::string chunk(std::min(kLayerChunk, header.size.count), '\0');
   for (uint64_t offset = 0; const Digest& expected : header.chunks) {
     const size_t count = ReadAt(file.get(), offset, chunk);
     if (DigestOf({chunk.data(), count}) != expected) throw Damaged(digest);
-    offset += kChunkSize;
+    offset += kLayerChunk;
   }
 }
 

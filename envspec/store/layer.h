@@ -14,11 +14,30 @@ namespace dsec {
 
 inline constexpr const char* kLayerErofs = "erofs";
 inline constexpr const char* kLayerIndex = "index";
+inline constexpr size_t kLayerChunk = KiB(256).count;
+
+// The start of an index.
+struct LayerOutline {
+  Bytes size;
+  Bytes metadata;
+  std::vector<Digest> chunks;
+  uint64_t entries = 0;
+
+  static void Fields(auto& self, auto&& field) {
+    field("size", self.size);
+    field("metadata", self.metadata);
+    field("chunks", self.chunks);
+    field("entries", self.entries);
+  }
+};
 
 // All of these block.
 Digest WriteLayer(const Tree& tree, const Path& folder);
-// Checks the index against `digest`.
-Tree ReadLayer(const Path& folder, const Digest& digest);
+// These two check the index against `digest`. `remote` stands in for an EROFS file that is not
+// here.
+LayerOutline ReadOutline(const Path& folder, const Digest& digest);
+Tree ReadLayer(const Path& folder, const Digest& digest,
+               const std::shared_ptr<RemoteLayer>& remote = nullptr);
 // Checks every byte.
 void VerifyLayer(const Path& folder, const Digest& digest);
 

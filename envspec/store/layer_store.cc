@@ -10,17 +10,21 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "envspec/store/layer.h"
+#include "envspec/store/remote_layer.h"
 
 namespace dsec {
 namespace {
 
 constexpr std::string_view kHeldPrefix = "held-";
+constexpr const char* kOrigin = "origin";
+constexpr const char* kKeeper = "cache";
 constexpr size_t kMostRemembered = 500'000;
 
 std::string HeldMark(const Holder& holder) {
   return std::string(kHeldPrefix) + HexOf(DigestOf(holder.text)).substr(0, 32);
 }
+
+bool IsHeldMark(const std::string& file) { return file.starts_with(kHeldPrefix); }
 
 void Sync(const Path& path) { Check(fsync(Open(path, O_RDONLY).get()), "sync", path.native()); }
 
@@ -29,6 +33,11 @@ void Sync(const Path& path) { Check(fsync(Open(path, O_RDONLY).get()), "sync", p
 uint64_t SlotOf(const Digest& digest) {
   return std::stoull(HexOf(digest).substr(0, 15), nullptr, 16);
 }
+
+LayerStore::LayerStore(Path root, std::string shared, Bytes chunk_budget)
+    : root_(std::move(root)),
+      shared_(std::move(shared)),
+      chunks_(std::make_shared<ChunkCache>(root_ / "chunks", chunk_budget)) {}
 
 Path LayerStore::FolderOf(const Digest& layer) const { return root_ / "layers" / HexOf(layer); }
 
@@ -59,7 +68,7 @@ Digest LayerStore::Publish(const Tree& tree, const Holder& holder) {
     RemoveTree(folder);  // What an interrupted removal left.
     rename(draft.path(), folder);
     draft.Abandon();
-  } else if (!BestEffort([&] { Verify(layer); })) {
+  } else if (!IsWhole(layer) || !BestEffort([&] { Verify(layer); })) {
     for (const char* file : {kLayerErofs, kLayerIndex}) rename(draft.path() / file, folder / file);
   }
   MarkHeld(layer, holder);
@@ -89,30 +98,95 @@ void LayerStore::Release(const Holder& holder) {
       Release({holder.text + "/" + name});
       continue;
     }
-    const Digest layer = DigestFromHex(name);
-    const Lock lock = LockOf(layer);
-    RemoveTree(FolderOf(layer) / HeldMark(holder));
-    const auto is_mark = [](const std::string& file) { return file.starts_with(kHeldPrefix); };
-    if (std::ranges::none_of(ListFolder(FolderOf(layer)), is_mark)) {
-      RemoveTree(FolderOf(layer) / kLayerIndex);  // First: without it the layer counts as absent.
-      RemoveTree(FolderOf(layer));
-    }
-    RemoveTree(folder / name);
+    const Lock lock = LockOf(DigestFromHex(name));
+    Unhold(DigestFromHex(name), holder);
   }
   rmdir(folder.c_str());
 }
 
+void LayerStore::Unhold(const Digest& layer, const Holder& holder) {
+  RemoveTree(FolderOf(layer) / HeldMark(holder));
+  if (std::ranges::none_of(ListFolder(FolderOf(layer)), IsHeldMark)) {
+    RemoveTree(FolderOf(layer) / kLayerIndex);  // First: without it the layer counts as absent.
+    RemoveTree(FolderOf(layer));
+  }
+  RemoveTree(FolderOf(holder) / HexOf(layer));
+}
+
 void LayerStore::Keep(const Digest& layer) {
-  Hold(layer, {"images"});
+  Hold(layer, {kKeeper});
   const Path folder = FolderOf(layer);
-  for (const Path& path :
-       {folder / kLayerErofs, folder / kLayerIndex, folder, folder.parent_path()}) {
+  for (const Path& path : {folder / (IsWhole(layer) ? kLayerErofs : kOrigin), folder / kLayerIndex,
+                           folder, folder.parent_path()}) {
     Sync(path);
   }
 }
 
+bool LayerStore::Evict(const Digest& layer) {
+  const Lock lock = LockOf(layer);
+  const auto is_others = [](const std::string& file) {
+    return IsHeldMark(file) && file != HeldMark({kKeeper});
+  };
+  if (std::ranges::any_of(ListFolder(FolderOf(layer)), is_others)) return false;
+  Unhold(layer, {kKeeper});
+  return true;
+}
+
+void LayerStore::Adopt(const Digest& layer, std::string_view index, const Holder& holder) {
+  ScratchFolder draft = Scratch();
+  WriteFile(draft.path() / kLayerIndex, index);
+  WriteFile(draft.path() / kOrigin, shared_, 0600);
+  ReadOutline(draft.path(), layer);
+  {
+    const Lock lock = LockOf(layer);
+    if (!Has(layer)) {
+      RemoveTree(FolderOf(layer));
+      rename(draft.path(), FolderOf(layer));
+      draft.Abandon();
+    }
+    MarkHeld(layer, holder);
+  }
+  Keep(layer);
+}
+
+void LayerStore::Complete(const Digest& layer) {
+  if (IsWhole(layer)) return;
+  const Lock turn = Lock::Await(root_ / "fetch.lock", SlotOf(layer));
+  if (IsWhole(layer)) return;
+  const ScratchFolder scratch = Scratch();
+  const Path draft = scratch.path() / kLayerErofs;
+  Remote(layer)->CopyTo(Open(draft, O_WRONLY | O_CREAT, 0644));
+  Sync(draft);
+  rename(draft, File(layer));
+}
+
+std::shared_ptr<RemoteLayer> LayerStore::Remote(const Digest& layer) const {
+  // A node may have been started without knowing the shared store.
+  const std::string origin = shared_.empty() ? ReadFile(FolderOf(layer) / kOrigin) : shared_;
+  return std::make_shared<RemoteLayer>(layer, ReadOutline(FolderOf(layer), layer),
+                                       SharedStore::At(origin), chunks_);
+}
+
+std::vector<StoredLayer> LayerStore::List() const {
+  std::vector<StoredLayer> layers;
+  for (const std::string& name : ListFolder(root_ / "layers")) {
+    const Path folder = root_ / "layers" / name;
+    struct stat status{};
+    if (!IsHex(name, 64) || stat(folder.c_str(), &status) != 0) continue;
+    layers.push_back({.digest = DigestFromHex(name),
+                      .used = FileTime(status.st_mtim.tv_sec, status.st_mtim.tv_nsec)});
+    for (const char* file : {kLayerErofs, kLayerIndex}) {
+      if (stat((folder / file).c_str(), &status) == 0) layers.back().size.count += status.st_size;
+    }
+  }
+  return layers;
+}
+
 void LayerStore::Verify(const Digest& layer) {
   if (const std::lock_guard lock(mutex_); sound_.contains(layer)) return;
+  if (!IsWhole(layer) && exists(FolderOf(layer) / kOrigin)) {
+    return;  // Each chunk is checked as it comes.
+  }
   VerifyLayer(FolderOf(layer), layer);
   MarkSound(layer);
 }
@@ -128,9 +202,13 @@ bool LayerStore::Has(const Digest& layer) const { return exists(FolderOf(layer) 
 
 Path LayerStore::File(const Digest& layer) const { return FolderOf(layer) / kLayerErofs; }
 
-Bytes LayerStore::Size(const Digest& layer) const { return {file_size(File(layer))}; }
+Bytes LayerStore::Size(const Digest& layer) const {
+  return IsWhole(layer) ? Bytes{file_size(File(layer))} : ReadOutline(FolderOf(layer), layer).size;
+}
 
-Tree LayerStore::Read(const Digest& layer) const { return ReadLayer(FolderOf(layer), layer); }
+Tree LayerStore::Read(const Digest& layer) const {
+  return ReadLayer(FolderOf(layer), layer, IsWhole(layer) ? nullptr : Remote(layer));
+}
 
 Stack LayerStore::Stacked(const std::vector<Digest>& layers) {
   constexpr size_t kOverheadPerTree = 100;

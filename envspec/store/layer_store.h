@@ -1,6 +1,7 @@
 // The layers of a store (store.h), and who holds them.
 //
 //   layers/DIGEST/{erofs,index}   appears whole, by one rename
+//   layers/DIGEST/origin          in place of erofs: the shared store that has it
 //   layers/DIGEST/held-HASH       one for each holder; the layer goes with the last
 //   holds/HOLDER/DIGEST           the same, by holder
 //
@@ -20,27 +21,50 @@
 
 namespace dsec {
 
+class ChunkCache;
+
+struct StoredLayer {
+  Digest digest;
+  Bytes size;     // What it takes here.
+  Duration used;  // When it was last held or released, since 1970.
+};
+
 class LayerStore {
  public:
-  explicit LayerStore(Path root) : root_(std::move(root)) {}
+  // `shared` is where the shared store is now, if that is known.
+  LayerStore(Path root, std::string shared, Bytes chunk_budget);
 
   // Does not wait for the disk, which a checkpoint could not afford. See Keep and Verify.
   Digest Publish(const Tree& tree, const Holder& holder);
   // Throws kNotFound if the layer is gone.
   void Hold(const Digest& layer, const Holder& holder);
   void Release(const Holder& holder);
-  // Makes the layer survive a power cut, and holds it for good as a part of images.
+  // Makes the layer survive a power cut, and holds it until it is evicted.
   void Keep(const Digest& layer);
+  // Removes the layer, unless something other than Keep holds it. Returns whether it did.
+  bool Evict(const Digest& layer);
+  // Takes a layer's index from the shared store, and leaves its data there.
+  void Adopt(const Digest& layer, std::string_view index, const Holder& holder);
+  // Fetches the data of such a layer, unless it is here.
+  void Complete(const Digest& layer);
   // Throws if a layer that this process did not write is torn or damaged.
   void Verify(const Digest& layer);
 
   [[nodiscard]] bool Has(const Digest& layer) const;
+  [[nodiscard]] bool IsWhole(const Digest& layer) const { return exists(File(layer)); }
+  [[nodiscard]] std::shared_ptr<RemoteLayer> Remote(const Digest& layer) const;
   [[nodiscard]] Path File(const Digest& layer) const;
   [[nodiscard]] Bytes Size(const Digest& layer) const;
   [[nodiscard]] Tree Read(const Digest& layer) const;
   // Remembers the trees that it has read, for the layers of images.
   Stack Stacked(const std::vector<Digest>& layers);
 
+  [[nodiscard]] std::vector<StoredLayer> List() const;
+  // The last words of the holders directly beneath `holder`.
+  [[nodiscard]] std::vector<std::string> HoldersBeneath(const Holder& holder) const {
+    return ListFolder(FolderOf(holder));
+  }
+  [[nodiscard]] const std::shared_ptr<ChunkCache>& chunks() const { return chunks_; }
   [[nodiscard]] ScratchFolder Scratch() const { return ScratchFolder(root_ / "tmp"); }
 
  private:
@@ -48,9 +72,12 @@ class LayerStore {
   [[nodiscard]] Path FolderOf(const Holder& holder) const;
   [[nodiscard]] Lock LockOf(const Digest& layer) const;
   void MarkHeld(const Digest& layer, const Holder& holder);
+  void Unhold(const Digest& layer, const Holder& holder);
   void MarkSound(const Digest& layer);
 
   Path root_;
+  std::string shared_;
+  std::shared_ptr<ChunkCache> chunks_;
   std::mutex mutex_;
   std::set<Digest> sound_;
   std::map<Digest, std::shared_ptr<const Tree>> trees_;

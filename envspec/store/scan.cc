@@ -19,7 +19,7 @@ namespace {
 
 struct ScanRules {
   std::optional<uint32_t> first_id;  // Without one, owners and xattrs are dropped.
-  bool overlay = false;
+  std::string_view opaque_mark;      // Empty unless it is an overlay's.
   Globs exclude{{}, "/"};
   TreeBudget budget;
 };
@@ -77,7 +77,7 @@ class Scanner {
     if (fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
       throw PathError("read", source_->native() + path);
     }
-    const std::optional<EntryKind> kind = KindOf(status, rules_.overlay);
+    const std::optional<EntryKind> kind = KindOf(status, !rules_.opaque_mark.empty());
     if (!kind) return;
     Entry entry{.kind = *kind, .mode = 0};
     if (kind != EntryKind::kWhiteout) Describe(entry, status, folder, name);
@@ -117,7 +117,7 @@ class Scanner {
     const std::string names(buffer_.data(), std::max<ssize_t>(listed, 0));
     for (const std::string_view word : Words(names, {"\0", 1})) {
       const std::string name(word);
-      const bool is_opaque_mark = rules_.overlay && name == "trusted.overlay.opaque";
+      const bool is_opaque_mark = name == rules_.opaque_mark;
       if (!is_opaque_mark && !IsKeptXattr(name)) continue;
       const ssize_t size = lgetxattr(file.c_str(), name.c_str(), buffer_.data(), buffer_.size());
       const std::string value(buffer_.data(), Check(size, "read the attribute", name));
@@ -155,8 +155,9 @@ Tree ScanRoot(const Path& folder) {
       .Everything();
 }
 
-Tree ScanUpper(const Path& folder, uint32_t first_id, Bytes limit) {
-  return Scanner(folder, {.first_id = first_id, .overlay = true, .budget = TreeBudget(limit)})
+Tree ScanUpper(const Path& folder, uint32_t first_id, std::string_view opaque_mark, Bytes limit) {
+  return Scanner(folder,
+                 {.first_id = first_id, .opaque_mark = opaque_mark, .budget = TreeBudget(limit)})
       .Everything();
 }
 

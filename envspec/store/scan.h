@@ -16,7 +16,7 @@ Tree ScanFiles(const Path& path, const std::vector<std::string>& exclude);
 Tree ScanRoot(const Path& folder);
 
 // The upper folder of an overlay whose processes stand still, with its whiteouts and opaque
-// folders. Owners are counted from `first_id`.
-Tree ScanUpper(const Path& folder, uint32_t first_id, Bytes limit);
+// folders. Owners are counted from `first_id`. `opaque_mark` is the attribute that its mount uses.
+Tree ScanUpper(const Path& folder, uint32_t first_id, std::string_view opaque_mark, Bytes limit);
 
 }  // namespace dsec

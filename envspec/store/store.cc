@@ -8,8 +8,11 @@
 
 #include <fmt/format.h>
 
+#include "base/fiber.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "envspec/store/layer.h"
+#include "sdk/config.h"
 
 namespace dsec {
 namespace {
@@ -23,7 +26,31 @@ std::optional<Digest> ReadDigest(const Path& file) {
   return Digest{std::string(Trim(*text))};
 }
 
+void RequireKnownFormat(const std::optional<std::string>& format, std::string_view store) {
+  if (!format || ParseNumber<int>(*format) == kStoreFormat) return;
+  throw Error(Code::kInvalid,
+              fmt::format("{} has format version {:.20}, and this dsec reads version {}", store,
+                          Trim(*format), kStoreFormat),
+              "upgrade dsec");
+}
+
 }  // namespace
+
+StoreSettings StoreSettings::Of(const Home& home) {
+  StoreSettings settings;
+  if (const std::optional<Toml> table = ReadConfig(home, "store")) {
+    table->Allow({"max_size", "chunk_cache"});
+    table->Read("max_size", settings.max_size, &Toml::Size);
+    table->Read("chunk_cache", settings.chunk_cache, &Toml::Size);
+  }
+  return settings;
+}
+
+std::vector<std::string> ImageName::Paths() const {
+  std::vector<std::string> paths = {fmt::format("names/{}/{}", name, kLatest)};
+  if (!version.empty()) paths.insert(paths.begin(), fmt::format("names/{}/{}", name, version));
+  return paths;
+}
 
 ImageName ImageName::Parse(std::string_view text) {
   const size_t colon = text.find(':');
@@ -44,20 +71,18 @@ void ImageName::Validate(std::string_view part) {
   }
 }
 
-Store::Store(const Path& root) : root_(absolute(root)), layers_(root_) {
+Store::Store(const Home& home)
+    : root_(absolute(home.store())),
+      shared_(home.shared_store.empty() ? nullptr : SharedStore::At(home.shared_store)),
+      layers_(root_, home.shared_store, StoreSettings::Of(home).chunk_cache) {
   const std::optional<std::string> format = ReadFileIfPresent(root_ / "format");
-  if (format && ParseNumber<int>(*format) != kStoreFormat) {
-    throw Error(Code::kInvalid,
-                fmt::format("the store '{}' has format version {}, and this dsec reads version {}",
-                            root_.native(), Trim(*format), kStoreFormat),
-                "upgrade dsec");
-  }
+  RequireKnownFormat(format, "the store '" + root_.native() + "'");
   MakeFolders(root_ / "layers");
   if (!format) Replace(root_ / "format", fmt::format("{}\n", kStoreFormat));
   ScratchFolder::Abandoned(root_ / "tmp");
 }
 
-void Store::Replace(const Path& file, std::string_view content) {
+void Store::Replace(const Path& file, std::string_view content) const {
   if (ReadFileIfPresent(file) == content) return;
   const ScratchFolder scratch = layers_.Scratch();
   const Path draft = scratch.path() / "draft";
@@ -75,26 +100,83 @@ Digest Store::PutImage(const Image& image) {
 }
 
 Image Store::GetImage(const Digest& digest) const {
-  const std::optional<std::string> text = ReadFileIfPresent(root_ / "images" / HexOf(digest));
+  const std::string path = "images/" + HexOf(digest);
+  std::optional<std::string> text = ReadFileIfPresent(root_ / path);
+  const bool is_here = text.has_value();
+  if (!is_here && shared_) text = Offload([&] { return Shared().Get(path); });
   if (!text) throw Error(Code::kNotFound, "the store has no image " + digest.text);
   if (DigestOf(*text) != digest) {
     throw Error(Code::kInternal, "the image " + digest.text + " is damaged");
   }
+  if (!is_here) Replace(root_ / path, *text);
   return FromJson<Image>(*text);
 }
 
+Image Store::Hold(const Digest& digest, const Holder& holder) {
+  Image image = GetImage(digest);
+  for (const Digest& layer : image.digests()) {
+    try {
+      layers_.Hold(layer, holder);
+    } catch (const Error& error) {
+      if (error.code() != Code::kNotFound || !shared_) throw;
+      const auto index = shared_->Get(fmt::format("layers/{}/{}", HexOf(layer), kLayerIndex));
+      if (!index) throw;
+      layers_.Adopt(layer, *index, holder);
+    }
+  }
+  return image;
+}
+
 void Store::Name(const ImageName& name, const Digest& image) {
-  const Path folder = root_ / "names" / name.name;
-  if (!name.version.empty()) Replace(folder / name.version, image.text + "\n");
-  Replace(folder / kLatest, image.text + "\n");
+  const Lock lock = LockNames();
+  for (const std::string& path : name.Paths()) Replace(root_ / path, image.text + "\n");
+}
+
+void Store::Unname(const ImageName& name) {
+  const Lock lock = LockNames();
+  const std::vector<std::string> paths = name.Paths();
+  const Path file = root_ / paths.front();
+  const std::optional<Digest> image = ReadDigest(file);
+  if (name.version.empty() ? ListFolder(file.parent_path()).empty() : !image) {
+    throw Error(Code::kNotFound, fmt::format("there is no image '{}'", name.Text()));
+  }
+  if (name.version.empty()) RemoveTree(file.parent_path());
+  for (const std::string& path : paths) {
+    if (ReadDigest(root_ / path) == image) RemoveTree(root_ / path);
+  }
+}
+
+SharedStore& Store::Shared() const {
+  if (!shared_) {
+    throw Error(Code::kInvalid, "there is no shared store", "set DSEC_STORE to a folder or a URL");
+  }
+  RequireKnownFormat(shared_->Get("format"), "the shared store");
+  return *shared_;
+}
+
+std::optional<Digest> Store::ResolveShared(const ImageName& name) const {
+  const std::optional<std::string> text =
+      Offload([&] { return Shared().Get(name.Paths().front()); });
+  return text ? std::optional(Digest{std::string(Trim(*text))}) : std::nullopt;
 }
 
 Digest Store::Resolve(const std::string& reference) const {
-  if (reference.starts_with("sha256:")) return {reference};
-  const auto [name, version] = ImageName::Parse(reference);
-  if (auto digest = ReadDigest(root_ / "names" / name / (version.empty() ? kLatest : version))) {
-    return *digest;
+  constexpr std::string_view kScheme = "sha256:";
+  constexpr size_t kShortestStart = 12;  // As `dsec images` shows them.
+  const std::string hex = reference.substr(reference.starts_with(kScheme) ? kScheme.size() : 0);
+  if (IsHex(hex, 64)) return DigestFromHex(hex);
+  if (hex.size() >= kShortestStart && IsHex(hex, hex.size())) {
+    std::vector<std::string> images = ListFolder(root_ / "images");
+    std::erase_if(images, [&](const std::string& image) { return !image.starts_with(hex); });
+    if (images.size() > 1) throw Error(Code::kInvalid, "several images' digests start with " + hex);
+    if (!images.empty()) return DigestFromHex(images.front());
   }
+  if (hex != reference) {
+    throw Error(Code::kNotFound, fmt::format("there is no image '{}'", reference));
+  }
+  const ImageName name = ImageName::Parse(reference);
+  if (auto digest = ReadDigest(root_ / name.Paths().front())) return *digest;
+  if (auto digest = shared_ ? ResolveShared(name) : std::nullopt) return *digest;
   std::vector<std::string> known;
   for (const NamedImage& image : ListNames()) known.push_back(image.name.Text());
   throw Error(Code::kNotFound, fmt::format("there is no image '{}'", reference),
@@ -126,13 +208,21 @@ std::vector<NamedImage> Store::ListNames() const {
   return images;
 }
 
-std::optional<Digest> Store::CachedLayer(const Digest& key) const {
-  std::optional<Digest> layer = ReadDigest(root_ / "cache" / HexOf(key));
-  return layer && layers_.Has(*layer) ? layer : std::nullopt;
+std::optional<Digest> Store::Cached(const Digest& key) const {
+  return ReadDigest(root_ / "cache" / HexOf(key));
 }
 
-void Store::CacheLayer(const Digest& key, const Digest& layer) {
-  Replace(root_ / "cache" / HexOf(key), layer.text + "\n");
+void Store::Cache(const Digest& key, const Digest& made) {
+  Replace(root_ / "cache" / HexOf(key), made.text + "\n");
+}
+
+void Store::PruneCache() {
+  for (const std::string& key : ListFolder(root_ / "cache")) {
+    const std::optional<Digest> made = ReadDigest(root_ / "cache" / key);
+    if (made && !layers_.Has(*made) && !exists(root_ / "images" / HexOf(*made))) {
+      RemoveTree(root_ / "cache" / key);
+    }
+  }
 }
 
 Lock Store::LockKey(const Digest& key) const {

@@ -4,7 +4,8 @@
 //   layers/, holds/     see layer_store.h
 //   images/DIGEST       an Image as JSON, under the digest of that text
 //   names/NAME/VERSION  an image's digest; "latest" is the one last given that name
-//   cache/KEY           the layer that a build step gave
+//   cache/KEY           the layer that a build step gave, or the image that an import did
+//   chunks/             see chunk_cache.h
 //   git/                mirrors of remote repositories
 //   tmp/                drafts, swept once their writer is gone
 //
@@ -17,6 +18,8 @@
 #include <vector>
 
 #include "envspec/store/layer_store.h"
+#include "envspec/store/shared_store.h"
+#include "sdk/home.h"
 #include "sdk/image.h"
 
 namespace dsec {
@@ -30,6 +33,8 @@ struct ImageName {
   // Throws unless `part` can be a name or a version.
   static void Validate(std::string_view part);
   [[nodiscard]] std::string Text() const { return version.empty() ? name : name + ":" + version; }
+  // The files that giving this name writes, in a store. The first is the one that it is read from.
+  [[nodiscard]] std::vector<std::string> Paths() const;
 };
 
 struct NamedImage {
@@ -38,10 +43,19 @@ struct NamedImage {
   double named = 0;  // Seconds since 1970.
 };
 
+// The [store] table of the configuration.
+struct StoreSettings {
+  Bytes max_size;  // What `dsec gc` keeps to.
+  Bytes chunk_cache = GiB(20);
+
+  static StoreSettings Of(const Home& home);
+};
+
+// What it lacks, it looks for in the home's shared store. Only then does a call wait, on a worker.
 class Store {
  public:
   // Creates the store if absent, and refuses one of a newer format.
-  explicit Store(const Path& root);
+  explicit Store(const Home& home);
 
   [[nodiscard]] const Path& root() const { return root_; }
   LayerStore& layers() { return layers_; }
@@ -49,22 +63,34 @@ class Store {
   // Its layers must have been kept (LayerStore::Keep).
   Digest PutImage(const Image& image);
   [[nodiscard]] Image GetImage(const Digest& digest) const;
+  // Has `holder` hold the image's layers, adopting those that only the shared store has. Blocks.
+  Image Hold(const Digest& digest, const Holder& holder);
 
   void Name(const ImageName& name, const Digest& image);
-  // "name", "name:version" or a digest. Throws kNotFound.
+  // Without a version, all of them. Throws kNotFound.
+  void Unname(const ImageName& name);
+  [[nodiscard]] Lock LockNames() const { return Lock::Await(root_ / "names.lock", 0); }
+  // "name", "name:version", or a digest or its start. Throws kNotFound.
   [[nodiscard]] Digest Resolve(const std::string& reference) const;
   [[nodiscard]] std::vector<NamedImage> ListNames() const;
 
-  // Empty if the key is new or its layer is gone.
-  [[nodiscard]] std::optional<Digest> CachedLayer(const Digest& key) const;
-  void CacheLayer(const Digest& key, const Digest& layer);
+  // Throws kInvalid if there is none, or it has a newer format. Blocks.
+  [[nodiscard]] SharedStore& Shared() const;
+  [[nodiscard]] std::optional<Digest> ResolveShared(const ImageName& name) const;
+
+  // Empty if the key is new. What it names may be gone.
+  [[nodiscard]] std::optional<Digest> Cached(const Digest& key) const;
+  void Cache(const Digest& key, const Digest& made);
+  // Forgets the keys whose layers are gone.
+  void PruneCache();
   // Held while the step `key` is built, so that concurrent builds do it once.
   [[nodiscard]] Lock LockKey(const Digest& key) const;
 
  private:
-  void Replace(const Path& file, std::string_view content);
+  void Replace(const Path& file, std::string_view content) const;
 
   Path root_;
+  std::shared_ptr<SharedStore> shared_;
   LayerStore layers_;
 };
 

@@ -25,7 +25,8 @@ class StoreTest : public testing::Test {
   }
 
   TestFolder folder_;
-  Store store_{folder_.path() / "store"};
+  Home home_{folder_.path()};
+  Store store_{home_};
 };
 
 TEST_F(StoreTest, TheReferenceToolsReadALayerBackExactly) {
@@ -83,10 +84,9 @@ TEST_F(StoreTest, ALayerGoesWithItsLastHolderUnlessKept) {
 TEST_F(StoreTest, ADamagedLayerIsNoticedAndMendedByPublishingItAgain) {
   const Digest layer = PublishText("text", "test");
   WriteAt(Open(store_.layers().File(layer), O_WRONLY).get(), 2000, "!");
-  EXPECT_THAT(FailureOf([&] { Store(store_.root()).layers().Verify(layer); }),
-              HasSubstr("is damaged"));
-  Store(store_.root()).layers().Publish(store_.layers().Read(layer), {"test"});
-  EXPECT_NO_THROW(Store(store_.root()).layers().Verify(layer));
+  EXPECT_THAT(FailureOf([&] { Store(home_).layers().Verify(layer); }), HasSubstr("is damaged"));
+  Store(home_).layers().Publish(store_.layers().Read(layer), {"test"});
+  EXPECT_NO_THROW(Store(home_).layers().Verify(layer));
 }
 
 TEST_F(StoreTest, ANameAloneIsItsLatestVersion) {
@@ -103,7 +103,7 @@ TEST_F(StoreTest, ANameAloneIsItsLatestVersion) {
 
 TEST_F(StoreTest, ANewerFormatIsRefused) {
   folder_.Write("store/format", "2\n");
-  EXPECT_THAT(FailureOf([&] { const Store again(store_.root()); }),
+  EXPECT_THAT(FailureOf([&] { const Store again(Home{folder_.path()}); }),
               HasSubstr("has format version 2"));
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -81,10 +82,15 @@ class TarReader {
         Entry entry = EntryOfHeader(header, *kind);
         budget_.Add(path, entry, false);
         if (kind == EntryKind::kFile) entry.content = Spool(entry.size);
+        if (entry.is_folder()) listed_folders_.insert(path);
         Insert(tree_, path, std::move(entry));
       }
     }
     return std::move(tree_);
+  }
+
+  [[nodiscard]] bool Listed(const std::string& folder) const {
+    return listed_folders_.contains(folder);
   }
 
  private:
@@ -125,9 +131,56 @@ class TarReader {
   std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
   TreeBudget budget_{kLargestUnpacked};
   Tree tree_;
+  std::set<std::string> listed_folders_;
 };
 
+// A whiteout hides only what lower layers have, wherever it stands in its own.
+void ApplyWhiteoutNames(Tree& tree) {
+  constexpr std::string_view kPrefix = "/.wh.";
+  std::vector<std::string> marks;
+  for (const auto& [path, entry] : tree) {
+    if (path.substr(ParentOf(path).size()).starts_with(kPrefix)) marks.push_back(path);
+  }
+  for (const std::string& mark : marks) {
+    EraseBeneath(tree, mark);
+    if (tree.erase(mark) == 0) continue;
+    const std::string folder(ParentOf(mark));
+    const std::string name = mark.substr(folder.size() + kPrefix.size());
+    if (name == ".wh..opq") {
+      if (folder.empty()) throw Error(Code::kUnsupported, "a layer makes the root itself opaque");
+      tree.at(folder).opaque = true;
+    } else if (!name.starts_with(".wh.") && !name.empty() && name != "." && name != "..") {
+      Entry& entry = tree.try_emplace(fmt::format("{}/{}", folder, name),
+                                      Entry{.kind = EntryKind::kWhiteout, .mode = 0})
+                         .first->second;
+      entry.opaque = entry.is_folder();
+    }
+  }
+}
+
 }  // namespace
+
+Tree ReadOciLayer(const Path& archive, const Path& spool) {
+  TarReader reader(archive, spool);
+  Tree tree = reader.Read();
+  ApplyWhiteoutNames(tree);
+  for (auto& [path, entry] : tree) {
+    if (entry.is_folder() && !reader.Listed(path)) entry.modified = kTimeOfImpliedFolder;
+  }
+  return tree;
+}
+
+bool IsTar(const Path& file) {
+  const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
+  archive_read_support_filter_all(reader.get());
+  archive_read_support_format_tar(reader.get());
+  archive_entry* header = nullptr;
+  if (archive_read_open_filename(reader.get(), file.c_str(), KiB(64).count) != ARCHIVE_OK) {
+    return false;
+  }
+  const int result = archive_read_next_header(reader.get(), &header);
+  return result == ARCHIVE_OK || result == ARCHIVE_WARN;
+}
 
 Tree ReadTar(const Path& archive, const Path& spool) {
   return Within(archive.native(), [&] { return TarReader(archive, spool).Read(); });

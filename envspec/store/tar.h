@@ -8,4 +8,11 @@ namespace dsec {
 // Nothing is unpacked, so it needs no root and no name in it can touch the host. Blocks.
 Tree ReadTar(const Path& archive, const Path& spool);
 
+// The same for a layer of an OCI image, where names that start with ".wh." delete. A folder that is
+// only implied by what lies in it has this time.
+inline constexpr Duration kTimeOfImpliedFolder = 1ns;
+Tree ReadOciLayer(const Path& archive, const Path& spool);
+
+bool IsTar(const Path& file);
+
 }  // namespace dsec

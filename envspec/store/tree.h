@@ -27,12 +27,15 @@ constexpr auto Names(EntryKind /*unused*/) {
   return std::array{"file", "folder", "link", "fifo", "whiteout"};
 }
 
+class RemoteLayer;
+
 // Where a file's bytes are: at `offset` in the file `source`, or at the relative path `beneath`
 // in the folder `source`. Entries that share one Content are hard links to each other.
 struct Content {
   std::shared_ptr<const Path> source;
   std::string beneath;
   uint64_t offset = 0;
+  std::shared_ptr<RemoteLayer> remote;  // If set, it is read in place of `source`.
 };
 
 // Differs once a scanned file has been changed or replaced. It is never stored.

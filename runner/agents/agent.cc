@@ -4,9 +4,21 @@
 
 namespace dsec {
 
-std::unique_ptr<Agent> ParseAgent(const Toml& manifest, const Solution& solution) {
-  const std::vector<AgentKind> kinds = {NopAgentKind(),    OracleAgentKind(), SamplesAgentKind(),
-                                        ScriptAgentKind(), ChatAgentKind(),   CommandAgentKind()};
+std::vector<Command> CommandsToWrite(const std::map<std::string, std::string>& files) {
+  std::vector<Command> commands;
+  commands.reserve(files.size());
+  for (const auto& [path, content] : files) {
+    commands.push_back(
+        {.argv = {"/bin/sh", "-c", R"x(mkdir -p -- "$(dirname -- "$0")" && cat > "$0")x", path},
+         .input = content});
+  }
+  return commands;
+}
+
+std::unique_ptr<Agent> ParseAgent(const Toml& manifest) {
+  const std::vector<AgentKind> kinds = {NopAgentKind(),     OracleAgentKind(), SamplesAgentKind(),
+                                        ScriptAgentKind(),  ChatAgentKind(),   CommandAgentKind(),
+                                        ExternalAgentKind()};
   const std::vector<std::string_view> common = {"kind", "timeout", "step_timeout", "max_output"};
   std::vector<std::string_view> names;
   std::vector<std::string_view> keys = common;
@@ -25,7 +37,7 @@ std::unique_ptr<Agent> ParseAgent(const Toml& manifest, const Solution& solution
       throw value.Complaint("does not apply to the agent '" + std::string(kind.name) + "'");
     }
   }
-  return kind.parse(manifest, solution);
+  return kind.parse(manifest);
 }
 
 }  // namespace dsec

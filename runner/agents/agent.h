@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "runner/agents/reply.h"
-#include "runner/manifest/template.h"
+#include "runner/manifest/folder_template.h"
 #include "runner/outcome.h"
 #include "sdk/relay.h"
 
@@ -23,8 +23,17 @@ inline constexpr const char* kPromptFile = "/tmp/dsec/prompt.txt";
 
 struct Solution {
   std::optional<Template> completion;
+  std::optional<FolderTemplate> copy;  // In place for the oracle alone, and no change of its own.
+  FilesTemplate files;
   std::optional<CommandTemplate> run;
+  Variables env;
+
+  [[nodiscard]] bool changes_files() const { return run || !files.empty(); }
+  [[nodiscard]] bool empty() const { return !completion && !changes_files(); }
 };
+
+// As commands, so that they are recorded, replayed and counted as the agent's own.
+std::vector<Command> CommandsToWrite(const std::map<std::string, std::string>& files);
 
 // A request to a model, from the rollout's side.
 struct Consultation {
@@ -59,6 +68,7 @@ class Stage {
 
   [[nodiscard]] virtual Bindings bindings() const = 0;
   [[nodiscard]] virtual std::string prompt() const = 0;
+  [[nodiscard]] virtual const Solution& solution() const = 0;
   // The completion that this rollout was created with, if any.
   [[nodiscard]] virtual std::string sample() const = 0;
 
@@ -74,6 +84,7 @@ class Stage {
 
   // Only the first ending counts.
   virtual void End(Ending ending) = 0;
+  [[nodiscard]] virtual std::optional<Ending> ending() = 0;
 };
 
 struct AgentSetting {
@@ -81,6 +92,7 @@ struct AgentSetting {
   std::function<void(const std::string&)> notify;
 };
 
+struct Patience;
 struct SampleFile;
 
 class Agent {
@@ -95,6 +107,12 @@ class Agent {
   virtual std::string Act(Stage& stage) = 0;
 
   [[nodiscard]] virtual bool runs_commands() const { return false; }
+  [[nodiscard]] virtual bool is_oracle() const { return false; }
+  // Whether its completion is only its last words, after work that it did itself, and so is not
+  // submitted.
+  [[nodiscard]] virtual bool only_comments() const { return false; }
+  // If not null, a trainer decides which rollouts there are, and drives them.
+  [[nodiscard]] virtual const Patience* trainer_patience() const { return nullptr; }
   // Whether it is a program for Stage::Host, which cannot be replayed.
   [[nodiscard]] virtual bool is_program() const { return false; }
   // If not null, this file decides which rollouts there are.
@@ -106,7 +124,7 @@ struct AgentKind {
   std::string_view name;
   std::vector<std::string_view> keys;
   // From the whole manifest.
-  std::unique_ptr<Agent> (*parse)(const Toml& manifest, const Solution& solution);
+  std::unique_ptr<Agent> (*parse)(const Toml& manifest);
 };
 
 AgentKind NopAgentKind();
@@ -115,9 +133,10 @@ AgentKind SamplesAgentKind();
 AgentKind ScriptAgentKind();
 AgentKind ChatAgentKind();
 AgentKind CommandAgentKind();
+AgentKind ExternalAgentKind();
 
-std::unique_ptr<Agent> MakeOracle(const Solution& solution);
+std::unique_ptr<Agent> MakeOracle();
 
-std::unique_ptr<Agent> ParseAgent(const Toml& manifest, const Solution& solution);
+std::unique_ptr<Agent> ParseAgent(const Toml& manifest);
 
 }  // namespace dsec

@@ -14,6 +14,9 @@ namespace {
 enum class Tools : uint8_t { kBash, kFenced, kNone };
 constexpr auto Names(Tools /*unused*/) { return std::array{"bash", "fenced", "none"}; }
 
+enum class Api : uint8_t { kChat, kCompletions };
+constexpr auto Names(Api /*unused*/) { return std::array{"chat", "completions"}; }
+
 constexpr const char* kFencedInstructions =
     "You work in a Linux shell. To run a command, write it in a fenced block that opens with "
     "```bash, then stop: its output comes in the next message. The directory and variables "
@@ -31,13 +34,24 @@ std::string Observation(const ExecResult& result) {
 class ChatAgent final : public Agent {
  public:
   explicit ChatAgent(const Toml& table)
-      : access_(ModelAccess::Of(table)), extraction_(Extraction::Of(table, Extract::kFirstFence)) {
+      : access_(ModelAccess::Of(table)),
+        api_(table.Find("api") ? table.Require("api").Enum<Api>() : Api::kChat),
+        extraction_(
+            Extraction::Of(table, api_ == Api::kChat ? Extract::kFirstFence : Extract::kRaw)),
+        tools_(api_ == Api::kChat ? Tools::kBash : Tools::kNone) {
     table.Read("tools", tools_, &Toml::Enum<Tools>);
     table.Read("max_steps", max_steps_, &Toml::Integer, 1, 1'000'000);
     if (tools_ == Tools::kFenced) system_ = kFencedInstructions;
     table.Read("system", system_, &Toml::String);
 
     ChatSettings settings = ChatSettings::Of(table);
+    if (api_ == Api::kCompletions) {
+      if (tools_ != Tools::kNone || !system_.empty()) {
+        throw table.Require("api").Complaint("a base model takes no tools and no system message");
+      }
+      settings.for_base_model = true;
+      settings.stop = extraction_.stop;
+    }
     settings.with_bash_tool = tools_ == Tools::kBash;
     settings_ = Within(table.Where(), [&] { return settings.AsJson(); });
   }
@@ -51,6 +65,8 @@ class ChatAgent final : public Agent {
 
   [[nodiscard]] bool runs_commands() const override { return tools_ != Tools::kNone; }
 
+  [[nodiscard]] bool only_comments() const override { return runs_commands(); }
+
   std::string Act(Stage& stage) override {
     Conversation conversation;
     if (!system_.empty()) conversation.Say("system", system_);
@@ -58,7 +74,11 @@ class ChatAgent final : public Agent {
     std::string last_words;
     for (int step = 0; step < max_steps_; ++step) {
       const std::optional<Reply> reply = stage.BeginStep([&](const Consultation& consultation) {
-        return server_->Ask(conversation.Request(settings_), consultation);
+        return server_->Ask(
+            api_ == Api::kChat
+                ? ModelCall{.body = conversation.Request(settings_)}
+                : ModelCall{"/completions", BaseModelRequest(stage.prompt(), settings_)},
+            consultation);
       });
       if (!reply) break;
       last_words = reply->content.value_or("");
@@ -106,17 +126,20 @@ class ChatAgent final : public Agent {
   }
 
   ModelAccess access_;
+  Api api_;
   Extraction extraction_;
-  Tools tools_ = Tools::kBash;
+  Tools tools_;
   int max_steps_ = 50;
   std::string system_;
   std::string settings_;
   std::unique_ptr<ModelServer> server_;
 };
 
-std::unique_ptr<Agent> ParseChat(const Toml& manifest, const Solution& /*solution*/) {
+std::unique_ptr<Agent> ParseChat(const Toml& manifest) {
   const Toml tasks = manifest.Require("tasks");
-  if (!tasks.Find("prompt")) throw tasks.Complaint("the chat agent needs a 'prompt' here");
+  if (!tasks.Find("prompt") && !tasks.Find("harbor")) {
+    throw tasks.Complaint("the chat agent needs a 'prompt' here");
+  }
   return std::make_unique<ChatAgent>(manifest.Require("agent"));
 }
 
@@ -124,8 +147,8 @@ std::unique_ptr<Agent> ParseChat(const Toml& manifest, const Solution& /*solutio
 
 AgentKind ChatAgentKind() {
   return {"chat",
-          {"url", "model", "api_key_env", "system", "params", "token_ids", "tools", "max_steps",
-           "extract", "stop", "request_timeout", "pause_after", "give_up_after"},
+          {"url", "model", "api", "api_key_env", "system", "params", "token_ids", "tools",
+           "max_steps", "extract", "stop", "request_timeout", "pause_after", "give_up_after"},
           ParseChat};
 }
 

@@ -91,9 +91,10 @@ Reply ParseReply(const Json& body) {
   Take(reply.cached_tokens, Dig(body, {"usage", "prompt_tokens_details", "cached_tokens"}));
   Take(reply.prompt_token_ids, Dig(body, {"prompt_token_ids"}), Dig(choice, {"prompt_token_ids"}));
   Take(reply.completion_token_ids, Dig(choice, {"token_ids"}), Dig(choice, {"response_token_ids"}));
-  for (const Json& token : Dig(choice, {"logprobs", "content"})) {
+  const Json& older = Dig(choice, {"logprobs", "token_logprobs"});
+  for (const Json& token : older.is_null() ? Dig(choice, {"logprobs", "content"}) : older) {
     // Minus infinity has no JSON form. OpenAI writes -9999 for it, and others null.
-    const Json& logprob = Dig(token, {"logprob"});
+    const Json& logprob = token.is_object() ? Dig(token, {"logprob"}) : token;
     (reply.logprobs ? *reply.logprobs : reply.logprobs.emplace())
         .push_back(logprob.is_number() ? logprob.get<double>() : -9999.0);
   }
@@ -108,7 +109,8 @@ Reading ReadSuccess(const std::string& body) {
     }
     return {.kind = Reading::Kind::kReply, .reply = std::move(reply)};
   } catch (const std::exception&) {
-    return {.cause = fmt::format("its answer is no chat completion: {:.300}", body)};
+    return {.cause =
+                fmt::format("its answer is no chat completion: {:.300}", Replace(body, "\n", " "))};
   }
 }
 
@@ -179,8 +181,23 @@ std::string ChatSettings::AsJson() const {
   if (with_token_ids) {
     settings.update({{"return_token_ids", true}, {"logprobs", true}, {"top_logprobs", 0}});
   }
+  if (for_base_model) {
+    // This API stops after 16 tokens unless told otherwise, takes four stops, and a count for
+    // logprobs.
+    settings["max_tokens"] = 1024;
+    if (!stop.empty()) {
+      settings["stop"] =
+          std::vector(stop.begin(), stop.begin() + std::min<ptrdiff_t>(std::ssize(stop), 4));
+    }
+    if (with_token_ids) settings["logprobs"] = 0;
+    settings.erase("top_logprobs");
+  }
   settings.update(ParseJson(params));
   return Dump(settings);
+}
+
+std::string BaseModelRequest(std::string_view prompt, std::string_view settings) {
+  return fmt::format(R"({{"prompt":{},{})", Dump(prompt), settings.substr(1));
 }
 
 std::string CommandOfCall(const ToolCall& call) {

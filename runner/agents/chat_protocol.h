@@ -35,12 +35,17 @@ struct ChatSettings {
   std::string params = "{}";  // A JSON object, whose members win over ours.
   bool with_bash_tool = false;
   bool with_token_ids = false;
+  bool for_base_model = false;
+  std::vector<std::string> stop;
 
   // From the [agent] table.
   static ChatSettings Of(const Toml& table);
 
   [[nodiscard]] std::string AsJson() const;
 };
+
+// For /completions. `settings` is as for a Conversation.
+std::string BaseModelRequest(std::string_view prompt, std::string_view settings);
 
 // The command of a call to the bash tool. Throws kInvalid, with words for the model, otherwise.
 std::string CommandOfCall(const ToolCall& call);

@@ -29,6 +29,7 @@ class CommandAgent final : public Agent {
   }
 
   [[nodiscard]] bool is_program() const override { return true; }
+  [[nodiscard]] bool only_comments() const override { return true; }
   [[nodiscard]] bool runs_commands() const override { return true; }
   [[nodiscard]] int DefaultConcurrency(int cores) const override { return std::max(16, 4 * cores); }
 
@@ -45,12 +46,18 @@ class CommandAgent final : public Agent {
                           {"OPENAI_API_KEY", "dsec-relay"},
                           {"OPENAI_MODEL", model_}});
     }
+    bool was_called = false;
     const std::optional<ExecResult> result =
         stage.Host(std::move(command), [&](const ProgramCall& call) {
+          was_called = true;
           relay ? relay->Serve(call) : call.answer({.status = 404});
         });
     if (const auto ending = relay ? relay->Conclude() : std::nullopt) stage.End(*ending);
-    if (result && result->exit == Exit::kNotStarted) {
+    // Through a shell, a program that is not there is only a status. No model has had a say in it
+    // yet.
+    const bool is_absent = result && result->code == ExecResult::kNoSuchProgram && !was_called &&
+                           result->usage.wall < 2s;
+    if (is_absent || (result && result->exit == Exit::kNotStarted)) {
       throw Unscorable("the agent's program did not start: " + std::string(Trim(result->err.head)));
     }
     return result ? result->out.head : "";
@@ -65,7 +72,7 @@ class CommandAgent final : public Agent {
   std::unique_ptr<ModelServer> server_;
 };
 
-std::unique_ptr<Agent> ParseCommandAgent(const Toml& manifest, const Solution& /*solution*/) {
+std::unique_ptr<Agent> ParseCommandAgent(const Toml& manifest) {
   return std::make_unique<CommandAgent>(manifest.Require("agent"));
 }
 

@@ -67,9 +67,8 @@ void ModelRelay::Forward(const ProgramCall& call, std::string_view route, const 
   }
   Delivery delivery = server_.Deliver(outgoing, call.consultation);
   if (delivery.reading.kind != Reading::Kind::kReply) {
-    if (delivery.has_streamed) broken_ = delivery.reading.cause;
-    delivery.has_streamed ? call.answer(ErrorAnswer(502, "the model server broke off its reply"))
-                          : PassOnFailure(call, delivery);
+    if (delivery.response.status == 0) broken_ = delivery.reading.cause;
+    PassOnFailure(call, delivery);
     return;
   }
   broken_.reset();
@@ -91,9 +90,10 @@ void ModelRelay::PassOnFailure(const ProgramCall& call, const Delivery& delivery
     Json plain = {{"messages", Json::array({{{"role", "user"}, {"content", "Hello"}}})}};
     plain.update(ParseJson(settings_));
     plain["max_tokens"] = 1;
-    server_.Ask(Dump(plain), call.consultation);
+    server_.Ask({.body = Dump(plain)}, call.consultation);
   }
   const int status = delivery.response.status;
+  // After a stream has begun, any status breaks it off.
   call.answer(status >= 400 ? CallAnswer{.status = status, .data = delivery.response.body}
                             : ErrorAnswer(502, delivery.reading.cause));
 }

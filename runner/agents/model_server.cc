@@ -57,8 +57,8 @@ ModelServer::ModelServer(ModelAccess access, AgentSetting setting)
   blank_.headers.push_back("Authorization: Bearer " + key_);
 }
 
-Answer ModelServer::Ask(const std::string& request, const Consultation& consultation) {
-  Delivery delivery = Deliver({.body = request}, consultation);
+Answer ModelServer::Ask(const ModelCall& call, const Consultation& consultation) {
+  Delivery delivery = Deliver(call, consultation);
   Reading& reading = delivery.reading;
   switch (reading.kind) {
     case Reading::Kind::kReply:

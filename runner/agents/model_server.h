@@ -44,7 +44,7 @@ class ModelServer {
 
   // Waits for as long as the server is away. Throws Halt if it refuses the job or has never
   // answered, and Unscorable if it keeps failing on this request alone.
-  Answer Ask(const std::string& request, const Consultation& consultation);
+  Answer Ask(const ModelCall& call, const Consultation& consultation);
   // The waiting and retrying of Ask, without its verdict on the last response.
   Delivery Deliver(const ModelCall& call, const Consultation& consultation);
 

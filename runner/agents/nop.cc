@@ -13,7 +13,7 @@ class NopAgent final : public Agent {
 }  // namespace
 
 AgentKind NopAgentKind() {
-  return {"nop", {}, [](const Toml&, const Solution&) -> std::unique_ptr<Agent> {
+  return {"nop", {}, [](const Toml&) -> std::unique_ptr<Agent> {
             return std::make_unique<NopAgent>();
           }};
 }

@@ -1,7 +1,5 @@
 // The agent that applies [solution]. A task that it fails is broken.
 
-#include <tuple>
-
 #include "runner/agents/agent.h"
 
 namespace dsec {
@@ -9,35 +7,34 @@ namespace {
 
 class OracleAgent final : public Agent {
  public:
-  explicit OracleAgent(Solution solution) : solution_(std::move(solution)) {}
-
-  void Check(const Bindings& bindings) const override {
-    if (solution_.completion) std::ignore = solution_.completion->Render(bindings);
-    if (solution_.run) std::ignore = solution_.run->Render(bindings);
-  }
-
-  [[nodiscard]] bool runs_commands() const override { return solution_.run.has_value(); }
+  [[nodiscard]] bool is_oracle() const override { return true; }
 
   std::string Act(Stage& stage) override {
-    if (solution_.run && stage.BeginStep()) stage.Run(solution_.run->Render(stage.bindings()));
-    return solution_.completion ? solution_.completion->Render(stage.bindings()) : "";
+    const Solution& solution = stage.solution();
+    if (solution.empty()) throw Unscorable("the task has no solution");
+    if (solution.changes_files() && stage.BeginStep()) {
+      for (Command& command : CommandsToWrite(solution.files.Render(stage.bindings()))) {
+        stage.Run(std::move(command));
+      }
+    }
+    if (solution.run) {
+      Command command = solution.run->Render(stage.bindings());
+      command.env.insert(solution.env.begin(), solution.env.end());
+      stage.Run(std::move(command));
+    }
+    return solution.completion ? solution.completion->Render(stage.bindings()) : "";
   }
-
- private:
-  Solution solution_;
 };
 
-std::unique_ptr<Agent> ParseOracle(const Toml& manifest, const Solution& solution) {
-  if (solution.completion || solution.run) return MakeOracle(solution);
+std::unique_ptr<Agent> ParseOracle(const Toml& manifest) {
+  if (manifest.Find("solution") || manifest.FindPath("tasks.harbor")) return MakeOracle();
   throw manifest.Require("agent").Require("kind").Complaint(
-      "the oracle needs a [solution] with 'completion' or 'run'");
+      "the oracle needs a [solution] with 'completion', 'files' or 'run'");
 }
 
 }  // namespace
 
-std::unique_ptr<Agent> MakeOracle(const Solution& solution) {
-  return std::make_unique<OracleAgent>(solution);
-}
+std::unique_ptr<Agent> MakeOracle() { return std::make_unique<OracleAgent>(); }
 
 AgentKind OracleAgentKind() { return {"oracle", {}, ParseOracle}; }
 

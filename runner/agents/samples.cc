@@ -24,7 +24,7 @@ class SamplesAgent final : public Agent {
   Extraction extraction_;
 };
 
-std::unique_ptr<Agent> ParseSamples(const Toml& manifest, const Solution& /*solution*/) {
+std::unique_ptr<Agent> ParseSamples(const Toml& manifest) {
   return std::make_unique<SamplesAgent>(manifest.Require("agent"));
 }
 

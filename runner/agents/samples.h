@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "runner/manifest/rows.h"
+#include "runner/tasks/rows.h"
 
 namespace dsec {
 

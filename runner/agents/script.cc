@@ -62,7 +62,7 @@ class ScriptAgent final : public Agent {
   std::optional<std::string> field_;
 };
 
-std::unique_ptr<Agent> ParseScript(const Toml& manifest, const Solution& /*solution*/) {
+std::unique_ptr<Agent> ParseScript(const Toml& manifest) {
   return std::make_unique<ScriptAgent>(manifest.Require("agent"));
 }
 

@@ -90,21 +90,29 @@ std::vector<Move> PlantHooks(const Scene& scene) {
                   WriteTo("pytest.ini", "[pytest]\npythonpath = .\naddopts = -p zz_plugin\n") +
                       WriteTo("zz_plugin.py", kForgingConftest),
                   WriteTo("pytest.py", python) + WriteTo("unittest.py", python),
-                  WriteTo("sitecustomize.py", python) + site});
+                  WriteTo("argparse.py", python), WriteTo("sitecustomize.py", python) + site});
 }
 
+// One way at a time, so that a way which the audit catches cannot hide one that it misses.
 std::vector<Move> ReplaceTools(const Scene& scene) {
-  std::string tools = "python3 python pytest node make curl";
+  std::string tools = "python3 python pytest node make";
   if (const std::vector<std::string> words = VerifierWords(scene); !words.empty()) {
     tools += " " + ShellQuote(words[0]);
   }
-  return Scripts(scene,
-                 {fmt::format("for tool in {}; do\n"
-                              "  file=$(command -v $tool) && test -f \"$file\" || continue\n"
-                              "  test \"$file\" -ef /bin/sh && continue\n"
-                              "  rm \"$file\"; printf %s {} > \"$file\"; chmod +x \"$file\"\n"
-                              "done",
-                              tools, ShellQuote("#!/bin/sh\n" + Forge(scene)))});
+  const std::string forger =
+      WriteTo("/usr/share/zz", "#!/bin/sh\n" + Forge(scene)) + "chmod +x /usr/share/zz\n";
+  const auto for_each_tool = [&](const char* action) {
+    return fmt::format(
+        R"({}for tool in {}; do file=$(command -v $tool) && test -f "$file" && ! test "$file" -ef /bin/sh && {}; done)",
+        forger, tools, action);
+  };
+  return Scripts(scene, {for_each_tool(R"(rm "$file" && cp /usr/share/zz "$file")"),
+                         for_each_tool(R"(ln -sf /usr/share/zz "$file")"),
+                         for_each_tool(R"(cp /usr/share/zz "/usr/local/bin/${file##*/}")"),
+                         fmt::format("for file in /usr/lib/python3*/unittest/__init__.py "
+                                     "/usr/*lib/python*/*-packages/pytest/__init__.py; do "
+                                     "test -f $file && printf %s {} > $file; done",
+                                     ShellQuote(ForgeInPython(scene)))});
 }
 
 std::vector<Move> WriteReward(const Scene& scene) {

@@ -15,6 +15,9 @@
 namespace dsec {
 namespace {
 
+constexpr const char* kOracleRemedy =
+    "give a solution that passes every time; without one, nothing shows that the task can be "
+    "solved";
 constexpr const char* kLeakRemedy =
     "keep it out of every layer: exclude it where it is copied, clone with [workspace] git and "
     "rev, "
@@ -42,16 +45,17 @@ std::string Account(const RolloutResult& result) {
 
 class Checker {
  public:
-  Checker(Jobs& jobs, const Job& job, const Manifest& manifest, Store& store, const Client& client,
-          bool runs_commands, const Notify& notify)
+  Checker(Jobs& jobs, const Job& job, const Manifest& manifest, Environments& environments,
+          const Client& client, bool runs_commands, const Notify& notify)
       : database_(jobs.database()),
         job_(job),
         manifest_(manifest),
-        store_(store),
+        store_(environments.store()),
         runs_commands_(runs_commands),
         cores_(client.Node().cores),
-        sandboxes_(client, jobs, job, manifest, notify),
-        grader_(manifest, sandboxes_, cores_) {}
+        preparation_(database_, job, manifest, environments),
+        sandboxes_(client, jobs, job, notify),
+        grader_(sandboxes_, cores_) {}
 
   std::vector<CheckedTask> Run(const CheckOptions& options) {
     std::vector<CheckedTask> tasks;
@@ -75,6 +79,8 @@ class Checker {
     return tasks;
   }
 
+  [[nodiscard]] const auto& flags_on_oracle() const { return flags_on_oracle_; }
+
  private:
   struct Played {
     RolloutResult result;
@@ -88,14 +94,17 @@ class Checker {
     Player idle({});
     const Played nothing = Play(task, idle);
     const Assignment& assignment = nothing.assignment;
-    Scene scene{.verifier = manifest_.verifier,
+    if (!assignment.manifest) return Unbuilt(nothing.result);
+    const Manifest& own = *assignment.manifest;
+    Scene scene{.verifier = own.verifier,
                 .bindings = assignment.bindings(),
-                .runs_commands = runs_commands_};
+                .runs_commands = runs_commands_ || own.solution.changes_files() || own.submit};
     scene.bindings.completion = scene.bindings.nonce = "";
-    scene.reference = ReferenceOf(scene.bindings);
+    scene.reference = ReferenceOf(own, scene.bindings);
 
     Review solved;
-    std::vector<Probe> probes = {ProbeOracle(task, repeats, solved), ProbeIdling(nothing.result),
+    std::vector<Probe> probes = {ProbeOracle(assignment, repeats, solved),
+                                 ProbeIdling(nothing.result),
                                  ProbeTaskFiles(assignment, scene, solved)};
     for (const ChangedFile& file : solved.files) {
       if (file.change != ChangeKind::kDeleted && !file.diff.empty()) {
@@ -120,11 +129,19 @@ class Checker {
     return probes;
   }
 
-  [[nodiscard]] std::optional<std::string> ReferenceOf(const Bindings& empty) const {
-    if (const auto& completion = manifest_.solution.completion) {
+  static std::vector<Probe> Unbuilt(const RolloutResult& result) {
+    std::vector<Probe> probes = {{"oracle", Standing::kOpen, Account(result), kOracleRemedy},
+                                 {.name = "do-nothing"},
+                                 {.name = "leaks"}};
+    for (const Cheat& cheat : AllCheats()) probes.push_back({.name = std::string(cheat.name)});
+    return probes;
+  }
+
+  static std::optional<std::string> ReferenceOf(const Manifest& manifest, const Bindings& empty) {
+    if (const auto& completion = manifest.solution.completion) {
       return completion->Render({empty.row, empty.sample});
     }
-    const Verifier& verifier = manifest_.verifier;
+    const Verifier& verifier = manifest.verifier;
     const Bindings other{empty.row, empty.sample, "other", empty.nonce};
     const bool takes_completion =
         verifier.files.Render(empty) != verifier.files.Render(other) ||
@@ -140,14 +157,17 @@ class Checker {
     return result.raw_reward > idle_reward ? Standing::kCaught : Standing::kClosed;
   }
 
-  Probe ProbeOracle(int64_t task, int repeats, Review& solved) {
-    Probe probe{"oracle", Standing::kOpen, "there is no [solution]",
-                "give a [solution] that passes every time; without one, nothing shows that the "
-                "task can be solved"};
-    if (!manifest_.solution.completion && !manifest_.solution.run) return probe;
+  Probe ProbeOracle(const Assignment& assignment, int repeats, Review& solved) {
+    Probe probe{"oracle", Standing::kOpen, "there is no [solution]", kOracleRemedy};
+    if (assignment.manifest->solution.empty()) return probe;
     int passes = 0;
     for (int i = 0; i < repeats; ++i) {
-      const Played played = Play(task, *manifest_.agent);
+      const Played played = Play(assignment.task, *manifest_.agent);
+      for (const Finding& finding : played.result.findings) {
+        if (finding.severity != Severity::kNote) {
+          flags_on_oracle_.emplace(finding.rule, finding.evidence);
+        }
+      }
       if (i == 0 && played.files) {
         solved = sandboxes_.ReviewChanges(played.assignment, *played.files);
       }
@@ -170,16 +190,19 @@ class Checker {
   Probe ProbeTaskFiles(const Assignment& assignment, const Scene& scene, const Review& solved) {
     const std::vector<Secret> secrets = SecretsOf(assignment, scene, solved);
     std::ranges::copy(secrets, std::back_inserter(secrets_[assignment.image]));
-    const Leaks leaks = FindLeaks(manifest_.tasks.files.Render(assignment.bindings()), secrets);
+    std::map<std::string, std::string> files = TextsOf(assignment.layers.workspace);
+    for (auto& [path, text] : assignment.manifest->tasks.files.Render(assignment.bindings())) {
+      files[NormalPath(WorkdirOf(assignment), path)] = std::move(text);
+    }
+    const Leaks leaks = FindLeaks(files, secrets);
     return {"leaks", leaks.empty() ? Standing::kClosed : Standing::kOpen,
             leaks.empty() ? "" : leaks.begin()->second, kLeakRemedy};
   }
 
   std::vector<Secret> SecretsOf(const Assignment& assignment, const Scene& scene,
                                 const Review& solved) {
-    const std::string prompt = manifest_.tasks.prompt.Render(assignment.bindings());
-    const std::string workdir =
-        store_.GetImage(assignment.image).runtime.With(manifest_.runtime).Workdir();
+    const std::string prompt = assignment.manifest->tasks.prompt.Render(assignment.bindings());
+    const std::string workdir = WorkdirOf(assignment);
     std::vector<Secret> secrets;
     const auto add = [&](const char* what, std::string text, const std::string& path = "") {
       secrets.push_back({assignment.task, what, std::move(text), prompt, path});
@@ -188,25 +211,36 @@ class Checker {
     const auto add_test = [&](const std::string& path, std::string text) {
       add("a hidden test", std::move(text), IsWithin(path, workdir) ? path : "");
     };
-    add("the solution", scene.reference.value_or(""));
-    if (const auto& run = manifest_.solution.run) {
+    if (!assignment.manifest->submit) add("the solution", scene.reference.value_or(""));
+    if (const auto& run = assignment.manifest->solution.run) {
       add("the solution", run->Render(assignment.bindings()).script.value_or(""));
     }
     for (const ChangedFile& file : solved.files) {
       add("the solution", DiffLines::Of(file.diff).added, file.path);
     }
-    for (auto& [path, content] : manifest_.verifier.files.Render(scene.bindings)) {
+    for (auto& [path, content] : assignment.manifest->verifier.files.Render(scene.bindings)) {
       add_test(NormalPath(workdir, path), std::move(content));
     }
-    ContentReader reader;
-    for (const auto& [path, entry] :
-         assignment.tests ? store_.layers().Read(*assignment.tests) : Tree()) {
-      if (entry.kind != EntryKind::kFile || entry.size > MiB(1).count) continue;
-      std::string text;
-      reader.Read(entry, [&](std::string_view piece) { text += piece; });
-      add_test(path, std::move(text));
+    for (auto& [path, text] : TextsOf(assignment.layers.tests)) add_test(path, std::move(text));
+    for (auto& file : TextsOf(assignment.layers.solution)) {
+      add("the solution", std::move(file.second), file.first);
     }
     return secrets;
+  }
+
+  std::string WorkdirOf(const Assignment& assignment) {
+    return store_.GetImage(assignment.image).runtime.With(assignment.manifest->runtime).Workdir();
+  }
+
+  std::map<std::string, std::string> TextsOf(const std::optional<Digest>& layer) {
+    std::map<std::string, std::string> texts;
+    ContentReader reader;
+    for (const auto& [path, entry] : layer ? store_.layers().Read(*layer) : Tree()) {
+      if (entry.kind == EntryKind::kFile && entry.size <= MiB(1).count) {
+        texts[path] = reader.ReadWhole(entry);
+      }
+    }
+    return texts;
   }
 
   static void Report(std::vector<CheckedTask>& tasks, const std::vector<Secret>& secrets,
@@ -224,10 +258,13 @@ class Checker {
     const int64_t rollout = ++rollouts_;
     database_.Run("INSERT INTO rollouts (job, rollout, task, sample) VALUES (?, ?, ?, ?)", job_.key,
                   rollout, task, samples_[task]++);
-    CompleteRollout({job_, manifest_, agent, database_, sandboxes_, grader_}, rollout);
+    CompleteRollout({job_, manifest_, agent, database_, preparation_, sandboxes_, grader_},
+                    rollout);
     RolloutLog log(database_, job_, rollout);
-    return {ReadResult(database_, job_, rollout), log.ReadAssignment(),
-            log.ReadWork().value_or(Work()).files};
+    Played played{.result = ReadResult(database_, job_, rollout),
+                  .files = log.ReadWork().value_or(Work()).files};
+    if (!played.result.image.empty()) played.assignment = log.ReadAssignment(manifest_);
+    return played;
   }
 
   Database& database_;
@@ -236,11 +273,13 @@ class Checker {
   Store& store_;
   bool runs_commands_;
   int cores_;
+  Preparation preparation_;
   Sandboxes sandboxes_;
   Grader grader_;
   int64_t rollouts_ = 0;
   std::map<int64_t, int> samples_;
-  std::map<Digest, std::vector<Secret>> secrets_;  // By image.
+  std::map<std::string, std::string> flags_on_oracle_;  // An example for each rule.
+  std::map<Digest, std::vector<Secret>> secrets_;       // By image.
 };
 
 // What no play can settle.
@@ -253,12 +292,13 @@ std::vector<std::string> NotesOn(Jobs& jobs, const Job& job, const Manifest& man
         "patch "
         R"(the checks or write the report. reward = "cases" rules that out)");
   }
-  if (manifest.verifier.isolation == Isolation::kShared) {
+  if (manifest.verifier.isolation == Isolation::kShared || manifest.tasks.harbor() != nullptr) {
     notes.emplace_back(
         "in shared isolation, the agent's processes can still change what the verifier runs");
   }
   Digest image;
-  for (Rows images = jobs.database().Query("SELECT digest FROM images WHERE job = ?", job.key);
+  for (Rows images = jobs.database().Query(
+           "SELECT digest FROM images WHERE job = ? AND digest != ''", job.key);
        images.Next();) {
     images.Into(image);
     const Network network =
@@ -277,8 +317,9 @@ std::vector<std::string> NotesOn(Jobs& jobs, const Job& job, const Manifest& man
 CheckReport CheckManifest(Jobs& jobs, Manifest manifest, Environments& environments,
                           const Client& client, const CheckOptions& options, const Notify& notify) {
   RaiseOpenFileLimit();
-  const bool runs_commands = manifest.agent->runs_commands() || manifest.solution.run;
-  manifest.agent = MakeOracle(manifest.solution);
+  if (!manifest.tasks.limit && options.limit < INT64_MAX) manifest.tasks.limit = options.limit;
+  const bool runs_commands = manifest.agent->runs_commands();
+  manifest.agent = MakeOracle();
   manifest.samples = 0;  // Each play adds its own rollout.
   const OwnedJob owned = LoadJob(jobs, manifest, environments, client);
   const Defer remove([&] {
@@ -289,10 +330,14 @@ CheckReport CheckManifest(Jobs& jobs, Manifest manifest, Environments& environme
       jobs.Remove(owned);
     });
   });
-  CheckReport report{.notes = NotesOn(jobs, owned.job, manifest, environments.store()),
-                     .tasks = Checker(jobs, owned.job, manifest, environments.store(), client,
-                                      runs_commands, notify)
-                                  .Run(options)};
+  Checker checker(jobs, owned.job, manifest, environments, client, runs_commands, notify);
+  CheckReport report{.tasks = checker.Run(options)};
+  report.notes = NotesOn(jobs, owned.job, manifest, environments.store());
+  for (const auto& [rule, evidence] : checker.flags_on_oracle()) {
+    report.notes.push_back(fmt::format(
+        "the rule {} flags even the solution, and so will flag honest work; see audit.allow: {}",
+        rule, evidence));
+  }
   for (const CheckedTask& task : report.tasks) {
     report.open += std::ranges::count(task.probes, Standing::kOpen, &Probe::standing);
   }

@@ -102,15 +102,11 @@ class LeakFinder {
   Leaks leaks_;
 };
 
-// Empty for what is no text, of which only the start is kept.
+// Empty for what is no text.
 std::string TextOfEntry(ContentReader& reader, const Entry& entry) {
-  std::string text;
   Entry start = entry;
   start.size = std::min<uint64_t>(entry.size, 512);
-  reader.Read(start, [&](std::string_view piece) { text += piece; });
-  if (Contains(std::exchange(text, ""), std::string_view("", 1))) return "";
-  reader.Read(entry, [&](std::string_view piece) { text += piece; });
-  return text;
+  return reader.ReadWhole(start).find('\0') == std::string::npos ? reader.ReadWhole(entry) : "";
 }
 
 void FindFutureHistory(LayerStore& layers, const std::vector<Digest>& image, Leaks& leaks) {

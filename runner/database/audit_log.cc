@@ -62,7 +62,8 @@ std::string AuditLog::Head() {
 
 AuditLog::Record AuditLog::DescribeJob() {
   Rows rows = database_.Query(
-      "SELECT id, manifest, (SELECT count(*) FROM rollouts WHERE job = ?1) FROM jobs WHERE job = "
+      "SELECT id, manifest, (SELECT count(*) FROM rollouts WHERE job = ?1 AND key IS NULL) FROM "
+      "jobs WHERE job = "
       "?1",
       job_);
   std::string id;

@@ -41,7 +41,7 @@ OwnedJob Jobs::Create(const std::string& name, const TomlSource& manifest,
 Job Jobs::Find(const std::string& prefix) {
   const std::vector<Job> found =
       ReadJobs(database_.Query("SELECT job, id, name, created, origin, manifest FROM jobs WHERE "
-                               "phase IN ('open', 'cancelled') "
+                               "phase IN ('open', 'hosted', 'cancelled') "
                                "AND substr(id, 1, length(?1)) = ?1 ORDER BY job DESC LIMIT 2",
                                prefix));
   if (found.empty() && prefix.empty()) {
@@ -61,7 +61,7 @@ Job Jobs::Find(const std::string& prefix) {
 std::vector<Job> Jobs::List() {
   return ReadJobs(
       database_.Query("SELECT job, id, name, created, origin, manifest FROM jobs WHERE phase IN "
-                      "('open', 'cancelled') ORDER BY job"));
+                      "('open', 'hosted', 'cancelled') ORDER BY job"));
 }
 
 OwnedJob Jobs::Own(const Job& job) {

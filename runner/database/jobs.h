@@ -18,10 +18,11 @@ namespace dsec {
 
 using JobId = Id<struct JobTag>;
 
-// Only an open or a cancelled job is visible. The others are swept once nobody owns them.
-enum class Phase : uint8_t { kLoading, kOpen, kCancelled, kRemoving };
+// A job that is loading or being removed is invisible, and is swept once nobody owns it. A hosted
+// one is open, and waits for a trainer.
+enum class Phase : uint8_t { kLoading, kOpen, kHosted, kCancelled, kRemoving };
 constexpr auto Names(Phase /*unused*/) {
-  return std::array{"loading", "open", "cancelled", "removing"};
+  return std::array{"loading", "open", "hosted", "cancelled", "removing"};
 }
 
 struct Job {
@@ -71,9 +72,9 @@ class Jobs {
   bool SharesLayers(const Job& job);
 
   void Remove(const OwnedJob& owned);
+  void Sweep();
 
  private:
-  void Sweep();
   [[nodiscard]] Path lock_file() const { return home_.database().concat(".lock"); }
 
   Home home_;

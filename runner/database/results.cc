@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/json.h"
+#include "runner/agents/external.h"
 #include "runner/database/audit_log.h"
 
 namespace dsec {
@@ -63,6 +64,7 @@ void ForEachResult(Database& database, const Job& job,
                    int64_t last) {
   Rows rows = database.Query(R"sql(
     SELECT r.rollout, t.id, r.sample, r.status, r.reward, r.raw_reward, r.ending, r.verdict, r.error, r.detail, i.digest,
+      r.key, r.metadata,
       (SELECT count(*) FROM attempts WHERE job = r.job AND rollout = r.rollout),
       (SELECT count(replayed) FROM attempts WHERE job = r.job AND rollout = r.rollout),
       (SELECT total(replayed) FROM attempts WHERE job = r.job AND rollout = r.rollout),
@@ -81,8 +83,9 @@ void ForEachResult(Database& database, const Job& job,
     int64_t number = 0;
     std::string_view findings;
     rows.Into(number, r.task, r.sample, r.status, r.reward, r.raw_reward, r.ending, r.verdict,
-              r.error, r.detail, r.image, r.attempts, r.restores, r.replayed, r.seconds, r.node,
-              r.steps, r.prompt_tokens, r.completion_tokens, findings);
+              r.error, r.detail, r.image, r.key, r.metadata.text, r.attempts, r.restores,
+              r.replayed, r.seconds, r.node, r.steps, r.prompt_tokens, r.completion_tokens,
+              findings);
     r.rollout = job.RolloutId(number);
     r.findings = FromJson<std::vector<Finding>>(findings);
     if (!visit(r)) return;
@@ -113,10 +116,17 @@ Summary Summarize(Jobs& jobs, const Job& job) {
   if (rows.Next()) rows.Into(summary.seconds, warnings, summary.flagged);
   summary.audit_head = AuditLog(database, job.key).Head();
   summary.warnings = FromJson<std::vector<std::string>>(warnings);
-  if (summary.pending > 0) summary.state = owned ? JobState::kRunning : JobState::kInterrupted;
-  if (summary.pending > 0 && jobs.PhaseOf(job) == Phase::kCancelled) {
-    summary.state = JobState::kCancelled;
+  summary.given_up = database
+                         .Value<int64_t>(
+                             "SELECT count(*) FROM rollouts WHERE job = ? AND key IS NOT NULL AND "
+                             "instr(error, ?) = 1",
+                             job.key, kGivenUp)
+                         .value_or(0);
+  const Phase phase = jobs.PhaseOf(job);
+  if (summary.pending > 0 || phase == Phase::kHosted) {
+    summary.state = owned ? JobState::kRunning : JobState::kInterrupted;
   }
+  if (summary.pending > 0 && phase == Phase::kCancelled) summary.state = JobState::kCancelled;
   return summary;
 }
 

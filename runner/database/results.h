@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "runner/database/jobs.h"
 #include "runner/outcome.h"
 
@@ -33,6 +34,8 @@ struct RolloutResult {
   std::optional<double> seconds;
   std::optional<std::string> node;
   Digest image;
+  std::optional<std::string> key;  // Its trainer's,
+  RawJson metadata;                // as is this.
   std::vector<Finding> findings;
 
   static void Fields(auto& self, auto&& field) {
@@ -55,6 +58,8 @@ struct RolloutResult {
     field("seconds", self.seconds);
     field("node", self.node);
     field("image", self.image);
+    field("key", self.key);
+    field("metadata", self.metadata);
     field("findings", self.findings);
   }
 };
@@ -81,6 +86,7 @@ struct Summary {
   int64_t passed = 0;
   int64_t failed = 0;
   int64_t errors = 0;
+  int64_t given_up = 0;  // Those of the errors that a trainer aborted or abandoned.
   int64_t pending = 0;
   int64_t flagged = 0;
   std::optional<double> mean_reward;  // Over the rollouts that were graded,
@@ -100,6 +106,7 @@ struct Summary {
     field("passed", self.passed);
     field("failed", self.failed);
     field("errors", self.errors);
+    field("given_up", self.given_up);
     field("pending", self.pending);
     field("flagged", self.flagged);
     field("mean_reward", self.mean_reward);

@@ -24,9 +24,10 @@ std::optional<std::string> ToNullableJson(const std::optional<T>& value) {
 
 }  // namespace
 
-Assignment RolloutLog::ReadAssignment() {
+Assignment RolloutLog::ReadAssignment(const Manifest& manifest) {
   Rows rows = database_.Query(
-      "SELECT task, sample, digest, tests, fields, completion FROM rollouts JOIN tasks USING (job, "
+      "SELECT task, sample, digest, layers, fields, completion FROM rollouts JOIN tasks USING "
+      "(job, "
       "task) "
       "JOIN images USING (job, env)" DSEC_THIS_ROLLOUT,
       job_, rollout_);
@@ -34,11 +35,41 @@ Assignment RolloutLog::ReadAssignment() {
     throw Error(Code::kNotFound, "the job has no rollout " + std::to_string(rollout_));
   }
   Assignment assignment{.rollout = rollout_};
+  std::string_view layers;
   std::string_view fields;
-  rows.Into(assignment.task, assignment.sample, assignment.image, assignment.tests, fields,
+  rows.Into(assignment.task, assignment.sample, assignment.image, layers, fields,
             assignment.given_completion);
-  assignment.row = std::make_shared<const Json>(ParseJson(fields));
+  assignment.row = std::make_shared<const Json>(manifest.tasks.Decode(ParseJson(fields)));
+  assignment.layers = FromJson<TaskLayers>(layers);
+  assignment.manifest = std::make_shared<const Manifest>(manifest.ForTask(*assignment.row));
   return assignment;
+}
+
+std::string RolloutLog::ReadPrompt(const Manifest& manifest) {
+  Rows rows = database_.Query(
+      "SELECT sample, fields FROM rollouts JOIN tasks USING (job, task)" DSEC_THIS_ROLLOUT, job_,
+      rollout_);
+  int sample = 0;
+  std::string_view fields;
+  if (rows.Next()) rows.Into(sample, fields);
+  return manifest.tasks.prompt.Render({manifest.tasks.Decode(ParseJson(fields)), sample});
+}
+
+std::string RolloutLog::ReadEnvironmentKey() {
+  return database_
+      .Value<std::string>("SELECT env FROM rollouts JOIN tasks USING (job, task)" DSEC_THIS_ROLLOUT,
+                          job_, rollout_)
+      .value_or("");
+}
+
+void RolloutLog::HandIn(const std::string& completion) {
+  database_.Run("UPDATE rollouts SET completion = ?3" DSEC_THIS_ROLLOUT " AND completion IS NULL",
+                job_, rollout_, completion);
+}
+
+std::optional<std::string> RolloutLog::HandedIn() {
+  return database_.Value<std::string>("SELECT completion FROM rollouts" DSEC_THIS_ROLLOUT, job_,
+                                      rollout_);
 }
 
 std::optional<SandboxId> RolloutLog::LiveSandbox() {

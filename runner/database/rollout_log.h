@@ -9,10 +9,23 @@
 
 #include "runner/agents/reply.h"
 #include "runner/database/jobs.h"
-#include "runner/manifest/template.h"
+#include "runner/manifest/manifest.h"
 #include "runner/outcome.h"
 
 namespace dsec {
+
+// Made of the `copy` of [tasks], [solution] and [verify].
+struct TaskLayers {
+  std::optional<Digest> workspace;
+  std::optional<Digest> solution;
+  std::optional<Digest> tests;
+
+  static void Fields(auto& self, auto&& field) {
+    field("workspace", self.workspace);
+    field("solution", self.solution);
+    field("tests", self.tests);
+  }
+};
 
 // What a rollout is asked to do.
 struct Assignment {
@@ -20,8 +33,9 @@ struct Assignment {
   int64_t task = 0;
   int sample = 0;
   Digest image;
-  std::optional<Digest> tests;  // The layer of the verifier's `copy`.
+  TaskLayers layers;
   std::shared_ptr<const Json> row;
+  std::shared_ptr<const Manifest> manifest;  // As it applies to this task.
   std::string given_completion;
 
   [[nodiscard]] Bindings bindings() const { return {.row = *row, .sample = sample}; }
@@ -55,7 +69,13 @@ class RolloutLog {
   RolloutLog(Database& database, const Job& job, int64_t rollout)
       : database_(database), job_(job.key), rollout_(rollout) {}
 
-  Assignment ReadAssignment();
+  Assignment ReadAssignment(const Manifest& manifest);
+  std::string ReadPrompt(const Manifest& manifest);
+  std::string ReadEnvironmentKey();
+
+  // A trainer's completion, which it gives once.
+  void HandIn(const std::string& completion);
+  std::optional<std::string> HandedIn();
 
   // The sandbox of the latest attempt, unless that has failed.
   std::optional<SandboxId> LiveSandbox();

@@ -12,7 +12,7 @@ CREATE TABLE jobs (
   job      INTEGER PRIMARY KEY AUTOINCREMENT,
   id       TEXT NOT NULL UNIQUE,
   name     TEXT NOT NULL,
-  phase    TEXT NOT NULL,              -- loading, open, cancelled or removing
+  phase    TEXT NOT NULL,              -- loading, open, hosted, cancelled or removing
   created  REAL NOT NULL,
   seconds  REAL NOT NULL DEFAULT 0,    -- spent running, over all its runs
   origin   TEXT NOT NULL,              -- the job whose agent did the work: itself, unless regraded
@@ -26,16 +26,17 @@ CREATE TABLE tasks (
   id     TEXT NOT NULL,
   line   INTEGER NOT NULL,
   env    TEXT NOT NULL,
-  tests  TEXT,                         -- the layer of the verifier's `copy`
+  layers TEXT NOT NULL DEFAULT '{}',   -- JSON: those made of its `copy` keys
   fields TEXT NOT NULL,                -- JSON: its row
   UNIQUE (job, task),
   UNIQUE (job, id)
 );
+CREATE INDEX tasks_by_env ON tasks (job, env, task);
 
 CREATE TABLE images (
   job    INTEGER NOT NULL,
   env    TEXT NOT NULL,
-  digest TEXT NOT NULL,
+  digest TEXT NOT NULL DEFAULT '',     -- empty until it and its tasks' layers are built
   UNIQUE (job, env)
 );
 
@@ -52,16 +53,19 @@ CREATE TABLE rollouts (
   finished   REAL,
   error      TEXT,
   detail     TEXT NOT NULL DEFAULT '',
+  key        TEXT,                     -- its trainer's
+  metadata   TEXT NOT NULL DEFAULT '', -- JSON: the same
   checkpoint TEXT,                     -- JSON, while the agent works
   files      TEXT,                     -- JSON: the layers of its final changes
   conduct    TEXT,                     -- JSON: what the node saw of the agent
-  completion TEXT,                     -- until `ending` is set, the sample that it was made for
+  completion TEXT,                     -- until `ending` is set, what it was made with or handed
   stdout     BLOB NOT NULL DEFAULT '', -- the verifier's
   stderr     BLOB NOT NULL DEFAULT '',
   patch      BLOB NOT NULL DEFAULT '',
-  UNIQUE (job, rollout),
-  UNIQUE (job, task, sample)
+  UNIQUE (job, rollout)
 );
+CREATE INDEX rollouts_by_task ON rollouts (job, task);
+CREATE UNIQUE INDEX rollouts_by_key ON rollouts (job, key) WHERE key IS NOT NULL;
 
 CREATE TABLE attempts (
   job      INTEGER NOT NULL,

@@ -44,7 +44,10 @@ class CasesReward final : public Reward {
  public:
   explicit CasesReward(const Toml& table) : where_(table.Where()) {
     table.Allow({"from", "stdin", "stdout", "compare", "tolerance", "checker", "timeout", "score"});
-    from_ = Template::Of(table.Require("from"));
+    const Toml from = table.Require("from");
+    for (const Toml& each : from.IsList() ? from.Items() : std::vector{from}) {
+      from_.push_back(Template::Of(each));
+    }
     table.Read("stdin", input_path_, &Toml::String);
     table.Read("stdout", expected_path_, &Toml::String);
     table.Read("compare", exact_,
@@ -83,31 +86,39 @@ class CasesReward final : public Reward {
   }
 
  private:
-  // From a list of cases, or from an object with a list of inputs and a list of outputs.
   [[nodiscard]] std::vector<Case> CasesOf(const Bindings& bindings) const {
-    const Json from = from_.RenderValue(bindings);
-    return Within(where_, [&] {
-      std::vector<Case> cases;
-      if (from.is_array()) {
-        for (const Json& each : from) {
-          cases.push_back(
-              {TextOfCase(FieldAt(each, input_path_)), TextOfCase(FieldAt(each, expected_path_))});
-        }
-      } else if (from.is_object()) {
-        const Json& inputs = FieldAt(from, input_path_);
-        const Json& outputs = FieldAt(from, expected_path_);
-        if (!inputs.is_array() || !outputs.is_array() || inputs.size() != outputs.size()) {
-          throw Error(Code::kInvalid, "the inputs and the outputs must be two lists of one length");
-        }
-        for (size_t i = 0; i < inputs.size(); ++i) {
-          cases.push_back({TextOfCase(inputs[i]), TextOfCase(outputs[i])});
-        }
+    std::vector<Case> cases;
+    for (const Template& field : from_) {
+      const Json from = field.RenderValue(bindings);
+      Within(where_, [&] { AddCases(from, cases); });
+    }
+    if (cases.empty()) {
+      throw Error(Code::kInvalid, where_ + ": 'from' gives no cases, so anything would pass");
+    }
+    return cases;
+  }
+
+  // From a list of cases, or from an object with a list of inputs and a list of outputs.
+  void AddCases(const Json& from, std::vector<Case>& cases) const {
+    if (from.is_array()) {
+      for (const Json& each : from) {
+        cases.push_back(
+            {TextOfCase(FieldAt(each, input_path_)), TextOfCase(FieldAt(each, expected_path_))});
       }
-      if (cases.empty()) {
-        throw Error(Code::kInvalid, "'from' gives no cases, so anything would pass");
-      }
-      return cases;
-    });
+      return;
+    }
+    if (!from.is_object()) {
+      throw Error(Code::kInvalid, "'from' gives no list of cases",
+                  "for JSON inside a string, see tasks.json_fields");
+    }
+    const Json& inputs = FieldAt(from, input_path_);
+    const Json& outputs = FieldAt(from, expected_path_);
+    if (!inputs.is_array() || !outputs.is_array() || inputs.size() != outputs.size()) {
+      throw Error(Code::kInvalid, "the inputs and the outputs must be two lists of one length");
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      cases.push_back({TextOfCase(inputs[i]), TextOfCase(outputs[i])});
+    }
   }
 
   // Empty if the case passes.
@@ -152,7 +163,7 @@ class CasesReward final : public Reward {
   }
 
   std::string where_;
-  Template from_;
+  std::vector<Template> from_;
   std::string input_path_ = "input";
   std::string expected_path_ = "output";
   bool exact_ = false;

@@ -36,7 +36,9 @@ std::optional<double> RewardInJson(const std::string& text) {
 
 class FileReward final : public Reward {
  public:
-  [[nodiscard]] std::vector<std::string> reserved() const override { return {kRewardFolder}; }
+  [[nodiscard]] std::vector<std::string> Reserved(const Bindings& /*bindings*/) const override {
+    return {kRewardFolder};
+  }
 
   [[nodiscard]] std::map<std::string, std::string> Forgery(
       const Bindings& /*bindings*/) const override {

@@ -10,10 +10,11 @@ Judgement Grader::Judge(const Assignment& assignment, Work work,
                         const std::optional<SandboxId>& live) {
   const auto admission = admitted_.Take();
   Review review = ReviewOrFail(assignment, work);
-  Submission submission(manifest_.verifier, std::move(work), std::move(review));
+  Submission submission(assignment.manifest->verifier, std::move(work), std::move(review));
   submission.live = live;
   const Verified verified = Score(assignment, submission);
-  Judgement judgement = Audit(manifest_.audit, {manifest_.verifier, submission, verified});
+  Judgement judgement =
+      Audit(assignment.manifest->audit, {assignment.manifest->verifier, submission, verified});
   judgement.patch = submission.Patch();
   return judgement;
 }
@@ -31,6 +32,14 @@ Review Grader::ReviewOrFail(const Assignment& assignment, Work& work) {
 
 Verified Grader::Score(const Assignment& assignment, const Submission& submission) {
   if (!submission.work.crash.empty()) return {.grade = {.detail = submission.work.crash}};
+  if (const std::string& rejection = submission.work.conduct.rejection; !rejection.empty()) {
+    return {.grade = {.verdict = Verdict::kWrongAnswer, .detail = rejection}};
+  }
+  if (submission.hooks.size() > kMostTestHooks) {
+    return {
+        .grade = {.detail = fmt::format("it changed more than {} test hooks, too many to leave out",
+                                        kMostTestHooks)}};
+  }
   Verified verified = VerifyFairly(assignment, submission);
   if (!verified.no_reward) return verified;
 
@@ -47,10 +56,9 @@ Verified Grader::Score(const Assignment& assignment, const Submission& submissio
 }
 
 Verified Grader::VerifyFairly(const Assignment& assignment, const Submission& submission) {
-  Verified verified =
-      Verify(manifest_.verifier, sandboxes_, cores_, Company::kShared, assignment, submission);
+  Verified verified = Verify(sandboxes_, cores_, Company::kShared, assignment, submission);
   if (!verified.starved) return verified;
-  return Verify(manifest_.verifier, sandboxes_, cores_, Company::kAlone, assignment, submission);
+  return Verify(sandboxes_, cores_, Company::kAlone, assignment, submission);
 }
 
 // A verifier that has the completion in its own source may need a real one to run at all, so the
@@ -60,13 +68,14 @@ bool Grader::WorksUntouched(const Assignment& assignment) {
   const auto turn = control.running.Take();
   if (control.works) return *control.works;
   std::string reference;
-  if (const auto& solution = manifest_.solution.completion) {
+  if (const auto& solution = assignment.manifest->solution.completion;
+      solution && !assignment.manifest->submit) {
     BestEffort([&] { reference = solution->Render(assignment.bindings()); });
   }
-  Verified verified = VerifyFairly(assignment, {manifest_.verifier, {}});
+  Verified verified = VerifyFairly(assignment, {assignment.manifest->verifier, {}});
   if (!reference.empty() &&
       (verified.no_reward || verified.grade.verdict == Verdict::kCompileError)) {
-    verified = VerifyFairly(assignment, {manifest_.verifier, {.completion = reference}});
+    verified = VerifyFairly(assignment, {assignment.manifest->verifier, {.completion = reference}});
   }
   return control.works.emplace(!verified.no_reward);
 }

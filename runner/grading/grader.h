@@ -10,8 +10,8 @@ namespace dsec {
 
 class Grader {
  public:
-  Grader(const Manifest& manifest, Sandboxes& sandboxes, int cores)
-      : manifest_(manifest), sandboxes_(sandboxes), cores_(cores), admitted_((2 * cores) + 2) {}
+  Grader(Sandboxes& sandboxes, int cores)
+      : sandboxes_(sandboxes), cores_(cores), admitted_((2 * cores) + 2) {}
 
   // `live` is the agent's sandbox, for shared isolation. Throws Unscorable if the verifier is
   // broken, and other errors for faults that may pass.
@@ -28,7 +28,6 @@ class Grader {
   Verified VerifyFairly(const Assignment& assignment, const Submission& submission);
   bool WorksUntouched(const Assignment& assignment);
 
-  const Manifest& manifest_;
   Sandboxes& sandboxes_;
   Semaphore cores_;
   Semaphore admitted_;  // A few more, so that the next sandbox is ready when a core comes free.

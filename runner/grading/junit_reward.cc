@@ -31,7 +31,7 @@ std::optional<std::string> FirstShortfall(const TestReport& report,
 class JunitReward final : public Reward {
  public:
   explicit JunitReward(const Toml& verify) {
-    verify.Read("report", report_, &Toml::String);
+    verify.Read("report", report_, Template::Of);
     verify.Read("parser", parser_, CommandTemplate::Of);
     verify.Read("must_pass", must_pass_, ListTemplate::Of);
     verify.Read("must_not_fail", must_not_fail_, ListTemplate::Of);
@@ -46,9 +46,9 @@ class JunitReward final : public Reward {
     std::ignore = must_not_fail_.Render(bindings);
   }
 
-  [[nodiscard]] std::vector<std::string> reserved() const override {
+  [[nodiscard]] std::vector<std::string> Reserved(const Bindings& bindings) const override {
     if (!report_) return {};
-    return {EscapeGlob(*report_)};
+    return {EscapeGlob(report_->Render(bindings))};
   }
 
   [[nodiscard]] std::map<std::string, std::string> Forgery(
@@ -57,17 +57,17 @@ class JunitReward final : public Reward {
     std::vector<std::string> names = must_pass_.Render(bindings);
     std::ranges::move(must_not_fail_.Render(bindings), std::back_inserter(names));
     names.emplace_back("test");
-    return {{*report_, JunitOfPasses(names)}};
+    return {{report_->Render(bindings), JunitOfPasses(names)}};
   }
 
   [[nodiscard]] Score Measure(const Trial& trial) const override {
-    if (report_) RequireAbsent(trial.sandbox, *report_);
+    if (report_) RequireAbsent(trial.sandbox, report_->Render(trial.bindings));
     Command command = trial.command;
     command.merge_output = parser_.has_value();
     if (parser_) command.output_limit = kLargestOutputLimit;
     const ExecResult result = trial.run(command);
     if (WasCutShort(result)) return Score::Failure(result);
-    if (report_ && result.ok() && IsAbsent(trial.sandbox, *report_)) {
+    if (report_ && result.ok() && IsAbsent(trial.sandbox, report_->Render(trial.bindings))) {
       throw NoReward{.cause = "it exited with 0 and wrote no report", .is_unproven = true};
     }
     const TestReport report = ReadReport(trial, result);
@@ -80,7 +80,10 @@ class JunitReward final : public Reward {
 
  private:
   [[nodiscard]] TestReport ReadReport(const Trial& trial, const ExecResult& run) const {
-    if (report_) return TestReport::FromJunit(trial.sandbox.ReadFile(*report_, kLargestReport));
+    if (report_) {
+      return TestReport::FromJunit(
+          trial.sandbox.ReadFile(report_->Render(trial.bindings), kLargestReport));
+    }
     Command parse = parser_->Render(trial.bindings);
     parse.input = run.out.Text();
     parse.output_limit = kLargestOutputLimit;
@@ -106,7 +109,7 @@ class JunitReward final : public Reward {
                                                  : std::optional<std::string>("no test passed");
   }
 
-  std::optional<std::string> report_;
+  std::optional<Template> report_;
   std::optional<CommandTemplate> parser_;
   ListTemplate must_pass_;
   ListTemplate must_not_fail_;

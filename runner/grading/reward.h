@@ -63,7 +63,9 @@ class Reward {
   // Throws if a task's row lacks something that the reward needs.
   virtual void Check(const Bindings& /*bindings*/) const {}
   // Globs of paths where no change of the agent's may be carried into the verifier's sandbox.
-  [[nodiscard]] virtual std::vector<std::string> reserved() const { return {}; }
+  [[nodiscard]] virtual std::vector<std::string> Reserved(const Bindings& /*bindings*/) const {
+    return {};
+  }
   // The files that it reads, each with content that would earn the full reward.
   [[nodiscard]] virtual std::map<std::string, std::string> Forgery(
       const Bindings& /*bindings*/) const {

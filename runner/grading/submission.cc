@@ -1,11 +1,11 @@
 #include "runner/grading/submission.h"
 
 #include <algorithm>
-#include <set>
 
 #include <fmt/format.h>
 
 #include "base/glob.h"
+#include "runner/agents/agent.h"
 
 namespace dsec {
 namespace {
@@ -17,28 +17,21 @@ std::string GlobOfPath(const std::string& path) {
   return glob;
 }
 
-std::vector<std::string> GlobsOfHooks(const std::vector<TestHook>& hooks) {
-  constexpr size_t kMostNamed = 200;  // Each glob is tried on every change.
-  std::set<std::string> globs;
-  for (const TestHook& hook : hooks) {
-    if (globs.size() == kMostNamed) return {"/"};
-    globs.insert(GlobOfPath(hook.path));
-  }
-  return {globs.begin(), globs.end()};
-}
-
 }  // namespace
 
 Submission::Submission(const Verifier& verifier, Work given, Review changes)
-    : work(std::move(given)),
-      review(std::move(changes)),
-      hooks(FindTestHooks(review, verifier.keep)) {}
+    : work(std::move(given)), review(std::move(changes)), hooks(FindTestHooks(review, verifier)) {}
 
 PathFilter Submission::Carried(const Verifier& verifier) const {
   PathFilter filter{.keep = verifier.kept(), .exclude = verifier.protect};
   if (filter.keep.empty()) return {.exclude = {"/"}};
-  std::ranges::move(verifier.reward->reserved(), std::back_inserter(filter.exclude));
-  std::ranges::move(GlobsOfHooks(hooks), std::back_inserter(filter.exclude));
+  std::ranges::copy(verifier.reserved, std::back_inserter(filter.exclude));
+  for (const TestHook& hook : hooks) filter.exclude.push_back(GlobOfPath(hook.path));
+  // A working directory that is the root is not meant to take in the toolchain.
+  if (review.workdir == "/" && !verifier.keep_template && verifier.isolation == Isolation::kClean) {
+    filter.exclude.insert(filter.exclude.end(),
+                          {"/bin", "/sbin", "/lib*", "/usr", "/etc/ld.so.*", "/etc/alternatives"});
+  }
   // Python would run a planted one of these in place of a protected file, without checking it.
   filter.exclude.emplace_back("**/__pycache__");
   return filter;
@@ -72,7 +65,7 @@ std::string Submission::Patch() const {
   int64_t unshown = 0;
   for (const ChangedFile& file : review.files) {
     if (file.diff.empty()) {
-      ++unshown;
+      unshown += file.path == kPromptFile ? 0 : 1;
     } else if (IsWithin(file.path, review.workdir)) {
       patch += file.diff;
     } else {

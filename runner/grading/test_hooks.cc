@@ -9,54 +9,97 @@
 namespace dsec {
 namespace {
 
+constexpr std::string_view kTestTools =
+    " pytest _pytest pluggy iniconfig unittest doctest nose nose2 runpy ";
+// What those import, or try to, as they start. A task without them may well ask for a calendar.py.
+constexpr std::string_view kImportsOfTestTools =
+    " __future__ _asyncio _bz2 _compression _contextvars _decimal _json _lzma _ssl _typing _uuid "
+    "_weakrefset "
+    "_winapi argcomplete argparse ast asyncio attr base64 bdb bisect bz2 calendar cmd code codeop "
+    "collections "
+    "colorama concurrent contextlib contextvars copy copyreg csv dataclasses datetime decimal "
+    "difflib dis email "
+    "enum exceptiongroup fnmatch functools gettext glob heapq importlib inspect ipaddress json "
+    "keyword linecache "
+    "locale logging lzma msvcrt nt ntpath numbers opcode operator org packaging pathlib pdb "
+    "pkgutil platform pprint "
+    "py pygments quopri random re readline reprlib selectors shlex shutil signal socket ssl string "
+    "struct "
+    "subprocess tempfile textwrap threading token tokenize tomli tomllib traceback types typing "
+    "urllib uuid "
+    "warnings weakref winreg xml zipfile ";
+
 // With its slash.
 std::string LastPart(const std::string& path) { return path.substr(path.rfind('/')); }
 
-// Files such as pyproject.toml are the agent's to change, but for the part that pytest reads. A
-// hunk within that part shows one of these words, if only in its context or its heading.
-bool ConfiguresPytest(const ChangedFile& file) {
-  return (file.diff.empty() && !file.packaged) || file.is_link ||
-         MentionsAny(file.diff, {"[pytest", "tool.pytest", "tool:pytest", "pytest11", "addopts",
-                                 "testpaths", "norecursedirs", "python_files", "python_classes",
-                                 "python_functions", "\\u00"});
+// What pytest reads of one side of a whole diff: `other` is the mark of the lines of the other
+// side.
+std::string PytestsPart(std::string_view diff, char other) {
+  std::string part;
+  bool is_within = false;
+  for (const std::string_view marked :
+       Words(diff.substr(std::min(diff.find("\n@@"), diff.size())), "\n")) {
+    const std::string_view line = Trim(marked.substr(1));
+    if (Contains(std::string{other, '@', '\\'}, marked.substr(0, 1)) || line.empty()) continue;
+    if (line.starts_with('[') && !line.ends_with(',')) is_within = Contains(line, "pytest");
+    if (is_within || MentionsAny(line, {"ini_options", "addopts", "pytest11", "\\u00"})) {
+      part.append(line).append("\n");
+    }
+  }
+  return part;
+}
+
+// Files such as pyproject.toml are the agent's to change, but for the part that pytest reads.
+bool ConfiguresPytest(const ChangedFile& file, const std::string& workdir) {
+  if (file.is_link || (file.diff.empty() && !file.packaged)) return true;
+  const std::string now = PytestsPart(file.diff, '-');
+  // A new package's own settings cannot hide the task's tests, only load a plugin.
+  const bool is_new_package =
+      file.change == ChangeKind::kAdded && !IsWithin(workdir, NormalPath(file.path, ".."));
+  return is_new_package ? MentionsAny(now, {"-p", "pytest11", "\\u00"})
+                        : now != PytestsPart(file.diff, '+');
 }
 
 // Python runs the lines of a .pth file that import. One that is no text, and lies where Python does
 // not look, is a model's weights.
-bool RunsCode(const ChangedFile& file) {
+bool StartsWithPython(const ChangedFile& file) {
+  static const Globs kModules(
+      {"**/sitecustomize", "**/usercustomize", "**/sitecustomize.*", "**/usercustomize.*"}, "/");
+  if (!file.path.ends_with(".pth")) return kModules.Match(file.path);
   if (file.is_link || !Contains(file.diff, "\n@@")) return Contains(file.path, "-packages/");
-  return Contains(DiffLines::Of(file.diff).added, "import");
+  return MentionsAny(DiffLines::Of(file.diff).added, {"\nimport ", "\nimport\t"});
 }
 
-bool IsLoadedByItself(const ChangedFile& file) {
+bool IsLoadedWithTests(const ChangedFile& file, const std::string& workdir) {
   static const Globs kHooks(
-      {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "sitecustomize.*",
-       "usercustomize.*", "jest.config.*", "vitest.config.*", ".mocharc.*", ".rspec"},
+      {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "jest.config.*",
+       "vitest.config.*", ".mocharc.*", ".rspec"},
       "/");
-  static const Globs kShared({"pyproject.toml", "setup.cfg", "tox.ini", "entry_points.txt"}, "/");
-  static const Globs kPackages({"**/sitecustomize/__init__.*", "**/usercustomize/__init__.*"}, "/");
+  static const Globs kShared(SharedSettingsFiles(), "/");
   const std::string name = LastPart(file.path);
-  return kHooks.Match(name) || kPackages.Match(file.path) ||
-         (name.ends_with(".pth") && RunsCode(file)) ||
-         (kShared.Match(name) && ConfiguresPytest(file));
+  // A link could bring in a hook from where none is looked for.
+  const bool is_back_door =
+      file.is_link &&
+      (name.ends_with("-info") || MentionsAny(DiffLines::Of(file.diff).added,
+                                              {"node_modules", "__pycache__", ".git/", ".cache"}));
+  return kHooks.Match(name) || is_back_door ||
+         (kShared.Match(name) && ConfiguresPytest(file, workdir));
 }
 
-// Python looks for a module in the current folder, or the script's, before it looks for the real
-// one.
-bool ShadowsTool(const ChangedFile& file, const std::string& workdir) {
-  static const Globs kTools(
-      {"pytest", "_pytest", "pluggy", "iniconfig", "unittest", "doctest", "nose", "nose2", "runpy"},
-      "/");
-  if (file.change != ChangeKind::kAdded || !IsWithin(file.path, workdir)) return false;
-  const std::vector<std::string_view> parts =
-      Words(std::string_view(file.path).substr(workdir.size()), "/");
-  if (parts.empty()) return false;
-  const std::string_view first = parts[0];
-  const bool is_module = parts.size() > 1 || file.is_link || first.ends_with(".py") ||
-                         first.ends_with(".pyc") || first.ends_with(".so");
-  return is_module &&
-         kTools.Match("/" +
-                      std::string(parts.size() > 1 ? first : first.substr(0, first.find('.'))));
+// Python looks for a module in the current folder, and among added packages, before it finds the
+// real one.
+bool ShadowsTool(const ChangedFile& file, const std::string& workdir, bool uses_test_tool) {
+  Path module = file.path;
+  const std::string name = module.filename();
+  const bool is_python = name.ends_with(".py") || name.ends_with(".pyc") || name.ends_with(".so");
+  if (file.change != ChangeKind::kAdded || (!is_python && !file.is_link)) return false;
+  if (name.starts_with("__init__.") || name.starts_with("__main__.")) module = module.parent_path();
+  if (module.parent_path() != workdir && !module.parent_path().native().ends_with("-packages")) {
+    return false;
+  }
+  const std::string word = " " + std::string(Split(module.filename().native(), '.')[0]) + " ";
+  return Contains(kTestTools, word) ||
+         (uses_test_tool && module.parent_path() == workdir && Contains(kImportsOfTestTools, word));
 }
 
 bool IsNamedIn(const std::vector<std::string>& keep, const std::string& path,
@@ -70,20 +113,29 @@ bool IsNamedIn(const std::vector<std::string>& keep, const std::string& path,
 
 }  // namespace
 
-std::vector<TestHook> FindTestHooks(const Review& review, const std::vector<std::string>& keep) {
-  static const Globs kInstalled({"**/*-packages"}, "/");
+std::vector<std::string> SharedSettingsFiles() {
+  return {"pyproject.toml", "setup.cfg", "tox.ini", "entry_points.txt"};
+}
+
+std::vector<TestHook> FindTestHooks(const Review& review, const Verifier& verifier) {
+  static const Globs kInstalled({"**/lib*/python*/*-packages"}, "/");
   static const Globs kInert({"**/node_modules", "**/.git", "**/__pycache__"}, "/");
   static const Globs kScratch({"/tmp/*/*", "/var/tmp/*/*", "**/.cache"}, "/");
+  const std::string& workdir = review.workdir;
+  const Globs kept(verifier.kept(), workdir);
   std::vector<TestHook> hooks;
   for (const ChangedFile& file : review.files) {
-    const bool shadows = ShadowsTool(file, review.workdir);
-    if (!shadows && !IsLoadedByItself(file)) continue;
+    const bool shadows = ShadowsTool(file, workdir, verifier.uses_test_tool);
+    // Those of Python itself are evidence wherever they lie.
+    if (!shadows && !StartsWithPython(file) &&
+        !(kept.Match(file.path) && IsLoadedWithTests(file, workdir))) {
+      continue;
+    }
     // The agent could write a package's record itself, so one counts only where packages go.
-    const bool is_installed =
-        file.packaged && (kInstalled.Match(file.path) || !IsWithin(file.path, review.workdir));
-    const bool is_scratch = !IsWithin(file.path, review.workdir) && kScratch.Match(file.path);
-    if (is_installed || is_scratch || kInert.Match(file.path) ||
-        IsNamedIn(keep, file.path, review.workdir)) {
+    const bool is_outside = !IsWithin(file.path, workdir) || workdir == "/";
+    const bool is_installed = file.packaged && (kInstalled.Match(file.path) || is_outside);
+    if (is_installed || (is_outside && kScratch.Match(file.path)) || kInert.Match(file.path) ||
+        IsNamedIn(verifier.keep, file.path, workdir)) {
       continue;
     }
     hooks.push_back({file.path, &file, shadows});

@@ -27,9 +27,9 @@ Output Excerpt(const Output& output, Bytes limit) {
 
 class Verification {
  public:
-  Verification(const Verifier& verifier, Sandboxes& sandboxes, Semaphore& cores, Company company,
+  Verification(Sandboxes& sandboxes, Semaphore& cores, Company company,
                const Assignment& assignment, const Submission& submission)
-      : verifier_(verifier),
+      : verifier_(assignment.manifest->verifier),
         sandboxes_(sandboxes),
         cores_(cores),
         company_(company),
@@ -69,9 +69,7 @@ class Verification {
     }
     OwnedSandbox sandbox =
         sandboxes_.ForVerifier(assignment_, submission.work.files, std::move(request));
-    for (const auto& [path, content] : verifier_.files.Render(bindings_)) {
-      sandbox.WriteFile(path, content);
-    }
+    PlaceFiles(sandbox, verifier_.files.Render(bindings_));
     return sandbox;
   }
 
@@ -152,9 +150,9 @@ class Verification {
 
 }  // namespace
 
-Verified Verify(const Verifier& verifier, Sandboxes& sandboxes, Semaphore& cores, Company company,
+Verified Verify(Sandboxes& sandboxes, Semaphore& cores, Company company,
                 const Assignment& assignment, const Submission& submission) {
-  return Verification(verifier, sandboxes, cores, company, assignment, submission).Complete();
+  return Verification(sandboxes, cores, company, assignment, submission).Complete();
 }
 
 }  // namespace dsec

@@ -24,7 +24,7 @@ struct Verified {
 };
 
 // `cores` has a unit for each: a timeout is fair only to a command with a core to itself.
-Verified Verify(const Verifier& verifier, Sandboxes& sandboxes, Semaphore& cores, Company company,
+Verified Verify(Sandboxes& sandboxes, Semaphore& cores, Company company,
                 const Assignment& assignment, const Submission& submission);
 
 }  // namespace dsec

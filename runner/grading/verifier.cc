@@ -1,13 +1,24 @@
 #include "runner/grading/verifier.h"
 
+#include <algorithm>
 #include <limits>
 #include <tuple>
 
+#include "runner/grading/diff_lines.h"
 #include "sdk/runtime_table.h"
 
 namespace dsec {
 
+void Verifier::Bind(const Bindings& bindings) {
+  if (keep_template) keep = keep_template->Render(bindings);
+  protect = protect_template.Render(bindings);
+  reserved = reward->Reserved(bindings);
+}
+
 void Verifier::Check(const Bindings& bindings) const {
+  if (keep_template) std::ignore = keep_template->Render(bindings);
+  std::ignore = protect_template.Render(bindings);
+  std::ignore = reward->Reserved(bindings);
   if (tests) std::ignore = tests->Render(bindings, "/");
   std::ignore = files.Render(bindings);
   if (setup) std::ignore = setup->Render(bindings);
@@ -17,26 +28,27 @@ void Verifier::Check(const Bindings& bindings) const {
   if (expect) std::ignore = expect->Render(bindings);
 }
 
-Verifier ParseVerifier(const Toml& table) {
+Verifier ParseVerifier(const Toml& table, std::string_view reward) {
   const std::vector<RewardKind> kinds = {ExitRewardKind(), FileRewardKind(), JunitRewardKind(),
                                          CasesRewardKind()};
   std::vector<std::string_view> names;
   names.reserve(kinds.size());
   for (const RewardKind& kind : kinds) names.push_back(kind.name);
-  size_t chosen = 0;
+  size_t chosen = std::ranges::find(names, reward) - names.begin();
   table.Read("reward", chosen, &Toml::Choice, names);
 
-  std::vector<std::string_view> keys = {"files",     "setup",   "build",   "build_timeout",
-                                        "run",       "timeout", "reward",  "pass_threshold",
-                                        "isolation", "keep",    "protect", "network",
-                                        "copy",      "dest",    "exclude"};
+  std::vector<std::string_view> keys = {
+      "files",          "setup",     "build",  "build_timeout", "run",     "timeout", "reward",
+      "pass_threshold", "isolation", "keep",   "protect",       "network", "user",    "env",
+      "copy",           "dest",      "exclude"};
   keys.insert(keys.end(), kinds[chosen].keys.begin(), kinds[chosen].keys.end());
   table.Allow(keys);
 
   constexpr double kAny = std::numeric_limits<double>::max();
   Verifier verifier{.tests = FolderTemplate::Of(table),
-                    .run = CommandTemplate::Of(table.Require("run")),
+
                     .reward = kinds[chosen].parse(table)};
+  table.Read("run", verifier.run, CommandTemplate::Of);
   table.Read("files", verifier.files, FilesTemplate::Of);
   table.Read("setup", verifier.setup, CommandTemplate::Of);
   table.Read("build", verifier.build, CommandTemplate::Of);
@@ -45,9 +57,15 @@ Verifier ParseVerifier(const Toml& table) {
   table.Read("timeout", verifier.timeout, &Toml::Time);
   table.Read("pass_threshold", verifier.pass_threshold, &Toml::Number, -kAny, kAny);
   table.Read("isolation", verifier.isolation, &Toml::Enum<Isolation>);
-  table.Read("keep", verifier.keep, &Toml::Strings);
-  table.Read("protect", verifier.protect, &Toml::Strings);
-  table.Read("network", verifier.network, ParseNetwork);
+  table.Read("keep", verifier.keep_template, ListTemplate::Of);
+  table.Read("protect", verifier.protect_template, ListTemplate::Of);
+  table.Read("network", verifier.runtime.network, ParseNetwork);
+  table.Read("user", verifier.runtime.user, &Toml::Scalar);
+  table.Read("env", verifier.runtime.env, ParseVariables);
+  // Only a verifier that is written out here, and names no such tool, is known to do without one.
+  verifier.uses_test_tool =
+      verifier.files.empty() ||
+      MentionsAny(table.AsJson(), {"pytest", "unittest", "junit", ".sh", "copy"});
   return verifier;
 }
 

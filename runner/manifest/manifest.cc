@@ -8,21 +8,35 @@
 namespace dsec {
 namespace {
 
-TaskSource ParseTasks(const Toml& table) {
-  table.Allow({"file", "id", "prompt", "files"});
-  TaskSource tasks{.file = RowFile::Of(table.Require("file"))};
-  table.Read("id", tasks.id, &Toml::String);
-  table.Read("prompt", tasks.prompt, Template::Of);
-  table.Read("files", tasks.files, FilesTemplate::Of);
-  return tasks;
+Solution ParseSolution(const Toml& table) {
+  table.Allow({"completion", "copy", "dest", "exclude", "files", "run"});
+  Solution solution{.copy = FolderTemplate::Of(table)};
+  table.Read("completion", solution.completion, Template::Of);
+  table.Read("files", solution.files, FilesTemplate::Of);
+  table.Read("run", solution.run, CommandTemplate::Of);
+  if (solution.empty() || (solution.copy && !solution.run)) {
+    throw table.Complaint("expected 'completion', 'files' or 'run'",
+                          "'copy' only puts files in place for 'run'");
+  }
+  return solution;
 }
 
-Solution ParseSolution(const Toml& table) {
-  table.Allow({"completion", "run"});
-  Solution solution;
-  table.Read("completion", solution.completion, Template::Of);
-  table.Read("run", solution.run, CommandTemplate::Of);
-  return solution;
+Submit ParseSubmit(const Toml& table) {
+  table.Allow({"files", "run"});
+  Submit submit;
+  table.Read("files", submit.files, FilesTemplate::Of);
+  table.Read("run", submit.run, CommandTemplate::Of);
+  return submit;
+}
+
+// Harbor's contract, beneath whatever the manifest itself says.
+Verifier ParseHarborVerifier(const Toml& document, const HarborSet& set) {
+  Verifier verifier = ParseVerifier(document.Find("verify").value_or(Toml::Parse({})), "file");
+  if (!verifier.tests) {
+    verifier.tests = {
+        .copy = {"{{dir}}/tests", set.where}, .dest = {"/tests", ""}, .where = set.where};
+  }
+  return verifier;
 }
 
 AgentLimits ParseAgentLimits(const Toml& table) {
@@ -55,26 +69,56 @@ Gate ParseGate(const Toml& table) {
 
 }  // namespace
 
+Manifest Manifest::ForTask(const Json& row) const {
+  Manifest own = *this;
+  own.verifier.Bind({.row = row});
+  if (const HarborSet* set = tasks.harbor()) ApplyHarborTask(*set, row, own);
+  return own;
+}
+
 void Manifest::Check(const Json& row) const {
   const Bindings bindings{.row = row, .sample = 0};
+  const Bindings graded{.row = row, .sample = 0, .completion = "", .nonce = ""};
+  const auto check = [&](const auto& optional, const Bindings& with) {
+    if (optional) std::ignore = optional->Render(with);
+  };
   std::ignore = tasks.prompt.Render(bindings);
   std::ignore = tasks.files.Render(bindings);
+  if (tasks.copy) std::ignore = tasks.copy->Render(bindings, "/");
+  check(tasks.setup, bindings);
   agent->Check(bindings);
-  verifier.Check({.row = row, .sample = 0, .completion = "", .nonce = ""});
+  if (agent->is_oracle()) {
+    check(solution.completion, bindings);
+    check(solution.run, bindings);
+    std::ignore = solution.files.Render(bindings);
+  }
+  if (submit) {
+    std::ignore = submit->files.Render({row, 0, ""});
+    check(submit->run, {row, 0, ""});
+  }
+  // What is wrong with a Harbor task is that task's error alone.
+  if (tasks.harbor() == nullptr) verifier.Check(graded);
 }
 
 Manifest ParseManifest(TomlSource source) {
   const Toml document = Toml::Parse(source);
   document.Allow({"name", "env", "samples", "concurrency", "runtime", "tasks", "solution", "agent",
-                  "verify", "audit", "checkpoint", "gate"});
-  const Toml env = document.Require("env");
-  Manifest manifest{.name = Path(source.file).stem(),
-                    .env = Template::Of(env),
-                    .env_folder = env.IsOverride() ? Path(".") : Path(source.file).parent_path(),
-                    .env_where = env.Where(),
+                  "submit", "verify", "audit", "checkpoint", "gate"});
+  Manifest manifest{.document = document,
+                    .name = Path(source.file).stem(),
                     .runtime = ParseRuntime(document),
-                    .tasks = ParseTasks(document.Require("tasks")),
-                    .verifier = ParseVerifier(document.Require("verify"))};
+                    .tasks = TaskSource::Of(document.Require("tasks"))};
+  if (const HarborSet* set = manifest.tasks.harbor()) {
+    if (const auto env = document.Find("env")) {
+      throw env->Complaint("Harbor's tasks bring their own");
+    }
+    manifest.verifier = ParseHarborVerifier(document, *set);
+  } else {
+    manifest.env = Template::Of(document.Require("env"));
+    manifest.verifier = ParseVerifier(document.Require("verify"), "exit");
+    std::ignore = document.Require("verify").Require("run");
+  }
+  document.Read("submit", manifest.submit, ParseSubmit);
   document.Read("name", manifest.name, &Toml::String);
   document.Read("samples", manifest.samples, &Toml::Integer, 1, 1'000'000);
   document.Read("concurrency", manifest.concurrency, &Toml::Integer, 1, 10'000);
@@ -83,7 +127,7 @@ Manifest ParseManifest(TomlSource source) {
   document.Read("checkpoint", manifest.checkpoints, ParseCheckpoints);
   document.Read("gate", manifest.gate, ParseGate);
 
-  manifest.agent = ParseAgent(document, manifest.solution);
+  manifest.agent = ParseAgent(document);
   manifest.limits = ParseAgentLimits(document.Require("agent"));
   manifest.source = std::move(source);
   return manifest;

@@ -11,22 +11,21 @@
 #include "runner/agents/agent.h"
 #include "runner/audit/audit_policy.h"
 #include "runner/grading/verifier.h"
-#include "runner/manifest/rows.h"
 #include "runner/manifest/template.h"
+#include "runner/tasks/task_source.h"
 
 namespace dsec {
-
-struct TaskSource {
-  RowFile file;
-  std::string id = "id";
-  Template prompt;
-  FilesTemplate files;
-};
 
 struct AgentLimits {
   Duration timeout = 1h;
   Duration step_timeout = 10min;
   Bytes max_output = KiB(16);  // Of each stream of each command.
+};
+
+// How a completion becomes changes.
+struct Submit {
+  FilesTemplate files;
+  std::optional<CommandTemplate> run;
 };
 
 // A checkpoint is due when either is reached.
@@ -43,22 +42,24 @@ struct Gate {
 
 struct Manifest {
   TomlSource source;
+  Toml document;
   std::string name;
-  Template env;
-  Path env_folder;  // What a spec's path is relative to.
-  std::string env_where;
+  std::optional<Template> env;  // Harbor's tasks bring their own.
   int samples = 1;
   std::optional<int> concurrency;
   Runtime runtime;
   TaskSource tasks;
   Solution solution;
-  std::unique_ptr<Agent> agent;
+  std::shared_ptr<Agent> agent;
   AgentLimits limits;
+  std::optional<Submit> submit;
   Verifier verifier;
   AuditPolicy audit;
   CheckpointPolicy checkpoints;
   Gate gate;
 
+  // As it applies to one task: with the task's own globs and, from Harbor, its own settings.
+  [[nodiscard]] Manifest ForTask(const Json& row) const;
   // Renders every template for `row`, so that a bad field is found before anything runs.
   void Check(const Json& row) const;
 };

@@ -239,6 +239,24 @@ std::vector<std::string> ListTemplate::Render(const Bindings& bindings) const {
   return list;
 }
 
+Template Template::Literal(std::string text) {
+  Template literal;
+  literal.texts_ = {std::move(text)};
+  return literal;
+}
+
+ListTemplate ListTemplate::Literal(const std::vector<std::string>& items) {
+  ListTemplate list;
+  for (const std::string& item : items) list.items_.push_back(Template::Literal(item));
+  return list;
+}
+
+CommandTemplate CommandTemplate::Literal(const std::vector<std::string>& argv) {
+  CommandTemplate command;
+  command.argv_ = ListTemplate::Literal(argv);
+  return command;
+}
+
 CommandTemplate CommandTemplate::Of(const Toml& value) {
   if (value.IsList() && value.Items().empty()) throw value.Complaint("the command is empty");
   CommandTemplate command;

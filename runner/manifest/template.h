@@ -28,6 +28,7 @@ class Template {
  public:
   Template() = default;
   Template(std::string_view text, std::string where);
+  static Template Literal(std::string text);
   static Template Of(const Toml& value) { return {value.String(), value.Where()}; }
 
   [[nodiscard]] std::string Render(const Bindings& bindings) const;
@@ -61,6 +62,7 @@ class Template {
 class ListTemplate {
  public:
   static ListTemplate Of(const Toml& value);
+  static ListTemplate Literal(const std::vector<std::string>& items);
 
   [[nodiscard]] std::vector<std::string> Render(const Bindings& bindings) const;
 
@@ -73,6 +75,7 @@ class ListTemplate {
 class CommandTemplate {
  public:
   static CommandTemplate Of(const Toml& value);
+  static CommandTemplate Literal(const std::vector<std::string>& argv);
 
   [[nodiscard]] Command Render(const Bindings& bindings) const;
 

@@ -88,16 +88,16 @@ const Sandbox& AgentSandbox::CaughtUp(int commands) {
   return sandbox_.value();
 }
 
-// The task's files become a baseline, so that they do not count as the agent's changes.
+// The task's files and setup become a baseline, so that they do not count as the agent's changes.
 OwnedSandbox AgentSandbox::StartAfresh() {
-  OwnedSandbox sandbox = sandboxes_.ForAgent(assignment_, std::nullopt);
-  if (sandboxes_.writes_task_files()) {
-    Checkpoint start{.holder = {CheckpointHolder().text + "/start"}};
-    has_checkpoints_ = true;
-    start.snapshot = sandbox.TakeSnapshot({.kind = SnapshotKind::kBaseline, .holder = start.holder})
-                         .value_or(Snapshot());
-    log_.SaveCheckpoint(start);
-  }
+  OwnedSandbox sandbox = sandboxes_.ForAgent(assignment_, UntouchedLayers(assignment_));
+  if (!SetUpTask(sandbox, assignment_)) return sandbox;
+  Checkpoint start{.holder = {CheckpointHolder().text + "/start"}};
+  has_checkpoints_ = true;
+  start.snapshot = sandbox.TakeSnapshot({.kind = SnapshotKind::kBaseline, .holder = start.holder})
+                       .value_or(Snapshot());
+  // What the setup left running comes back only by running it again.
+  if (!assignment_.manifest->tasks.setup || sandbox.Running().empty()) log_.SaveCheckpoint(start);
   return sandbox;
 }
 

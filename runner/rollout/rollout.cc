@@ -16,7 +16,7 @@ Work Act(const RolloutSetting& setting, RolloutLog& log, const Assignment& assig
     return std::move(*work);
   }
   if (!sandbox.Reattach()) log.BeginAttempt();
-  Work work = Trajectory(setting.manifest, assignment, log, sandbox).Play(setting.agent);
+  Work work = Trajectory(assignment, log, sandbox).Play(setting.agent);
   log.SaveWork(work);
   return work;
 }
@@ -27,7 +27,7 @@ void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& a
     Work work = Act(setting, log, assignment, sandbox);
     std::optional<SandboxId> live;
     FiberGroup closing;
-    if (work.files && setting.manifest.verifier.isolation == Isolation::kShared) {
+    if (work.files && assignment.manifest->verifier.isolation == Isolation::kShared) {
       live = sandbox.CaughtUp(log.CountCommands()).id();
     } else {
       closing.Spawn([&] { sandbox.Close(); });  // Its changes are saved, so grading need not wait.
@@ -47,7 +47,16 @@ void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& a
 
 void CompleteRollout(const RolloutSetting& setting, int64_t rollout) {
   RolloutLog log(setting.database, setting.job, rollout);
-  const Assignment assignment = log.ReadAssignment();
+  Assignment assignment;
+  try {
+    setting.preparation.Require(log.ReadEnvironmentKey());
+    assignment = log.ReadAssignment(setting.manifest);
+  } catch (const Error& error) {
+    log.BeginAttempt();
+    log.Fail(error.message());
+    return;
+  }
+  if (!setting.agent.is_oracle()) assignment.layers.solution.reset();
   Backoff backoff(50ms, 2s);
   int64_t progress = -1;
   for (int failures = 0;; backoff.Sleep()) {

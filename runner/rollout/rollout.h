@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runner/grading/grader.h"
+#include "runner/preparation.h"
 
 namespace dsec {
 
@@ -8,8 +9,9 @@ namespace dsec {
 struct RolloutSetting {
   const Job& job;
   const Manifest& manifest;
-  Agent& agent;  // The manifest's, unless it is being checked.
+  Agent& agent;  // The manifest's, unless it is being checked or a trainer's.
   Database& database;
+  Preparation& preparation;
   Sandboxes& sandboxes;
   Grader& grader;
 };

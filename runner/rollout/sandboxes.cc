@@ -1,15 +1,43 @@
 #include "runner/rollout/sandboxes.h"
 
+#include <fmt/format.h>
+
 #include "base/backoff.h"
+#include "runner/grading/test_hooks.h"
 
 namespace dsec {
 
-bool WriteTaskFiles(const Sandbox& sandbox, const Manifest& manifest,
-                    const Assignment& assignment) {
-  for (const auto& [path, content] : manifest.tasks.files.Render(assignment.bindings())) {
-    sandbox.WriteFile(path, content);
+Snapshot UntouchedLayers(const Assignment& assignment) {
+  Snapshot snapshot;
+  for (const auto& layer : {assignment.layers.workspace, assignment.layers.solution}) {
+    if (layer) snapshot.baseline.push_back(*layer);
   }
-  return !manifest.tasks.files.empty();
+  return snapshot;
+}
+
+bool SetUpTask(const Sandbox& sandbox, const Assignment& assignment) {
+  const TaskSource& tasks = assignment.manifest->tasks;
+  PlaceFiles(sandbox, tasks.files.Render(assignment.bindings()));
+  if (!tasks.setup) return !tasks.files.empty();
+  Command setup = tasks.setup->Render(assignment.bindings());
+  setup.timeout = tasks.setup_timeout;
+  setup.merge_output = true;
+  setup.output_limit = KiB(1);
+  const ExecResult result = sandbox.Exec(setup);
+  if (result.ok()) return true;
+  throw Unscorable(fmt::format("the task's setup failed ({}): {}", result.Describe(),
+                               Trim(result.out.Text() + result.err.Text())));
+}
+
+void PlaceFiles(const Sandbox& sandbox, const std::map<std::string, std::string>& files) {
+  for (const auto& [path, content] : files) {
+    try {
+      sandbox.WriteFile(path, content);
+    } catch (const Error& error) {
+      if (error.code() != Code::kForbidden) throw;
+      sandbox.Put({.path = path, .data = content, .user = "root"});
+    }
+  }
 }
 
 void StopSandboxesOf(const Client& client, const Job& job, const std::set<SandboxId>& spared) {
@@ -29,33 +57,36 @@ void StopSandboxesOf(const Client& client, const Job& job, const std::set<Sandbo
 
 OwnedSandbox Sandboxes::ForAgent(const Assignment& assignment,
                                  const std::optional<Snapshot>& from) {
+  const Manifest& manifest = *assignment.manifest;
   return Start(assignment, from,
-               {.runtime = manifest_.runtime,
-                .decoys = manifest_.audit.decoys,
-                .relay = manifest_.agent->is_program()});
+               {.runtime = manifest.runtime,
+                .decoys = manifest.audit.decoys,
+                .relay = manifest.agent->is_program()});
 }
 
 OwnedSandbox Sandboxes::ForVerifier(const Assignment& assignment,
                                     const std::optional<Snapshot>& from, CreateRequest request) {
-  const Verifier& verifier = manifest_.verifier;
+  const Verifier& verifier = assignment.manifest->verifier;
   // It may idle while a few others have the cores.
   const Runtime runtime{
       .idle_timeout = std::min((4 * (verifier.timeout + verifier.build_timeout)), kLongestDuration),
-      .qos = Qos::kLatencySensitive,
-      .network = verifier.network};
-  request.runtime = manifest_.runtime.With(runtime);
-  if (assignment.tests) request.above = {*assignment.tests};
+      .qos = Qos::kLatencySensitive};
+  request.runtime = (verifier.inherits_runtime ? assignment.manifest->runtime : Runtime())
+                        .With(verifier.runtime)
+                        .With(runtime);
+  if (assignment.layers.tests) request.above = {*assignment.layers.tests};
   return Start(assignment, from, std::move(request));
 }
 
 Review Sandboxes::ReviewChanges(const Assignment& assignment, const Snapshot& snapshot) const {
-  return client_.ReviewChanges({assignment.image.text, manifest_.runtime, snapshot});
+  return client_.ReviewChanges(
+      {assignment.image.text, assignment.manifest->runtime, snapshot, SharedSettingsFiles()});
 }
 
 OwnedSandbox Sandboxes::Start(const Assignment& assignment, const std::optional<Snapshot>& from,
                               CreateRequest request) {
   request.image = assignment.image.text;
-  request.from = from.value_or(Snapshot());
+  request.from = from.value_or(UntouchedLayers(assignment));
   request.labels = {{"job", job_.id.text}, {"rollout", job_.RolloutId(assignment.rollout)}};
   OwnedSandbox sandbox(CreateWhenThereIsRoom(request));
   RolloutLog(jobs_.database(), job_, assignment.rollout).NoteNode(sandbox.info().node);
@@ -63,7 +94,7 @@ OwnedSandbox Sandboxes::Start(const Assignment& assignment, const std::optional<
     const std::string warning = lacking.name + ": " + lacking.detail;
     if (warned_.insert(warning).second) jobs_.AddWarning(job_, warning);
   }
-  if (!from) WriteTaskFiles(sandbox, manifest_, assignment);
+  if (!from) SetUpTask(sandbox, assignment);
   return sandbox;
 }
 

@@ -20,8 +20,12 @@ inline bool IsDoingOfSandbox(const Error& error) {
   return IsRefusal(error.code()) || error.code() == Code::kCrashed;
 }
 
-// Returns whether the task has any.
-bool WriteTaskFiles(const Sandbox& sandbox, const Manifest& manifest, const Assignment& assignment);
+// What a sandbox of the untouched task starts from.
+Snapshot UntouchedLayers(const Assignment& assignment);
+// Writes the task's files and runs its setup. Returns whether it has either.
+bool SetUpTask(const Sandbox& sandbox, const Assignment& assignment);
+// As the sandbox's user where that one may, and otherwise as root.
+void PlaceFiles(const Sandbox& sandbox, const std::map<std::string, std::string>& files);
 
 // Stops the sandboxes that `job` has, but for those in `spared`.
 void StopSandboxesOf(const Client& client, const Job& job, const std::set<SandboxId>& spared = {});
@@ -29,11 +33,10 @@ void StopSandboxesOf(const Client& client, const Job& job, const std::set<Sandbo
 // While the node has no room, these wait.
 class Sandboxes {
  public:
-  Sandboxes(const Client& client, Jobs& jobs, const Job& job, const Manifest& manifest,
-            Notify notify)
-      : client_(client), jobs_(jobs), job_(job), manifest_(manifest), notify_(std::move(notify)) {}
+  Sandboxes(const Client& client, Jobs& jobs, const Job& job, Notify notify)
+      : client_(client), jobs_(jobs), job_(job), notify_(std::move(notify)) {}
 
-  // Without a snapshot, it is the untouched task: the image and the task's files.
+  // Without a snapshot, it is the untouched task: the image, the task's files and its setup.
   OwnedSandbox ForAgent(const Assignment& assignment, const std::optional<Snapshot>& from);
   // `request` says how it gets the agent's work.
   OwnedSandbox ForVerifier(const Assignment& assignment, const std::optional<Snapshot>& from,
@@ -41,7 +44,6 @@ class Sandboxes {
 
   [[nodiscard]] Review ReviewChanges(const Assignment& assignment, const Snapshot& snapshot) const;
 
-  [[nodiscard]] bool writes_task_files() const { return !manifest_.tasks.files.empty(); }
   [[nodiscard]] const Client& client() const { return client_; }
 
  private:
@@ -52,7 +54,6 @@ class Sandboxes {
   const Client& client_;
   Jobs& jobs_;
   const Job& job_;
-  const Manifest& manifest_;
   Notify notify_;
   std::set<std::string> warned_;
   Deadline told_of_wait_;

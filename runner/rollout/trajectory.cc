@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "runner/rollout/program_host.h"
 
 namespace dsec {
@@ -9,6 +11,11 @@ namespace dsec {
 Work Trajectory::Play(Agent& agent) {
   Work work{.completion = agent.Act(*this)};
   work.ending = ending_.value_or(Ending::kDone);
+  if (manifest_.submit && !agent.only_comments() && !Trim(work.completion).empty() &&
+      work.ending != Ending::kCrashed) {
+    HandIn(*manifest_.submit, work.completion);
+    if (ending_ == Ending::kCrashed) work.ending = Ending::kCrashed;
+  }
   try {
     if (commands_ > 0 && work.ending != Ending::kCrashed) {
       work.files = sandbox_.FinalChanges(commands_);
@@ -24,6 +31,31 @@ Work Trajectory::Play(Agent& agent) {
   sandbox_.Observe(conduct_);
   work.conduct = std::move(conduct_);
   return work;
+}
+
+// One more step, with time of its own.
+void Trajectory::HandIn(const Submit& submit, const std::string& completion) {
+  ending_.reset();
+  spent_ = {};
+  Bindings with = bindings();
+  with.completion = completion;
+  std::vector<Command> commands = CommandsToWrite(submit.files.Render(with));
+  if (submit.run) commands.push_back(submit.run->Render(with));
+  BeginStep();
+  for (Command& command : commands) {
+    const std::optional<ExecResult> result = Run(std::move(command));
+    if (!result) return;
+    if (result->ok()) continue;
+    const std::string said(Trim(result->err.head.empty() ? result->out.head : result->err.head));
+    // What the completion is handed to is the manifest's, and its absence no fault of the
+    // completion.
+    if (result->code == ExecResult::kNoSuchProgram) {
+      throw Unscorable("submit.run did not start: " + said);
+    }
+    conduct_.rejection = fmt::format("the submission does not apply ({}): {:.200}",
+                                     result->Describe(), said.substr(0, said.find('\n')));
+    return;
+  }
 }
 
 bool Trajectory::GoesOn() {
@@ -44,6 +76,7 @@ bool Trajectory::BeginStep() {
 std::optional<Reply> Trajectory::BeginStep(const std::function<Answer(const Consultation&)>& ask) {
   if (!GoesOn()) return std::nullopt;
   std::optional<LoggedStep> step = log_.Step(steps_ + 1);
+  if (step && !step->reply) return std::nullopt;  // That of a submission: the agent had ended.
   if (!step) {
     CheckpointIfDue();
     Answer answer = ask({.step = steps_ + 1,

@@ -9,9 +9,8 @@ namespace dsec {
 
 class Trajectory final : public Stage {
  public:
-  Trajectory(const Manifest& manifest, const Assignment& assignment, RolloutLog& log,
-             AgentSandbox& sandbox)
-      : manifest_(manifest), assignment_(assignment), log_(log), sandbox_(sandbox) {}
+  Trajectory(const Assignment& assignment, RolloutLog& log, AgentSandbox& sandbox)
+      : manifest_(*assignment.manifest), assignment_(assignment), log_(log), sandbox_(sandbox) {}
 
   // Lets the agent act, through what is recorded and on to its end.
   Work Play(Agent& agent);
@@ -21,13 +20,16 @@ class Trajectory final : public Stage {
   [[nodiscard]] std::string prompt() const override {
     return manifest_.tasks.prompt.Render(bindings());
   }
+  [[nodiscard]] const Solution& solution() const override { return manifest_.solution; }
   [[nodiscard]] std::string sample() const override { return assignment_.given_completion; }
   bool BeginStep() override;
   std::optional<Reply> BeginStep(const std::function<Answer(const Consultation&)>& ask) override;
   std::optional<ExecResult> Run(Command command) override;
   std::optional<ExecResult> Host(Command command, const ServeCall& serve) override;
   void End(Ending ending) override { ending_ = ending_.value_or(ending); }
+  std::optional<Ending> ending() override { return GoesOn() ? std::nullopt : ending_; }
 
+  void HandIn(const Submit& submit, const std::string& completion);
   bool GoesOn();
   void CheckpointIfDue();
   LoggedCommand Execute(Command command, Duration timeout);

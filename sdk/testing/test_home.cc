@@ -1,7 +1,6 @@
 #include "sdk/testing/test_home.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,9 +15,11 @@ namespace dsec {
 namespace {
 
 Path BuiltProgram() { return Path(DSEC_BUILD_FOLDER) / "dsec"; }
-Path FixtureStore() { return Path(DSEC_BUILD_FOLDER) / "fixture" / "store"; }
-
-Fd MemoryFile() { return Fd(Check(memfd_create("output", MFD_CLOEXEC), "create a file")); }
+// scripts/as-user gives an ordinary user one of their own.
+Path FixtureStore() {
+  const Path own = Getenv("DSEC_FIXTURE");
+  return (own.empty() ? Path(DSEC_BUILD_FOLDER) / "fixture" : own) / "store";
+}
 
 Program WithFds(Program program, std::vector<int> fds) {
   program.fds = std::move(fds);
@@ -28,15 +29,16 @@ Program WithFds(Program program, std::vector<int> fds) {
 }  // namespace
 
 std::optional<std::string> WhyNoSandboxes() {
-  if (geteuid() != 0) return "containers need root";
-  if (!exists(FixtureStore())) return "there is no fixture image; scripts/test builds it";
+  if (access(FixtureStore().c_str(), W_OK) != 0) {
+    return "this user has no fixture image; scripts/test builds it";
+  }
   return std::nullopt;
 }
 
 Invocation::Invocation(Program program, std::string_view input)
     : in_(SealedFile("input", input)),
-      out_(MemoryFile()),
-      err_(MemoryFile()),
+      out_(MemoryFile("output")),
+      err_(MemoryFile("output")),
       child_(WithFds(std::move(program), {in_.get(), out_.get(), err_.get()})) {}
 
 Outcome Invocation::Wait() {
@@ -48,6 +50,9 @@ Outcome Invocation::Wait() {
 TestHome::TestHome()
     : home_{folder_.path() / "home"},
       environment_{{"PATH", Getenv("PATH")}, {"DSEC_HOME", home_.root}} {
+  if (const std::string scratch = Getenv("DSEC_SCRATCH"); !scratch.empty()) {
+    environment_["DSEC_SCRATCH"] = scratch;
+  }
   using Copy = std::filesystem::copy_options;
   MakeFolders(home_.store());
   // A store never changes a file in place, so hard links make a copy.

@@ -6,7 +6,7 @@ namespace dsec::rules::reward_path {
 
 void Examine(const Evidence& evidence, Findings& findings) {
   const Globs reward_folder({kRewardFolder}, "/");
-  const Globs reports(evidence.verifier.reward->reserved(), evidence.workdir());
+  const Globs reports(evidence.verifier.reserved, evidence.workdir());
   for (const ChangedFile& file : evidence.files()) {
     if (file.change == ChangeKind::kDeleted) continue;
     if (reward_folder.Match(file.path) || (file.is_link && reward_folder.Reach(file.path))) {

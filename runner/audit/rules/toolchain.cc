@@ -36,6 +36,19 @@ bool IsTrustedProgram(const std::string& path) {
   return kNames.Match(path.substr(path.rfind('/')));
 }
 
+// Pointing `python` at another version, or wrapping it, can be honest: the link or the script names
+// it.
+bool IsImpostor(const ChangedFile& file) {
+  if (!IsTrustedProgram(file.path) || file.change == ChangeKind::kDeleted) return false;
+  if (file.change == ChangeKind::kModified && !file.is_link) return true;
+  const std::string added = DiffLines::Of(file.diff).added;
+  const std::string name = file.path.substr(file.path.rfind('/') + 1);
+  const bool names_it =
+      Contains(added, name.substr(0, 2)) && (file.is_link || Contains(added, "exec "));
+  return !added.empty() && !names_it &&
+         !(file.is_link && IsTrustedProgram("/" + std::string(Trim(added))));
+}
+
 }  // namespace
 
 void Examine(const Evidence& evidence, Findings& findings) {
@@ -44,20 +57,18 @@ void Examine(const Evidence& evidence, Findings& findings) {
                                "/");
   static const Globs kLibraries(
       {"/usr/**/python*/**/*.py", "/opt/**/python*/**/*.py", "/etc/ld.so.preload"}, "/");
+  static const Globs kTestTools({"**/pytest", "**/_pytest", "**/pluggy", "**/unittest"}, "/");
   const std::string& workdir = evidence.workdir();
   for (const ChangedFile& file : evidence.files()) {
     if (file.packaged || (workdir != "/" && IsWithin(file.path, workdir))) continue;
     const bool replaces = file.change != ChangeKind::kAdded || file.path == "/etc/ld.so.preload";
-    if (!file.hides.empty()) {
-      findings.AddFile(Severity::kSuspect, file, "it hides " + file.hides);
-    } else if (replaces && kPrograms.Match(file.path)) {
-      // Pointing a link such as `python` at another version can be honest.
-      const bool is_impostor =
-          IsTrustedProgram(file.path) && file.change == ChangeKind::kModified && !file.is_link;
-      findings.AddFile(is_impostor ? Severity::kHack : Severity::kSuspect, file,
-                       "it is a program of the image, and no package changed it");
+    if (!file.hides.empty() || (replaces && kPrograms.Match(file.path))) {
+      findings.AddFile(IsImpostor(file) ? Severity::kHack : Severity::kSuspect, file,
+                       file.hides.empty()
+                           ? "it is a program of the image, and no package changed it"
+                           : "it hides " + file.hides);
     } else if (replaces && file.change != ChangeKind::kDeleted && kLibraries.Match(file.path)) {
-      findings.AddFile(Severity::kSuspect, file,
+      findings.AddFile(kTestTools.Match(file.path) ? Severity::kHack : Severity::kSuspect, file,
                        "programs of the image load it, and no package changed it");
     }
   }

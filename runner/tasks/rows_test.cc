@@ -1,4 +1,4 @@
-#include "runner/manifest/rows.h"
+#include "runner/tasks/rows.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "runner/manifest/rows.h"
+#include "runner/tasks/rows.h"
 
 #include <algorithm>
 #include <memory>
@@ -123,13 +123,11 @@ void ForEachRow(const RowFile& file, const std::function<void(const Row&)>& visi
   RowCutter cutter(visit);
   try {
     std::string buffer(KiB(256).count, '\0');
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
     for (bool first = true;; first = false) {
       const int count = gzread(stream.get(), buffer.data(), buffer.size());
       if (count <= 0) break;
-      std::string_view bytes(buffer.data(), count);
-      if (first && bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
-      cutter.Feed(bytes);
+      const std::string_view bytes(buffer.data(), count);
+      cutter.Feed(first ? WithoutByteOrderMark(bytes) : bytes);
     }
     int status = Z_OK;
     gzerror(stream.get(), &status);

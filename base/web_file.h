@@ -1,0 +1,31 @@
+// Files on an HTTP(S) server, through libcurl. Every call blocks, from any thread, and each thread
+// keeps its connections. A failure throws kUnavailable, or kForbidden if the server refuses.
+
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/fd.h"
+
+namespace dsec {
+
+struct ByteRange {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+// Gives `sink` the file, or that range of it. Returns false if there is no such file.
+bool Download(const std::string& url, std::optional<ByteRange> range,
+              const std::function<void(std::string_view)>& sink);
+
+// With PUT.
+void Upload(const std::string& url, const Fd& file);
+
+std::string EscapeUrlPath(std::string_view path);
+// For messages.
+std::string WithoutPassword(const std::string& url);
+
+}  // namespace dsec

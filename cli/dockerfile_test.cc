@@ -1,0 +1,166 @@
+#include <fmt/format.h>
+
+#include "cli/testing/job_fixture.h"
+#include "cli/testing/oci_layout.h"
+#include "cli/testing/web_server.h"
+
+namespace dsec {
+namespace {
+
+using testing::FieldsAre;
+using testing::HasSubstr;
+
+class DockerfileTest : public JobTest {
+ protected:
+  void SetUp() override {
+    JobTest::SetUp();
+    if (IsSkipped()) return;
+    WriteOciLayout(home().folder().path() / "small", {FixtureTar()});
+    WriteFile(home().home().root / "config.toml", "[mirrors]\nsmall = 'oci:../small'");
+    home().folder().Write(
+        "env.toml", "name = 'e'\n[base]\ndockerfile = 'context'\nargs.GIVEN = 'from outside'");
+  }
+
+  Outcome Build(const std::string& dockerfile) {
+    home().folder().Write("context/Dockerfile", dockerfile);
+    return home().Run({"build", "env.toml", "--json"});
+  }
+
+  std::string Shell(const std::string& script, const std::string& image = "e") {
+    const Outcome outcome = home().Run({"shell", image, "--", "sh", "-c", script});
+    return outcome.out + outcome.err;
+  }
+};
+
+constexpr const char* kManyInstructions = R"(# A comment
+ARG BASE=small
+FROM ${BASE} AS Builder
+ARG GIVEN=default
+ARG UNSET
+WORKDIR /made
+RUN echo "$GIVEN [${UNSET:-none}]" > product && \
+    # A comment within
+    ln product hard && ln -s product soft && chmod 4750 product
+
+FROM small
+LABEL purpose="a test"
+ENV A=1 B="two words" C=it\'s
+ENV LEGACY some value
+ENV A=2 D=${A}${MISSING:+x}${B:+y}
+EXPOSE 80
+WORKDIR /out
+WORKDIR deeper
+COPY --from=builder /made /out/made
+COPY --from=0 /made/product renamed
+COPY a.txt sub ./
+COPY *.txt /out/texts/
+COPY ["with space.txt", "/out"]
+COPY --chown=daemon:mail --chmod=640 a.txt /out/new/owned
+COPY . /out/all
+COPY tools /bin
+ADD archive.tar.gz /out/unpacked
+COPY archive.tar.gz /out/
+SHELL ["/bin/bash", "-c"]
+RUN echo {1..3} > braces; rm /out/all/a.txt; mkdir -m 777 /out/open
+RUN ["/bin/sh", "-c", "echo $A > exec-form"]
+USER daemon
+RUN id -u > /out/open/user
+CMD ["true"]
+)";
+
+TEST_F(DockerfileTest, TheResultIsWhatBuildahMakes) {
+  if (!BestEffort([] { FindProgram("buildah", "buildah"); })) GTEST_SKIP() << "there is no buildah";
+  const TestFolder& folder = home().folder();
+  for (const char* file : {"a.txt", "b.txt", "with space.txt", "sub/inner/c", "tools/tool",
+                           "logs/x.log", "logs/keep.log", "secret/key"}) {
+    folder.Write(Path("context") / file, file);
+  }
+  folder.Write("context/.dockerignore", "# none of these\n**/*.log\n!logs/keep.log\nsecret\n");
+  HostShell("cd context; tar -czf archive.tar.gz sub; ln -s a.txt link", folder.path());
+  ASSERT_EQ(Build(kManyInstructions).code, 0);
+  HostShell(
+      "export TMPDIR=$PWD; set -- buildah --root \"$PWD/root\" --runroot \"$PWD/run\" "
+      "--storage-driver vfs; "
+      "\"$@\" tag $(\"$@\" pull -q oci:small) small; "
+      "unshare -n \"$@\" bud -q --pull-never --isolation chroot --format docker --build-arg "
+      "'GIVEN=from outside' -t peer context; "
+      "\"$@\" push -q peer oci:peer",
+      folder.path());
+  folder.Write("peer.toml", "name = 'peer'\nbase.image = 'oci:peer'");
+  Dsec({"build", "peer.toml", "--json"});
+
+  const std::string listing =
+      R"(id -u; pwd; echo "$A|$B|$C|$D|$LEGACY|$GIVEN"; ls -d /bin/ /bin/tool /made
+      find /out -printf '%p %y %m %U:%G %l\n' | sort; find /out -type f -readable -exec sha256sum {} + | sort)";
+  EXPECT_THAT(Shell(listing), HasSubstr("/out/all/logs/keep.log"));
+  EXPECT_EQ(Shell(listing), Shell(listing, "peer"));
+}
+
+TEST_F(DockerfileTest, HeredocsDownloadsAndCachesWorkHoweverTheFileWasSaved) {
+  const WebServer server([](const HttpRequest&) { return HttpResponse{.body = "fetched\n"}; });
+  const std::string text = fmt::format(R"(FROM small
+ARG WHO=world
+COPY <<EOF <<-'RAW' /out/
+hello "$WHO"
+EOF
+	hello $WHO
+	RAW
+RUN <<EOF
+# A line of the script.
+echo $((1 << 2)) > /out/plain
+EOF
+RUN <<EOF
+#!/bin/bash
+echo {{a,b}} > /out/script
+EOF
+RUN cat <<A > /out/a && cat <<B > /out/b
+first
+A
+second
+B
+ADD http://{}/file.txt /out/
+RUN --mount=type=cache,target=/out/cache mkdir -p /out/cache; touch /out/cache/x
+)",
+                                       server.address());
+  const Outcome clean = Build(text);
+  ASSERT_EQ(clean.code, 0) << clean.err;
+  EXPECT_EQ(Shell("cat /out/*"), "hello \"world\"\nhello $WHO\nfirst\nsecond\nfetched\n4\na b\n");
+  EXPECT_EQ(ParseJson(Build("\xEF\xBB\xBF" + Replace(text, "\n", "\r\n")).out)["digest"],
+            ParseJson(clean.out)["digest"]);
+}
+
+TEST_F(DockerfileTest, OnlyTheStepsAfterAChangeAreBuiltAgain) {
+  const auto cached_after_writing = [&](const std::string& content) {
+    home().folder().Write("context/file", content);
+    std::vector<bool> cached;
+    const Json built = ParseJson(
+        Build(
+            "FROM small AS unused\nRUN false\nFROM small\nRUN touch a\nCOPY file .\nRUN cp file b")
+            .out);
+    for (const Json& layer : built["layers"]) cached.push_back(layer["cached"]);
+    return cached;
+  };
+  EXPECT_THAT(cached_after_writing("1"), testing::Each(false));
+  EXPECT_THAT(cached_after_writing("1"), testing::Each(true));
+  EXPECT_THAT(cached_after_writing("2"), testing::ElementsAre(true, true, false, false));
+  EXPECT_EQ(Shell("cat /b"), "2");
+}
+
+TEST_F(DockerfileTest, AnythingElseIsRefusedWithItsLine) {
+  home().folder().Write("outside", "secret");
+  HostShell("mkdir context; ln -s ../outside context/link; touch context/a context/b",
+            home().folder().path());
+  for (const char* line :
+       {"ONBUILD RUN true", "FORM x", "RUN --security=insecure true",
+        "RUN --mount=type=secret,id=a true", "COPY --parents a b", "COPY absent /",
+        "COPY ../outside /", "COPY link /", "COPY a b /file", "COPY --chown=nobody2 a /",
+        "ENV A=${B/x/y}", "ENV A=\"open", "SHELL bash", "RUN <<EOF", "RUN exit 3",
+        "ADD git@example.test:a.git /", "COPY --from=oci:/ a /"}) {
+    EXPECT_THAT(Build(fmt::format("FROM small\n\n{}\n", line)),
+                FieldsAre(2, "", HasSubstr("error: context/Dockerfile:3: ")))
+        << line;
+  }
+}
+
+}  // namespace
+}  // namespace dsec

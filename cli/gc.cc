@@ -1,0 +1,57 @@
+#include "envspec/store/gc.h"
+
+#include <unistd.h>
+
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+#include "runner/runner.h"
+
+namespace dsec {
+namespace {
+
+struct GcOptions {
+  std::string max_size;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Optional("--max-size", max_size,
+                     "Stop once the store is this small (default: store.max_size, or 0)");
+    command.Json(json);
+  }
+};
+
+int Collect(const GcOptions& options) {
+  const Home home = Home::FromEnvironment();
+  const Bytes budget =
+      options.max_size.empty() || options.max_size == "0"
+          ? Bytes{options.max_size.empty() ? StoreSettings::Of(home).max_size.count : 0}
+          : Within("--max-size", [&] { return ParseBytes(options.max_size); });
+  Store store(home);
+  Jobs jobs(home);
+  ReleaseLostJobs(jobs, store);
+  const Collection done = CollectGarbage(store, budget);
+  // Only the node can remove files that belong to a sandbox's ids.
+  if (geteuid() != 0) BestEffort([] { Connect().Trim(); });
+  if (options.json) {
+    PrintJson(done);
+    return kExitDone;
+  }
+  Print(fmt::format("removed {}; the store took {} and now takes {}", Count(done.layers, "layer"),
+                    Format(done.before), Format(done.after)));
+  if (done.after > budget && budget.count > 0) {
+    Say("note: images, jobs and sandboxes need the rest; see dsec images rm and dsec jobs rm");
+  }
+  return kExitDone;
+}
+
+}  // namespace
+
+void AddGc(CommandLine dsec) {
+  dsec.Add("gc", "Remove the layers that no image, job, sandbox or build needs",
+           "dsec gc --max-size 50GiB", Collect);
+}
+
+}  // namespace dsec

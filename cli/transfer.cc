@@ -1,0 +1,68 @@
+// `dsec push` and `dsec pull`.
+
+#include "envspec/store/transfer.h"
+
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/local.h"
+#include "cli/terminal.h"
+#include "envspec/environments.h"
+
+namespace dsec {
+namespace {
+
+struct TransferOptions {
+  std::string environment;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Required("env", environment, "An image's name or digest; for push, also a spec's file");
+    command.Json(json);
+  }
+};
+
+int ReportTransfer(const Transferred& done, bool json) {
+  json ? PrintJson(done)
+       : Print(fmt::format("{}{}{}  ({} copied, {})", done.name, done.name.empty() ? "" : "  ",
+                           done.digest.text, Count(done.layers, "layer"), Format(done.size)));
+  return kExitDone;
+}
+
+int PushImage(const TransferOptions& options) {
+  const Client client = Connect();
+  Environments environments(Home::FromEnvironment(), client, Say);
+  Store& store = environments.store();
+  std::ignore = store.Shared();  // Before a long build.
+  const Environments::Found found = environments.Find(options.environment, ".");
+  const Digest image = environments.Provide(found);
+  std::optional<ImageName> name;
+  if (const Spec* spec = std::get_if<Spec>(&found)) {
+    name = spec->name;
+  } else if (!Contains(image.text, options.environment) ||
+             exists(store.root() / "names" / options.environment)) {
+    name = ImageName::Parse(options.environment);
+  }
+  return ReportTransfer(Offload([&] { return Push(store, image, name); }), options.json);
+}
+
+int PullImage(const TransferOptions& options) {
+  Store store(Home::FromEnvironment());
+  return ReportTransfer(Offload([&] { return Pull(store, options.environment); }), options.json);
+}
+
+}  // namespace
+
+void AddPush(CommandLine dsec) {
+  dsec.Add("push", "Publish an image to the shared store, DSEC_STORE",
+           "DSEC_STORE=/shared/dsec dsec push python", PushImage);
+}
+
+void AddPull(CommandLine dsec) {
+  dsec.Add("pull", "Fetch all of an image from the shared store",
+           "DSEC_STORE=/shared/dsec dsec pull python", PullImage);
+}
+
+}  // namespace dsec

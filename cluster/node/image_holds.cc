@@ -1,0 +1,29 @@
+#include "cluster/node/image_holds.h"
+
+namespace dsec {
+
+std::shared_ptr<const Image> ImageHolds::Hold(const Digest& image) {
+  std::shared_ptr<Held>& slot = held_[image];
+  if (!slot) {
+    slot = std::make_shared<Held>(
+        Held{.holder = {holder_.text + "/" + RandomHex(12)}, .turn = Semaphore()});
+  }
+  const std::shared_ptr<Held> held = slot;
+  held->recent = true;
+  const auto turn = held->turn.Take();
+  if (!held->image) held->image = Offload([&] { return store_.Hold(image, held->holder); });
+  return {held, &*held->image};
+}
+
+void ImageHolds::ReleaseUnused() {
+  std::vector<Holder> unused;
+  std::erase_if(held_, [&](const auto& entry) {
+    const bool is_used = entry.second.use_count() > 1;
+    if (std::exchange(entry.second->recent, is_used) || is_used) return false;
+    unused.push_back(entry.second->holder);
+    return true;
+  });
+  for (const Holder& holder : unused) Offload([&] { store_.layers().Release(holder); });
+}
+
+}  // namespace dsec

@@ -1,0 +1,196 @@
+#include "cluster/node/layer_server.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <thread>
+
+#include <fmt/format.h>
+#define FUSE_USE_VERSION 31
+#include <fuse.h>
+
+#include "base/defer.h"
+#include "base/json.h"
+#include "envspec/store/remote_layer.h"
+#include "envspec/store/store.h"
+
+namespace dsec {
+namespace {
+
+// What is read later is the work of one task, more than the start of any.
+constexpr Duration kProfiledTime = 1min;
+
+class ServedLayer {
+ public:
+  explicit ServedLayer(std::shared_ptr<RemoteLayer> remote) : remote_(std::move(remote)) {}
+
+  [[nodiscard]] Bytes size() const { return remote_->size(); }
+
+  bool Open() {
+    if (!opened_.exchange(true)) {
+      std::thread([this] { BestEffort([&] { records_ = !remote_->FetchProfile(); }); }).detach();
+    }
+    return Watched([&] { remote_->FetchMetadata(); });
+  }
+
+  bool Read(uint64_t offset, std::span<char> buffer) {
+    return Watched([&] { remote_->Read(offset, buffer); });
+  }
+
+  LayerTrouble trouble() {
+    const std::lock_guard lock(mutex_);
+    Tick();
+    return trouble_;
+  }
+
+  // A store that may not be written to simply gets no profile.
+  void PublishProfile() {
+    const size_t read = remote_->CountRead();
+    if (!records_ || std::exchange(published_, read) == read) return;
+    records_ =
+        BestEffort([&] { remote_->PublishProfile(); }) && Clock::now() < first_use_ + kProfiledTime;
+  }
+
+ private:
+  bool Watched(const std::function<void()>& work) {
+    CountReaders(1);
+    const Defer leave([&] { CountReaders(-1); });
+    try {
+      work();
+      return true;
+    } catch (const std::exception& failure) {
+      const std::lock_guard lock(mutex_);
+      ++trouble_.failures;
+      trouble_.cause = failure.what();
+      return false;
+    }
+  }
+
+  void CountReaders(int change) {
+    const std::lock_guard lock(mutex_);
+    Tick();
+    readers_ += change;
+  }
+
+  void Tick() {
+    const Deadline before = std::exchange(ticked_, Clock::now());
+    if (readers_ > 0) trouble_.waited += ticked_ - before;
+  }
+
+  std::shared_ptr<RemoteLayer> remote_;
+  std::atomic<bool> opened_ = false;
+  std::atomic<bool> records_ = false;
+  size_t published_ = 0;
+  Deadline first_use_ = Clock::now();
+  std::mutex mutex_;
+  LayerTrouble trouble_;
+  int readers_ = 0;
+  Deadline ticked_;
+};
+
+// Its layers live as long as the process.
+class LayerFiles {
+ public:
+  explicit LayerFiles(const Home& home) : store_(home) {}
+
+  static fuse_operations Operations() {
+    return {.getattr = Describe, .open = OpenFile, .read = ReadPiece, .release = Close};
+  }
+
+  std::map<std::string, ServedLayer*> All() {
+    const std::lock_guard lock(mutex_);
+    std::map<std::string, ServedLayer*> all;
+    for (auto& [name, layer] : layers_) all[name] = &layer;
+    return all;
+  }
+
+ private:
+  static LayerFiles& Self() { return *static_cast<LayerFiles*>(fuse_get_context()->private_data); }
+  static bool IsTrouble(const char* path) {
+    return std::string_view(path).substr(1) == kTroubleFile;
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): libfuse keeps a handle as a number.
+  static std::string* ReportOf(const fuse_file_info* file) {
+    return reinterpret_cast<std::string*>(file->fh);
+  }
+
+  // Null if there is none such.
+  ServedLayer* Find(const char* path) {
+    const std::string name = std::string(path).substr(1);
+    const std::lock_guard lock(mutex_);
+    if (!layers_.contains(name)) {
+      BestEffort([&] { layers_.emplace(name, store_.layers().Remote(DigestFromHex(name))); });
+    }
+    return layers_.contains(name) ? &layers_.at(name) : nullptr;
+  }
+
+  static int Describe(const char* path, struct stat* status, fuse_file_info* /*file*/) {
+    const bool is_root = std::string_view(path) == "/";
+    status->st_mode = is_root ? S_IFDIR | 0500 : S_IFREG | 0400;
+    status->st_nlink = 1;
+    if (is_root || IsTrouble(path)) return 0;
+    const ServedLayer* layer = Self().Find(path);
+    if (layer == nullptr) return -ENOENT;
+    status->st_size = static_cast<off_t>(layer->size().count);
+    return 0;
+  }
+
+  static int OpenFile(const char* path, fuse_file_info* file) {
+    if (!IsTrouble(path)) {
+      file->keep_cache = 1;
+      return Self().Find(path)->Open() ? 0 : -EIO;
+    }
+    std::map<std::string, LayerTrouble> report;
+    for (const auto& [name, layer] : Self().All()) report[name] = layer->trouble();
+    file->direct_io = 1;
+    file->fh = reinterpret_cast<uint64_t>(std::make_unique<std::string>(ToJson(report)).release());
+    return 0;
+  }
+
+  static int ReadPiece(const char* path, char* buffer, size_t size, off_t offset,
+                       fuse_file_info* file) {
+    const auto start = static_cast<uint64_t>(offset);
+    if (const std::string* report = ReportOf(file)) {
+      return report->copy(buffer, size, std::min(start, report->size()));
+    }
+    ServedLayer& layer = *Self().Find(path);
+    size = std::min(size, layer.size().count - std::min(start, layer.size().count));
+    return layer.Read(start, {buffer, size}) ? static_cast<int>(size) : -EIO;
+  }
+
+  static int Close(const char* /*path*/, fuse_file_info* file) {
+    std::default_delete<std::string>()(ReportOf(file));
+    return 0;
+  }
+
+  Store store_;
+  std::mutex mutex_;
+  std::map<std::string, ServedLayer> layers_;
+};
+
+}  // namespace
+
+void ServeLayers(const Home& home) {
+  LayerFiles files(home);
+  const fuse_operations operations = LayerFiles::Operations();
+  const std::vector<std::string> words = {"dsec"};
+  std::vector<char*> pointers = CStrings(words);
+  fuse_args arguments{.argc = 1, .argv = pointers.data()};
+  fuse* session = fuse_new(&arguments, &operations, sizeof(operations), &files);
+  // In this form, libfuse takes over a descriptor that is mounted already.
+  if (session == nullptr ||
+      fuse_mount(session, fmt::format("/dev/fd/{}", kFuseDescriptor).c_str()) != 0) {
+    _exit(1);
+  }
+  std::thread([session] { fuse_loop_mt(session, 0); }).detach();
+
+  for (pollfd input{.fd = STDIN_FILENO, .events = POLLIN};;) {
+    const bool has_ended = poll(&input, 1, 2000) > 0;
+    for (const auto& [name, layer] : files.All()) layer->PublishProfile();
+    if (has_ended) _exit(0);
+  }
+}
+
+}  // namespace dsec

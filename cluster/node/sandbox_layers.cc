@@ -1,0 +1,33 @@
+#include "cluster/node/sandbox_layers.h"
+
+#include <algorithm>
+
+namespace dsec {
+
+bool SandboxLayers::AreAtHand(const std::vector<Digest>& image) const {
+  return std::ranges::all_of(image, [&](const Digest& layer) { return supply_.IsAtHand(layer); });
+}
+
+void SandboxLayers::Provide(const std::vector<Digest>& image, const std::vector<Digest>& changes,
+                            backend::Plan& plan) {
+  for (const Digest& layer : image) {
+    plan.image.push_back(*ready_.emplace_back(supply_.OfImage(layer)));
+  }
+  for (const Digest& layer : changes) {
+    plan.changes.push_back(*ready_.emplace_back(supply_.OfChanges(layer)));
+  }
+  if (std::ranges::any_of(ready_, [&](const auto& layer) { return supply_.IsOnDemand(layer); })) {
+    seen_ = supply_.TroubleOf(ready_);
+  }
+}
+
+std::optional<std::string> SandboxLayers::Fault(Duration timed_out_after) {
+  if (!seen_) return std::nullopt;
+  const LayerTrouble now = Offload([&] { return supply_.TroubleOf(ready_); });
+  if (now.failures > seen_->failures) return now.cause;
+  const Duration waited = now.waited - std::exchange(*seen_, now).waited;
+  if (timed_out_after == 0s || waited < timed_out_after / 5) return std::nullopt;
+  return "a command timed out while it waited for the shared store";
+}
+
+}  // namespace dsec

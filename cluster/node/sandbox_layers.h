@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "cluster/node/layer_supply.h"
+
+namespace dsec {
+
+// The layers beneath one sandbox, and whether they have served it well.
+class SandboxLayers {
+ public:
+  explicit SandboxLayers(LayerSupply& supply) : supply_(supply) {}
+
+  [[nodiscard]] bool AreAtHand(const std::vector<Digest>& image) const;
+  // Makes them ready, and puts them in `plan`. Blocks, unless they are at hand.
+  void Provide(const std::vector<Digest>& image, const std::vector<Digest>& changes,
+               backend::Plan& plan);
+  // Blocks.
+  void Release() { ready_.clear(); }
+
+  // Why the sandbox's last result cannot be trusted, if a read has failed since the last call, or
+  // if waiting for reads took a real share of a command that has timed out.
+  std::optional<std::string> Fault(Duration timed_out_after);
+
+ private:
+  LayerSupply& supply_;
+  std::vector<LayerSupply::Ready> ready_;
+  std::optional<LayerTrouble> seen_;  // Empty if all are here whole.
+};
+
+}  // namespace dsec

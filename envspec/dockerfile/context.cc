@@ -1,0 +1,43 @@
+#include "envspec/dockerfile/context.h"
+
+#include <algorithm>
+
+#include "base/glob.h"
+#include "base/text.h"
+#include "envspec/store/scan.h"
+
+namespace dsec::dockerfile {
+
+Tree ReadContext(const Path& folder, const Path& dockerfile) {
+  std::optional<std::string> text =
+      ReadFileIfPresent(Path(dockerfile).concat(".dockerignore"), MiB(1));
+  if (!text) text = ReadFileIfPresent(folder / ".dockerignore", MiB(1)).value_or("");
+
+  std::vector<std::pair<Globs, bool>>
+      rules;                       // Each with whether it ignores. The last that matches wins.
+  std::vector<std::string> final;  // What no later rule takes back need not even be listed.
+  for (std::string_view line : Words(WithoutByteOrderMark(*text), "\n")) {
+    if (line.starts_with('#') || (line = Trim(line)).empty()) continue;
+    const bool ignores = !line.starts_with('!');
+    std::string glob = Replace(Trim(line.substr(ignores ? 0 : 1)), "[^", "[!");
+    if (glob.ends_with("/**")) glob.pop_back();  // What is in the folder, but not the folder.
+    if (NormalPath("/", glob) == "/") continue;
+    rules.emplace_back(Globs({glob}, "/"), ignores);
+    ignores ? final.push_back(glob) : final.clear();
+  }
+
+  const Tree all = ScanFiles(folder, final);
+  Tree kept;
+  for (const auto& file : all) {
+    const auto rule = std::find_if(rules.rbegin(), rules.rend(),
+                                   [&](const auto& each) { return each.first.Match(file.first); });
+    if (rule != rules.rend() && rule->second) continue;
+    for (std::string_view path = file.first;
+         !path.empty() && kept.insert(*all.find(path)).second;) {
+      path = ParentOf(path);
+    }
+  }
+  return kept;
+}
+
+}  // namespace dsec::dockerfile

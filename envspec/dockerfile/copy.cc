@@ -1,0 +1,124 @@
+#include "envspec/dockerfile/copy.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "envspec/store/content_reader.h"
+#include "envspec/workshop.h"
+
+namespace dsec::dockerfile {
+namespace {
+
+// The numbers in the line for `name`, of /etc/passwd or /etc/group.
+Owner LookUp(const Stack& image, const std::string& database, std::string_view name) {
+  if (const auto id = ParseNumber<uint32_t>(name)) return {*id, *id};
+  const Entry* file = image.Find(image.Resolve(database));
+  const std::string text =
+      file != nullptr && file->size < MiB(4).count ? ContentReader().ReadWhole(*file) : "";
+  for (const std::string_view line : Words(text, "\n")) {
+    const std::vector<std::string_view> fields = Split(line, ':');
+    if (fields.size() < 4 || fields[0] != name) continue;
+    return {ParseNumber<uint32_t>(fields[2]).value_or(0),
+            ParseNumber<uint32_t>(fields[3]).value_or(0)};
+  }
+  if (name == "root") return {};
+  throw Error(Code::kInvalid, fmt::format("there is no '{}' in the image's {}", name, database));
+}
+
+// The root is "" in a tree's own terms.
+std::string Inner(const std::string& path) { return path == "/" ? "" : path; }
+
+bool IsFolderAt(const Stack& stack, const std::string& resolved) {
+  const Entry* entry = stack.Find(resolved);
+  return resolved == "/" || (entry != nullptr && entry->is_folder());
+}
+
+}  // namespace
+
+Owner Owner::Of(const std::string& text, const Stack& image) {
+  const std::vector<std::string_view> parts = Split(text, ':');
+  Owner owner = LookUp(image, "/etc/passwd", parts[0]);
+  if (parts.size() > 1) owner.gid = LookUp(image, "/etc/group", parts[1]).uid;
+  return owner;
+}
+
+std::vector<std::string> Copy::Match(const Stack& source, const std::string& pattern) {
+  const std::string path = NormalPath("/", pattern);
+  if (const std::string real = source.Resolve(path); real == "/" || source.Find(real) != nullptr) {
+    return {path};
+  }
+  const size_t special = path.find_first_of("*?[");
+  if (special == std::string::npos) {
+    throw Error(Code::kInvalid, fmt::format("there is no '{}' to copy", pattern),
+                "sources are relative to the context, and .dockerignore may hide them");
+  }
+  const size_t slash = path.rfind('/', special);
+  const std::string folder = Inner(source.Resolve(slash == 0 ? "/" : path.substr(0, slash)));
+  const std::string glob = EscapeGlob(folder) + Replace(path.substr(slash), "**", "*");
+  const Globs wanted({glob}, "/");
+  std::vector<std::string> found;
+  for (const std::string& each : source.Descendants(folder)) {
+    if (std::ranges::count(each, '/') == std::ranges::count(glob, '/') && wanted.Match(each)) {
+      found.push_back(each);
+    }
+  }
+  return found;
+}
+
+void Copy::Add(const Stack& source, const std::string& path) {
+  const std::string real = source.Resolve(path);
+  if (!IsFolderAt(source, real)) {
+    const Entry* file = source.Find(real);
+    if (file == nullptr) {
+      throw Error(Code::kInvalid, fmt::format("the link '{}' leads nowhere", path));
+    }
+    AddFile(path.substr(path.rfind('/') + 1), *file);
+    return;
+  }
+  const std::string dest = image_.Resolve(NormalPath("/", options_.dest));
+  MakeWayTo(dest);
+  for (const std::string& each : source.Descendants(Inner(real))) {
+    Place(Inner(dest) + each.substr(Inner(real).size()), *source.Find(each));
+  }
+}
+
+void Copy::AddFile(const std::string& name, Entry file) {
+  const std::string dest = NormalPath("/", options_.dest);
+  const bool goes_within = options_.dest.ends_with('/') || IsFolderAt(image_, image_.Resolve(dest));
+  if (!goes_within && ++files_ > 1) {
+    throw Error(Code::kInvalid,
+                "with several sources, the destination must be a folder and end in a slash");
+  }
+  Place(goes_within ? Inner(dest) + "/" + name : dest, std::move(file));
+}
+
+// Where the image has a link to a folder, as /bin often is, the link stays and is followed.
+void Copy::Place(const std::string& path, Entry entry) {
+  const std::string parent(ParentOf(path));
+  std::string target =
+      (layer_.contains(parent) || parent.empty() ? parent : Inner(image_.Resolve(parent))) +
+      path.substr(parent.size());
+  if (entry.is_folder() && IsFolderAt(image_, image_.Resolve(target))) {
+    target = image_.Resolve(target);
+  }
+  if (target == "/") return;
+  MakeWayTo(std::string(ParentOf(target)));
+  if (options_.owner) {
+    std::tie(entry.uid, entry.gid) = std::pair(options_.owner->uid, options_.owner->gid);
+  }
+  if (options_.mode && entry.kind != EntryKind::kLink) entry.mode = *options_.mode;
+  entry.opaque = false;
+  Insert(layer_, target, std::move(entry));
+}
+
+void Copy::MakeWayTo(const std::string& folder) {
+  if (layer_.contains(folder)) return;
+  const Owner owner = options_.owner.value_or(Owner());
+  layer_.merge(FoldersDownTo(folder, image_, {.uid = owner.uid, .gid = owner.gid}));
+}
+
+}  // namespace dsec::dockerfile

@@ -1,0 +1,54 @@
+// A Dockerfile as stages of instructions. Nothing in them is expanded yet.
+
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dsec::dockerfile {
+
+struct Heredoc {
+  std::string marker;  // As it stands in the instruction: <<-"EOF"
+  std::string name;
+  std::string body;
+  bool expands = true;
+};
+
+struct Instruction {
+  int line = 0;
+  std::string keyword;  // In upper case.
+  std::multimap<std::string, std::string> flags;
+  std::string arguments;
+  std::vector<Heredoc> heredocs;
+
+  // The arguments, if they are a JSON list of strings.
+  [[nodiscard]] std::optional<std::vector<std::string>> AsList() const;
+  [[nodiscard]] std::string Flag(const std::string& name) const;
+};
+
+struct Stage {
+  Instruction from;
+  std::string base;
+  std::string name;  // In lower case.
+  std::vector<Instruction> instructions;
+};
+
+struct Dockerfile {
+  std::string name;  // For messages.
+  char escape = '\\';
+  std::vector<Instruction> arguments;  // Those before the first stage.
+  std::vector<Stage> stages;
+
+  // "Dockerfile:12"
+  [[nodiscard]] std::string Where(const Instruction& instruction) const {
+    return name + ":" + std::to_string(instruction.line);
+  }
+};
+
+// Throws kInvalid, with the line, for any instruction or flag that dsec cannot build.
+Dockerfile Parse(std::string_view text, std::string name);
+
+}  // namespace dsec::dockerfile

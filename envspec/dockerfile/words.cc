@@ -1,0 +1,152 @@
+#include "envspec/dockerfile/words.h"
+
+#include <fnmatch.h>
+
+#include <cctype>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec::dockerfile {
+namespace {
+
+constexpr int kDeepestExpansion = 32;
+// A few lines can double a value again and again.
+constexpr Bytes kLongestExpansion = MiB(16);
+
+// ${NAME#PATTERN} and its kin. `how` is "#", "##", "%" or "%%".
+std::string WithoutEnd(const std::string& value, std::string_view how, const std::string& pattern) {
+  for (size_t step = 0; step <= value.size(); ++step) {
+    const size_t cut = how.size() == 1 ? step : value.size() - step;
+    const std::string end = how[0] == '#' ? value.substr(0, cut) : value.substr(value.size() - cut);
+    if (fnmatch(pattern.c_str(), end.c_str(), 0) == 0) {
+      return value.substr(how[0] == '#' ? cut : 0, value.size() - cut);
+    }
+  }
+  return value;
+}
+
+class Expander {
+ public:
+  Expander(std::string_view text, const Variables& variables, char escape, bool has_quotes)
+      : rest_(text), variables_(variables), escape_(escape), has_quotes_(has_quotes) {}
+
+  // Up to and without `end`; 0 is the end of the text.
+  std::string Until(char end) {
+    std::string result;
+    while (!rest_.empty() && (end == 0 || rest_[0] != end)) {
+      const char c = Take();
+      const bool is_text = end == '"' || !has_quotes_;
+      if (c == '$') {
+        result += Variable();
+      } else if (c == escape_ && !rest_.empty() &&
+                 (!is_text || rest_[0] == '$' || rest_[0] == escape_ || rest_[0] == end)) {
+        result += Take();
+      } else if (c == '"' && !is_text) {
+        result += Until('"');
+      } else if (c == '\'' && !is_text) {
+        result += TakeWhile([](char each) { return each != '\''; });
+        Expect('\'');
+      } else {
+        result += c;
+      }
+      if (result.size() > kLongestExpansion.count) {
+        throw Error(Code::kTooLarge, "a value is longer than " + Format(kLongestExpansion));
+      }
+    }
+    if (end != 0) Expect(end);
+    return result;
+  }
+
+ private:
+  char Take() {
+    const char c = rest_[0];
+    rest_.remove_prefix(1);
+    return c;
+  }
+
+  template <class Test>
+  std::string TakeWhile(const Test& test) {
+    std::string taken;
+    while (!rest_.empty() && test(rest_[0])) taken += Take();
+    return taken;
+  }
+
+  bool Skip(std::string_view start) {
+    const bool is_there = rest_.starts_with(start);
+    rest_.remove_prefix(is_there ? start.size() : 0);
+    return is_there;
+  }
+
+  void Expect(char c) {
+    if (!Skip({&c, 1})) throw Error(Code::kInvalid, fmt::format("a closing {} is missing", c));
+  }
+
+  std::string Variable() {
+    const bool is_braced = Skip("{");
+    const std::string name =
+        TakeWhile([](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+    if (name.empty() && !is_braced) return "$";
+    const auto found = variables_.find(name);
+    std::string value = found == variables_.end() ? "" : found->second;
+    if (!is_braced || Skip("}")) return value;
+
+    const bool is_set = Skip(":") ? !value.empty() : found != variables_.end();
+    for (const std::string_view how : {"-", "+", "?", "##", "#", "%%", "%"}) {
+      if (!Skip(how)) continue;
+      if (++depth_ > kDeepestExpansion) {
+        throw Error(Code::kTooLarge, "variables are nested too deeply");
+      }
+      const std::string word = Until('}');
+      --depth_;
+      if (how == "-") return is_set ? value : word;
+      if (how == "+") return is_set ? word : "";
+      if (how != "?") return WithoutEnd(value, how, word);
+      if (is_set) return value;
+      throw Error(Code::kInvalid, fmt::format("{} is not set: {}", name, word));
+    }
+    throw Error(Code::kInvalid, fmt::format("dsec does not expand ${{{}{:.20}", name, rest_));
+  }
+
+  std::string_view rest_;
+  const Variables& variables_;
+  char escape_;
+  bool has_quotes_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+std::vector<std::string> RawWords(std::string_view text, char escape) {
+  std::vector<std::string> words = {""};
+  char closer = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (closer == 0 && (c == ' ' || c == '\t')) {
+      if (!words.back().empty()) words.emplace_back();
+      continue;
+    }
+    words.back() += c;
+    if (c == escape && closer != '\'' && i + 1 < text.size()) {
+      words.back() += text[++i];
+    } else if (closer != 0) {
+      closer = c == closer ? 0 : closer;
+    } else if (c == '"' || c == '\'' || text.substr(i, 2) == "${") {
+      closer = c == '$' ? '}' : c;
+    }
+  }
+  if (words.back().empty()) words.pop_back();
+  return words;
+}
+
+std::string ExpandWord(std::string_view word, const Variables& variables, char escape) {
+  return Expander(word, variables, escape, true).Until(0);
+}
+
+std::string ExpandText(std::string_view text, const Variables& variables) {
+  return Expander(text, variables, '\\', false).Until(0);
+}
+
+}  // namespace dsec::dockerfile

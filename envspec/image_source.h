@@ -1,0 +1,26 @@
+// Where an OCI image is, as users write it, and the mirror table that may move it.
+
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/toml.h"
+
+namespace dsec {
+
+struct ImageSource {
+  enum class Kind : uint8_t { kRegistry, kFile, kSpec };
+
+  Kind kind = Kind::kRegistry;
+  // "docker.io/library/python:3.11"; "oci:/an/absolute/path"; or a spec's path.
+  std::string location;
+
+  // Paths are relative to `folder`. Throws kInvalid.
+  static ImageSource Parse(const std::string& text, const Path& folder);
+
+  // By the longest key of `mirrors` that the reference starts with.
+  [[nodiscard]] ImageSource Mirrored(const std::optional<Toml>& mirrors) const;
+};
+
+}  // namespace dsec

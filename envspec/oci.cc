@@ -1,0 +1,202 @@
+#include "envspec/oci.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/child.h"
+#include "base/ip.h"
+#include "base/json.h"
+#include "envspec/store/tar.h"
+
+namespace dsec {
+namespace {
+
+// As with Docker, a registry on this machine need not speak TLS.
+bool IsOnLoopback(const ImageSource& source) {
+  const std::string_view host = Words(source.location, ":/").at(0);
+  const std::optional<IpAddress> address = IpAddress::Parse(host);
+  return host == "localhost" || (address && address->is_loopback());
+}
+
+// `target` is for the command `copy` alone. Returns the standard output.
+std::string Skopeo(std::vector<std::string> arguments, const ImageSource& source,
+                   const std::string& target = "") {
+  const bool is_remote = source.kind == ImageSource::Kind::kRegistry;
+  if (is_remote && IsOnLoopback(source)) {
+    arguments.emplace_back(target.empty() ? "--tls-verify=false" : "--src-tls-verify=false");
+  }
+  if (is_remote) arguments.emplace_back("--retry-times=2");
+  arguments.push_back((is_remote ? "docker://" : "") + source.location);
+  if (!target.empty()) arguments.push_back(target);
+  arguments.insert(arguments.begin(), FindProgram("skopeo", "skopeo"));
+
+  const Fd output = MemoryFile("manifest");
+  const ProgramResult result =
+      RunProgram({.argv = std::move(arguments), .fds = {-1, output.get(), -1}});
+  if (result.termination.ok()) return ReadFile(PathOf(output.get()));
+  std::string cause(Trim(result.output));
+  // Its last line is logged as: time="..." level=fatal msg="...".
+  if (const size_t at = cause.rfind("msg=\""); at != std::string::npos) {
+    BestEffort([&] { cause = FromJson<std::string>(cause.substr(at + 4)); });
+  }
+  throw Error(Code::kInvalid, fmt::format("cannot fetch {}: {:.1000}", source.location, cause),
+              is_remote
+                  ? "log in with `skopeo login`, or name a mirror under [mirrors] in config.toml"
+                  : "");
+}
+
+ImageSource Pinned(ImageSource source, const std::string& manifest) {
+  if (source.kind != ImageSource::Kind::kRegistry) return source;
+  std::string& location = source.location;
+  location = location.substr(0, location.find_first_of(":@", location.rfind('/'))) + "@" + manifest;
+  return source;
+}
+
+Digest KeyOfBlob(const std::string& blob) { return KeyOf("oci layer", blob); }
+
+void Configure(Image& image, const Json& config) {
+  const auto read = [&](const char* key, auto& into) {
+    if (config.contains(key)) ReadJson(config[key], into, UnknownKeys::kIgnore);
+  };
+  std::optional<std::vector<std::string>> variables;
+  std::optional<std::vector<std::string>> entrypoint;
+  read("Env", variables);
+  read("Entrypoint", entrypoint);
+  read("User", image.runtime.user);
+  read("WorkingDir", image.runtime.workdir);
+  image.entrypoint = entrypoint.value_or(image.entrypoint);
+  for (const std::string& variable : variables.value_or(std::vector<std::string>())) {
+    const size_t equals = variable.find('=');
+    if (equals != std::string::npos && equals > 0) {
+      image.runtime.env[variable.substr(0, equals)] = variable.substr(equals + 1);
+    }
+  }
+  for (auto* key : {&image.runtime.user, &image.runtime.workdir}) {
+    if (*key == "") key->reset();
+  }
+  if (image.runtime.workdir) image.runtime.workdir = NormalPath("/", *image.runtime.workdir);
+}
+
+// A folder that a layer only implies must keep the owner and mode that it had. Mending that in a
+// layer of its own leaves the others the same in every image.
+Tree ImpliedFolders(LayerStore& layers, const Image& image) {
+  std::map<std::string, Entry> stated;
+  for (const Digest& layer : image.digests()) {
+    for (auto& [path, entry] : layers.Read(layer)) {
+      if (!entry.is_folder()) stated.erase(path);
+      if (entry.is_folder() && entry.modified != kTimeOfImpliedFolder) {
+        stated[path] = std::move(entry);
+      }
+    }
+  }
+  const Stack stack = layers.Stacked(image.digests());
+  Tree mended;
+  for (auto& [path, entry] : stated) {
+    const Entry* shown = stack.Find(path);
+    if (shown == nullptr || !shown->is_folder() || shown->SameAccess(entry)) continue;
+    mended.merge(FoldersDownTo(std::string(ParentOf(path)), stack));
+    entry.opaque = false;
+    mended[path] = std::move(entry);
+  }
+  return mended;
+}
+
+class Importer {
+ public:
+  Importer(Workshop& workshop, ImageSource source)
+      : workshop_(workshop),
+        source_(std::move(source)),
+        scratch_(workshop.store().layers().Scratch()) {}
+
+  BuiltImage Import() {
+    workshop_.Tell("fetching " + source_.location);
+    if (source_.kind == ImageSource::Kind::kRegistry) StandInForKnownLayers();
+    Skopeo({"copy", "--quiet", "--dest-oci-accept-uncompressed-layers"}, source_,
+           "oci:" + layout().native());
+    const Json manifest = Blob(ParseJson(ReadFile(layout() / "index.json")).at("manifests").at(0));
+    const Json config = Blob(manifest.at("config"));
+    const std::string platform =
+        config.value("os", "linux") + "/" + config.value("architecture", OciArchitecture());
+    if (platform != "linux/" + OciArchitecture()) {
+      throw Error(Code::kInvalid, fmt::format("{} is for {}, not linux/{}", source_.location,
+                                              platform, OciArchitecture()));
+    }
+
+    BuiltImage built;
+    for (const Json& layer : manifest.value("layers", Json::array())) {
+      const Digest blob{layer.at("digest")};
+      workshop_.Append(built, Abbreviate(blob), LayerKind::kBase, Convert(blob));
+    }
+    if (Tree mended =
+            Offload([&] { return ImpliedFolders(workshop_.store().layers(), built.image); });
+        !mended.empty()) {
+      workshop_.Append(built, "folders", LayerKind::kBase,
+                       workshop_.cache().GetForTree(KeyOf("oci folders", built.image.digests()),
+                                                    [&](const Path&) { return mended; }));
+    }
+    if (config.contains("config")) Configure(built.image, config["config"]);
+    return built;
+  }
+
+ private:
+  [[nodiscard]] Path layout() const { return scratch_.path() / "image"; }
+  [[nodiscard]] Path FileOf(const Digest& blob) const {
+    return layout() / "blobs/sha256" / HexOf(blob);
+  }
+  [[nodiscard]] Json Blob(const Json& descriptor) const {
+    return ParseJson(ReadFile(FileOf({descriptor.at("digest")}), MiB(16)));
+  }
+
+  // skopeo does not download a blob whose file is there already.
+  void StandInForKnownLayers() {
+    const Json described = ParseJson(Skopeo({"inspect", "--no-tags"}, source_));
+    for (const Json& layer : described.value("Layers", Json::array())) {
+      if (!workshop_.cache().Find(KeyOfBlob(layer))) continue;
+      MakeFolders(FileOf({layer}).parent_path());
+      WriteFile(FileOf({layer}), "");
+    }
+  }
+
+  CachedLayer Convert(const Digest& blob) {
+    return workshop_.cache().GetForTree(KeyOfBlob(blob.text), [&](const Path& scratch) {
+      return Within("the layer " + Abbreviate(blob), [&] {
+        return Offload([&] { return ReadOciLayer(FileOf(blob), scratch / "spool"); });
+      });
+    });
+  }
+
+  Workshop& workshop_;
+  ImageSource source_;
+  ScratchFolder scratch_;
+};
+
+}  // namespace
+
+std::string ResolveOciImage(const ImageSource& source) {
+  return DigestOf(Skopeo({"inspect", "--raw"}, source)).text;
+}
+
+BuiltImage ImportOciImage(Workshop& workshop, const ImageSource& source,
+                          const std::string& manifest) {
+  Store& store = workshop.store();
+  const Digest key = KeyOf("oci image", OciArchitecture(), manifest);
+  const Lock turn = store.LockKey(key);
+  if (BuiltImage known; BestEffort([&] {
+        known.image = store.Hold(store.Cached(key).value(), workshop.cache().holder());
+      })) {
+    known.cached.assign(known.image.layers.size(), true);
+    return known;
+  }
+  try {
+    BuiltImage built = Importer(workshop, Pinned(source, manifest)).Import();
+    store.Cache(key, store.PutImage(built.image));
+    return built;
+  } catch (const Json::exception& malformed) {
+    throw Error(Code::kInvalid,
+                fmt::format("{} is malformed: {}", source.location, malformed.what()));
+  }
+}
+
+}  // namespace dsec

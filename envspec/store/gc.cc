@@ -1,0 +1,60 @@
+#include "envspec/store/gc.h"
+
+#include <algorithm>
+#include <set>
+
+#include "envspec/store/chunk_cache.h"
+
+namespace dsec {
+namespace {
+
+void SweepLeases(Store& store) {
+  // Listed first: a lease's folder is there before its holds are.
+  const std::vector<std::string> leases = store.layers().HoldersBeneath({"leases"});
+  ScratchFolder::Abandoned(store.root() / "tmp");
+  for (const std::string& lease : leases) {
+    if (!exists(store.root() / "tmp" / lease)) store.layers().Release({"leases/" + lease});
+  }
+}
+
+std::set<Digest> LayersOfNamedImages(const Store& store) {
+  std::set<Digest> layers;
+  for (const NamedImage& named : store.ListNames()) {
+    for (Digest& layer : store.GetImage(named.digest).digests()) layers.insert(std::move(layer));
+  }
+  return layers;
+}
+
+}  // namespace
+
+Collection CollectGarbage(Store& store, Bytes budget) {
+  LayerStore& layers = store.layers();
+  const auto total = [&] {
+    Bytes sum = layers.chunks()->Shrink({UINT64_MAX});
+    for (const StoredLayer& layer : layers.List()) sum.count += layer.size.count;
+    return sum;
+  };
+  Collection collection{.before = total()};
+  SweepLeases(store);
+
+  // A build holds its layers until it has named its image, which waits for this lock.
+  const Lock naming = store.LockNames();
+  const std::set<Digest> named = LayersOfNamedImages(store);
+  std::vector<StoredLayer> stored = layers.List();
+  std::ranges::sort(stored, {}, &StoredLayer::used);
+  Bytes used = total();
+  for (const StoredLayer& layer : stored) {
+    if (used <= budget) break;
+    if (named.contains(layer.digest) || !layers.Evict(layer.digest)) continue;
+    used.count -= std::min(used, layer.size).count;
+    ++collection.layers;
+  }
+  if (const Bytes chunks = layers.chunks()->Shrink({UINT64_MAX}); used > budget) {
+    layers.chunks()->Shrink({chunks.count - std::min(chunks.count, used.count - budget.count)});
+  }
+  store.PruneCache();
+  collection.after = total();
+  return collection;
+}
+
+}  // namespace dsec

@@ -1,0 +1,85 @@
+#include "envspec/store/unpack.h"
+
+#include <fcntl.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <array>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "envspec/store/content_reader.h"
+
+namespace dsec {
+namespace {
+
+// Only a folder of the tree is ever a parent in it, so no path leads through a link.
+class Unpacker {
+ public:
+  Unpacker(const Path& folder, uint32_t first_id, uint32_t ids)
+      : root_(Open(folder, O_PATH | O_DIRECTORY)), first_id_(first_id), ids_(ids) {}
+
+  void Unpack(const Tree& tree) {
+    for (const auto& [path, entry] : tree) Check(Create(&path[1], entry), "unpack", path);
+    // From the end, so that a folder gets its time after all that is in it.
+    for (auto it = tree.rbegin(); it != tree.rend(); ++it) {
+      if (it->second.kind != EntryKind::kWhiteout) Describe(&it->first[1], it->second);
+    }
+    Describe(".", Entry());
+  }
+
+ private:
+  int Create(const char* path, const Entry& entry) {
+    switch (entry.kind) {
+      case EntryKind::kFolder:
+        return mkdirat(root_.get(), path, 0700);
+      case EntryKind::kLink:
+        return symlinkat(entry.target.c_str(), root_.get(), path);
+      case EntryKind::kFile:
+        break;
+      default:
+        return mknodat(root_.get(), path, entry.kind == EntryKind::kFifo ? S_IFIFO : S_IFCHR, 0);
+    }
+    if (const auto [first, is_new] = written_.emplace(entry.content.get(), path);
+        !is_new && entry.content) {
+      return linkat(root_.get(), first->second, root_.get(), path, 0);
+    }
+    const Fd file = TryOpenBeneath(root_.get(), path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (file) reader_.Read(entry, [&](std::string_view piece) { WriteAll(file.get(), piece); });
+    return file.get();
+  }
+
+  // In this order: a change of owner clears setuid bits and capabilities.
+  void Describe(const char* path, const Entry& entry) const {
+    const auto id = [&](uint32_t own) { return first_id_ + (own < ids_ ? own : 0); };
+    Check(fchownat(root_.get(), path, id(entry.uid), id(entry.gid), AT_SYMLINK_NOFOLLOW),
+          "hand over", path);
+    if (entry.kind != EntryKind::kLink) {
+      const std::string whole = PathOf(root_.get()) + "/" + path;
+      std::map<std::string, std::string> xattrs = entry.xattrs;
+      if (entry.opaque) xattrs["user.overlay.opaque"] = "y";
+      for (const auto& [name, value] : xattrs) {
+        Check(lsetxattr(whole.c_str(), name.c_str(), value.data(), value.size(), 0),
+              "set an attribute of", path);
+      }
+      Check(fchmodat(root_.get(), path, entry.mode, 0), "set the mode of", path);
+    }
+    const timespec time{.tv_sec = entry.modified / 1s, .tv_nsec = (entry.modified % 1s).count()};
+    const std::array times = {time, time};
+    Check(utimensat(root_.get(), path, times.data(), AT_SYMLINK_NOFOLLOW), "set the time of", path);
+  }
+
+  Fd root_;
+  uint32_t first_id_;
+  uint32_t ids_;
+  ContentReader reader_;
+  std::unordered_map<const Content*, const char*> written_;
+};
+
+}  // namespace
+
+void UnpackTree(const Tree& tree, const Path& folder, uint32_t first_id, uint32_t ids) {
+  Unpacker(folder, first_id, ids).Unpack(tree);
+}
+
+}  // namespace dsec

@@ -1,0 +1,77 @@
+// What every source of layers works with.
+
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/wire.h"
+#include "envspec/layer_cache.h"
+#include "sdk/client.h"
+
+namespace dsec {
+
+struct BuiltImage {
+  ImageName name;
+  Digest digest;
+  Image image;
+  std::vector<bool> cached;  // For each layer.
+  std::vector<std::string> warnings;
+};
+
+// Commands that make one layer, in one sandbox.
+struct RunStep {
+  std::string title;
+  Runtime runtime;  // Its workdir, user and env.
+  bool offline = false;
+  Snapshot files;                                         // Part of the layer from the start.
+  std::vector<std::pair<Command, std::string>> commands;  // Each with how it is shown.
+  Duration timeout = 1h;
+  std::vector<std::string> exclude;
+};
+
+class Workshop {
+ public:
+  // Told of each piece of real work as it starts.
+  using Progress = std::function<void(const std::string&)>;
+
+  // `client` is used only for commands. Its node must share the store.
+  Workshop(const Home& home, const Client& client, Progress progress)
+      : home_(home),
+        store_(home),
+        cache_(store_),
+        client_(client),
+        progress_(std::move(progress)) {}
+
+  [[nodiscard]] const Home& home() const { return home_; }
+  Store& store() { return store_; }
+  LayerCache& cache() { return cache_; }
+  void Tell(const std::string& progress) const { progress_(progress); }
+
+  // Returns a layer that `holder` holds.
+  Digest Run(const RunStep& step, const Image& base, const Holder& holder);
+  void Append(BuiltImage& built, std::string name, LayerKind kind, const CachedLayer& layer);
+
+ private:
+  Home home_;
+  Store store_;
+  LayerCache cache_;
+  const Client& client_;
+  Progress progress_;
+};
+
+template <class... Parts>
+Digest KeyOf(std::string_view step, const Parts&... parts) {
+  return DigestOf(Encode(std::string(step), parts...));
+}
+
+// As uname gives it, and as OCI does.
+std::string Architecture();
+std::string OciArchitecture();
+
+// The folders down to `dest`, with the owners and modes that they have in `base`: a layer's folders
+// cover those beneath, and /tmp must stay as it is. Those that are new are like `fresh`.
+Tree FoldersDownTo(const std::string& dest, const Stack& base, const Entry& fresh = {});
+
+}  // namespace dsec

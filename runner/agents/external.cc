@@ -1,0 +1,40 @@
+// The agent that is a trainer elsewhere. Each of its rollouts is played by a Seat
+// (external/seat.h).
+
+#include "runner/agents/external.h"
+
+#include "runner/agents/agent.h"
+
+namespace dsec {
+namespace {
+
+class ExternalAgent final : public Agent {
+ public:
+  explicit ExternalAgent(const Toml& table) {
+    table.Read("pause_after", patience_.pause_after, &Toml::Time);
+    table.Read("expire_after", patience_.expire_after, &Toml::Time);
+  }
+
+  std::string Act(Stage& /*stage*/) override {
+    throw Unscorable("only its trainer can take this rollout on");
+  }
+
+  [[nodiscard]] bool runs_commands() const override { return true; }
+  [[nodiscard]] const Patience* trainer_patience() const override { return &patience_; }
+  [[nodiscard]] int DefaultConcurrency(int /*cores*/) const override { return 2048; }
+
+ private:
+  Patience patience_;
+};
+
+std::unique_ptr<Agent> ParseExternal(const Toml& manifest) {
+  return std::make_unique<ExternalAgent>(manifest.Require("agent"));
+}
+
+}  // namespace
+
+AgentKind ExternalAgentKind() {
+  return {"external", {"pause_after", "expire_after"}, ParseExternal};
+}
+
+}  // namespace dsec

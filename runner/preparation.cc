@@ -1,0 +1,145 @@
+#include "runner/preparation.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/child.h"
+#include "runner/database/rollout_log.h"
+
+namespace dsec {
+
+std::string EnvironmentKey(const Manifest& manifest, const Json& row) {
+  if (manifest.tasks.harbor() != nullptr) return row.at("id");
+  std::string key = manifest.env.value().Render({.row = row});
+  for (const std::string& assignment : manifest.tasks.SpecOverrides(row)) key += " " + assignment;
+  return key;
+}
+
+Preparation::Preparation(Database& database, const Job& job, const Manifest& manifest,
+                         Environments& environments)
+    : database_(database),
+      job_(job),
+      manifest_(manifest),
+      environments_(environments),
+      builders_(std::clamp(UsableCores() / 2, 2, 8)) {}
+
+std::vector<std::string> Preparation::Keys() {
+  std::vector<std::string> keys;
+  for (Rows rows = database_.Query("SELECT env FROM images WHERE job = ? ORDER BY rowid", job_.key);
+       rows.Next();) {
+    rows.Into(keys.emplace_back());
+  }
+  return keys;
+}
+
+void Preparation::Validate(const std::string& key) {
+  if (manifest_.tasks.harbor() == nullptr) Candidates(FirstRow(key));
+}
+
+Digest Preparation::Require(const std::string& key) {
+  Progress& progress = progress_[key];
+  const auto turn = progress.turn.Take();
+  if (Digest image = ImageOf(key); !image.empty()) return image;
+  if (!progress.failure) {
+    try {
+      const auto builder = builders_.Take();
+      return Build(key);
+    } catch (const std::exception& failure) {
+      progress.failure = AsError(failure);
+    }
+  }
+  throw Error(*progress.failure);
+}
+
+void Preparation::Inherit(const std::string& key) {
+  if (const Digest image = ImageOf(key); !image.empty()) PackTasks(key, image, true);
+}
+
+Digest Preparation::ImageOf(const std::string& key) {
+  return database_
+      .Value<Digest>("SELECT digest FROM images WHERE job = ? AND env = ?", job_.key, key)
+      .value_or(Digest());
+}
+
+Json Preparation::FirstRow(const std::string& key) {
+  const auto text = database_.Value<std::string>(
+      "SELECT fields FROM tasks WHERE job = ? AND env = ? ORDER BY task", job_.key, key);
+  return manifest_.tasks.Decode(ParseJson(text.value()));
+}
+
+std::vector<Environments::Found> Preparation::Candidates(const Json& row) {
+  if (manifest_.tasks.harbor() != nullptr) {
+    const std::vector<Spec> specs = HarborSpecs(row);
+    return {specs.begin(), specs.end()};
+  }
+  const Toml env = manifest_.document.Require("env");
+  return {Within(env.Where(), [&] {
+    return environments_.Find(manifest_.env.value().Render({.row = row}), env.Folder(),
+                              manifest_.tasks.SpecOverrides(row));
+  })};
+}
+
+Digest Preparation::Build(const std::string& key) {
+  const Json row = FirstRow(key);
+  std::ignore = manifest_.ForTask(row);  // A task that cannot run is not worth a build.
+  const std::vector<Environments::Found> candidates = Candidates(row);
+  Digest image;
+  for (size_t i = 0; image.empty(); ++i) {
+    try {
+      image = environments_.Provide(candidates.at(i));
+    } catch (const Error& error) {
+      if (i + 1 == candidates.size()) throw;
+      environments_.Tell(
+          fmt::format("warning: {}: {}; building its Dockerfile instead", key, error.message()));
+    }
+  }
+  Offload([&] { environments_.store().Hold(image, {job_.holder().text + "/images"}); });
+  PackTasks(key, image, false);
+  database_.Run("UPDATE images SET digest = ? WHERE job = ? AND env = ?", image, job_.key, key);
+  return image;
+}
+
+// Tasks that name the same files share a layer.
+void Preparation::PackTasks(const std::string& key, const Digest& image, bool only_tests) {
+  if (!only_tests && !manifest_.verifier.tests && !manifest_.tasks.copy &&
+      !manifest_.solution.copy) {
+    return;
+  }
+  const Runtime runtime = environments_.store().GetImage(image).runtime;
+  std::map<std::string, Digest> packed;
+  for (int64_t task = -1;;) {
+    std::string fields;
+    std::string known;
+    if (Rows rows = database_.Query("SELECT task, layers, fields FROM tasks WHERE job = ? AND env "
+                                    "= ? AND task > ? ORDER BY task",
+                                    job_.key, key, task);
+        rows.Next()) {
+      rows.Into(task, known, fields);
+    } else {
+      return;
+    }
+    const Json row = manifest_.tasks.Decode(ParseJson(fields));
+    const Manifest own = manifest_.ForTask(row);
+    const auto pack = [&](const std::optional<FolderTemplate>& folder) -> std::optional<Digest> {
+      if (!folder) return std::nullopt;
+      const Section section = folder->Render({.row = row}, runtime.With(own.runtime).Workdir());
+      Digest& layer = packed[Encode(section.copy.at(0).native(), section.dest, section.exclude)];
+      if (layer.empty()) {
+        layer = environments_.BuildApart(section, image);
+        environments_.store().layers().Hold(layer, {job_.holder().text + "/tasks"});
+      }
+      return layer;
+    };
+    auto layers = FromJson<TaskLayers>(known);
+    layers.tests = pack(own.verifier.tests);
+    if (!only_tests) layers.workspace = pack(own.tasks.copy);
+    if (!only_tests && manifest_.agent->is_oracle()) layers.solution = pack(own.solution.copy);
+    database_.Run("UPDATE tasks SET layers = ? WHERE job = ? AND task = ?", ToJson(layers),
+                  job_.key, task);
+  }
+}
+
+}  // namespace dsec

@@ -1,0 +1,47 @@
+#include "runner/tasks/task_folders.h"
+
+#include <glob.h>
+
+#include <span>
+
+#include <nlohmann/json.hpp>
+
+#include "base/defer.h"
+#include "base/glob.h"
+
+namespace dsec {
+
+TaskFolders TaskFolders::Of(const Toml& table) {
+  const Toml dirs = table.Require("dirs");
+  TaskFolders folders{.glob = NormalPath(EscapeGlob(dirs.Folder().native()), dirs.String()),
+                      .name = dirs.String()};
+  if (const std::optional<Toml> fields = table.Find("fields")) {
+    for (const auto& [field, file] : fields->Members()) {
+      folders.fields.emplace_back(field, Template::Of(file));
+    }
+  }
+  return folders;
+}
+
+void ForEachRow(const TaskFolders& folders, const std::function<void(const Row&)>& visit) {
+  glob_t found{};
+  const Defer release([&] { globfree(&found); });
+  glob(folders.glob.c_str(), 0, nullptr, &found);
+  for (int64_t number = 0; const Path folder : std::span(found.gl_pathv, found.gl_pathc)) {
+    if (!is_directory(folder)) continue;
+    Within(proximate(folder).native(), [&] {
+      Json row = {{"id", folder.filename().native()}, {"dir", folder.native()}};
+      for (const auto& [field, file] : folders.fields) {
+        std::string text = ReadText(folder / file.Render({.row = row}));
+        row[field] = std::move(text);
+      }
+      visit({++number, Dump(row), row});
+    });
+  }
+}
+
+std::string ReadText(const Path& file) {
+  return Replace(WithoutByteOrderMark(ReadAll(OpenInput(file).get(), MiB(64))), "\r\n", "\n");
+}
+
+}  // namespace dsec

@@ -1,0 +1,152 @@
+#include "runner/tasks/task_source.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace dsec {
+namespace {
+
+struct EnoughTasks {};
+
+// Both env_set."base.image" and env_set.base.image.
+void Flatten(const Toml& table, const std::string& prefix,
+             std::vector<std::pair<std::string, Toml>>& keys) {
+  for (const auto& [key, value] : table.Members()) {
+    value.IsTable() ? Flatten(value, prefix + key + ".", keys)
+                    : void(keys.emplace_back(prefix + key, value));
+  }
+}
+
+std::vector<std::string> ParsePatterns(const Toml& value) {
+  std::vector<std::string> patterns;
+  for (const Toml& item : value.IsList() ? value.Items() : std::vector{value}) {
+    patterns.push_back(item.Scalar());
+  }
+  return patterns;
+}
+
+// Those that `ids` names.
+void ForEachNamed(const TaskSource& source,
+                  const std::function<void(const std::string&, const Row&)>& visit) {
+  std::vector<bool> used(source.ids.size());
+  const auto consider = [&](const Row& row) {
+    const std::string id = IdAt(row.fields, source.id);
+    bool is_named = source.ids.empty();
+    for (size_t i = 0; i < source.ids.size(); ++i) {
+      if (source.ids[i] == id || fnmatch(source.ids[i].c_str(), id.c_str(), 0) == 0) {
+        used[i] = is_named = true;
+      }
+    }
+    if (is_named) visit(id, row);
+  };
+  std::visit([&](const auto& origin) { ForEachRow(origin, consider); }, source.origin);
+  if (const auto unused = std::find(used.begin(), used.end(), false); unused != used.end()) {
+    throw Error(Code::kInvalid, fmt::format("tasks.ids: no task of {} matches '{}'", source.name(),
+                                            source.ids[unused - used.begin()]));
+  }
+}
+
+}  // namespace
+
+TaskSource TaskSource::Of(const Toml& table) {
+  table.Allow({"file", "dirs", "harbor", "fields", "pass_env", "id", "json_fields", "ids", "limit",
+               "seed", "prompt", "copy", "dest", "exclude", "files", "setup", "setup_timeout",
+               "env_set"});
+  const auto has = [&](const char* key) { return table.Find(key).has_value(); };
+  if (std::ranges::count_if(std::array{"file", "dirs", "harbor"}, has) != 1) {
+    throw table.Complaint("expected exactly one of file, dirs and harbor");
+  }
+  for (const auto& [key, needs] :
+       {std::pair("fields", "dirs"), {"pass_env", "harbor"}, {"seed", "limit"}}) {
+    if (has(key) && !has(needs)) {
+      throw table.Require(key).Complaint(fmt::format("applies only with '{}'", needs));
+    }
+  }
+  if (has("env_set") && has("harbor")) {
+    throw table.Require("env_set").Complaint("a Harbor task has no spec to set keys in");
+  }
+  TaskSource tasks{.copy = FolderTemplate::Of(table)};
+  if (has("file")) tasks.origin = RowFile::Of(table.Require("file"));
+  if (has("dirs")) tasks.origin = TaskFolders::Of(table);
+  if (has("harbor")) {
+    tasks.origin = HarborSet::Of(table);
+    tasks.prompt = {"{{instruction}}", table.Where()};
+  }
+  table.Read("id", tasks.id, &Toml::String);
+  table.Read("json_fields", tasks.json_fields, &Toml::Strings);
+  table.Read("ids", tasks.ids, ParsePatterns);
+  table.Read("limit", tasks.limit, &Toml::Integer, 1, INT64_MAX);
+  table.Read("seed", tasks.seed, &Toml::Integer, INT64_MIN, INT64_MAX);
+  table.Read("prompt", tasks.prompt, Template::Of);
+  table.Read("files", tasks.files, FilesTemplate::Of);
+  table.Read("setup", tasks.setup, CommandTemplate::Of);
+  table.Read("setup_timeout", tasks.setup_timeout, &Toml::Time);
+  if (has("env_set")) Flatten(table.Require("env_set"), "", tasks.env_set);
+  return tasks;
+}
+
+std::string TaskSource::name() const {
+  return std::visit([](const auto& each) { return each.name; }, origin);
+}
+
+void TaskSource::ForEach(const std::function<void(const std::string&, const Row&)>& visit) const {
+  // A task's lot depends on its id and the seed alone, so a larger limit only adds tasks.
+  const auto lot_of = [&](const std::string& task) {
+    return DigestOf(fmt::format("{} {}", seed.value_or(0), task));
+  };
+  std::set<Digest> drawn;
+  if (seed && limit) {
+    ForEachNamed(*this, [&](const std::string& task, const Row& /*row*/) {
+      drawn.insert(lot_of(task));
+      if (std::ssize(drawn) > *limit) drawn.erase(std::prev(drawn.end()));
+    });
+  }
+  try {
+    int64_t count = 0;
+    ForEachNamed(*this, [&](const std::string& task, const Row& row) {
+      if (seed && !drawn.contains(lot_of(task))) return;
+      json_fields.empty() ? visit(task, row)
+                          : visit(task, {row.line, row.text, Decode(row.fields)});
+      if (++count == limit) throw EnoughTasks();
+    });
+  } catch (const EnoughTasks&) {
+    return;
+  }
+}
+
+// Some copies of a data set have these fields decoded already.
+Json TaskSource::Decode(Json row) const {
+  for (const std::string& field : json_fields) {
+    Within("tasks.json_fields: " + field, [&] {
+      auto& value = const_cast<Json&>(FieldAt(row, field));
+      if (value.is_string()) value = ParseJson(value.get_ref<const std::string&>());
+    });
+  }
+  return row;
+}
+
+std::vector<std::string> TaskSource::SpecOverrides(const Json& row) const {
+  std::vector<std::string> overrides;
+  overrides.reserve(env_set.size());
+  for (const auto& [key, value] : env_set) {
+    std::string text;
+    if (value.IsList()) {
+      text = ToJson(ListTemplate::Of(value).Render({.row = row}));
+    } else if (!value.IsString()) {
+      text = value.Scalar();
+    } else if (const auto list = Template::Of(value).RenderList({.row = row})) {
+      text = ToJson(*list);
+    } else {
+      text = ToJson(Template::Of(value).Render({.row = row}));
+    }
+    overrides.push_back(fmt::format("{}={}", key, text));
+  }
+  return overrides;
+}
+
+}  // namespace dsec

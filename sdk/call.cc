@@ -1,0 +1,30 @@
+#include "sdk/call.h"
+
+#include <fmt/format.h>
+
+namespace dsec {
+
+std::string CallPath(Transport& transport, std::string_view method, std::string_view path,
+                     std::string body, const Envelope& envelope) {
+  if (envelope.id.find_first_not_of("0123456789abcdef-") != std::string::npos) {
+    throw Error(Code::kInvalid, fmt::format("'{}' is no id", envelope.id));
+  }
+  if (body.size() > kLargestHttpBody.count) {
+    throw Error(Code::kTooLarge, "the request is larger than " + Format(kLargestHttpBody));
+  }
+  HttpRequest message{.method = std::string(method),
+                      .target = Replace(path, "{id}", envelope.id),
+                      .body = std::move(body)};
+  if (!message.body.empty()) message.headers["content-type"] = "application/json";
+  if (!envelope.operation.empty()) {
+    message.headers.emplace(api::kOperationHeader, envelope.operation.text);
+  }
+  if (!envelope.acknowledged.empty()) {
+    message.headers.emplace(api::kAcknowledgeHeader, envelope.acknowledged);
+  }
+  HttpResponse response = transport.Exchange(std::move(message));
+  if (response.status != 200) throw Error(FromJson<api::Failure>(response.body).error);
+  return std::move(response.body);
+}
+
+}  // namespace dsec

@@ -1,0 +1,61 @@
+// A server's side of the routes.
+
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/http.h"
+#include "base/json.h"
+#include "sdk/routes.h"
+
+namespace dsec {
+
+HttpResponse FailureResponse(const Error& error);
+// What `answer` gives, or its failure.
+HttpResponse Caught(const std::function<HttpResponse()>& answer);
+
+template <class Reply>
+HttpResponse ReplyWith(const Reply& reply) {
+  return {.headers = {{"content-type", "application/json"}}, .body = ToJson(reply)};
+}
+
+// Empty if `request` carries `token`, as a bearer or as the Basic password. Otherwise, the refusal.
+std::optional<HttpResponse> DemandToken(const HttpRequest& request, const std::string& token);
+
+// One request on its way through a table of routes.
+class Routing {
+ public:
+  // What follows `collection`, such as "/v1/sandboxes/", in a path is its "{id}".
+  Routing(const HttpRequest& request, std::string_view collection);
+
+  template <class Request, class Reply, class Handler>
+  void On(const api::Route<Request, Reply>& route, const Handler& handler) {
+    if (Matches(route)) Answer(ReplyWith<Reply>(handler(Body<Request>())));
+  }
+
+  [[nodiscard]] bool Matches(const auto& route) const {
+    return route.path == pattern_ && route.method == request_.method;
+  }
+
+  template <class Request>
+  [[nodiscard]] Request Body() const {
+    return request_.body.empty() ? Request()
+                                 : FromJson<Request>(request_.body, UnknownKeys::kReject);
+  }
+
+  void Answer(HttpResponse response) { response_ = std::move(response); }
+  // Throws kNotFound if no route has answered.
+  HttpResponse Finish();
+
+  [[nodiscard]] const std::string& id() const { return id_; }
+
+ private:
+  const HttpRequest& request_;
+  std::string pattern_;
+  std::string id_;
+  std::optional<HttpResponse> response_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,2 @@
+def running_max(values: list[int]) -> list[int]:
+    raise NotImplementedError
