@@ -34,7 +34,7 @@ class DockerfileTest : public JobTest {
 
 constexpr const char* kManyInstructions = R"(# A comment
 ARG BASE=small
-FROM ${BASE} AS Builder
+FROM ${BASE} AS builder
 ARG GIVEN=default
 ARG UNSET
 WORKDIR /made

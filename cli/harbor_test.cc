@@ -82,6 +82,15 @@ TEST_F(HarborTest, ATaskThatCannotRunIsAnErrorWithItsReasonAndTheRestGoOn) {
   EXPECT_EQ(Dsec({"resume", "--retry", "errors", "--json"}, 3)["passed"], 2);
 }
 
+TEST_F(HarborTest, ALinkBringsNoFileOfThisMachineIntoATask) {
+  WriteTask("linked", "true");
+  home().folder().Write("private", "a secret");
+  HostShell("ln -sf ../../private 'my set/linked/instruction.md'", home().folder().path());
+  RunJob({}, 3);
+  EXPECT_THAT(Dump(Results()[0]["error"]), HasSubstr("instruction.md is a link that leads out"));
+  EXPECT_THAT(home().Run({"show", "1", "--json"}).out, testing::Not(HasSubstr("a secret")));
+}
+
 TEST_F(HarborTest, ATasksOwnSettingsApplyBeneathTheManifests) {
   home().environment()["LISTED"] = "passed on";
   home().environment()["UNLISTED"] = "secret";

@@ -17,8 +17,11 @@ namespace {
 using testing::FieldsAre;
 using testing::HasSubstr;
 
-uint64_t SizeOfTree(const Path& folder) {
-  return std::stoull(HostShell("mkdir -p chunks; du -sb chunks", folder));
+uint64_t SizeOfChunks(const TestHome& home) {
+  return std::stoull(
+      HostShell("mkdir -p chunks; find chunks -type f -printf '%s\\n' 2>/dev/null | awk '{ s += $1 "
+                "} END { print s + 0 }'",
+                home.home().store()));
 }
 
 // home() publishes, and each ColdHome() is another machine.
@@ -71,19 +74,17 @@ TEST_F(SharedStoreTest, ANodeFetchesOnlyWhatIsReadAndOnlyOnce) {
   for (Invocation& reader : readers) EXPECT_EQ(reader.Wait().out, DataDigest());
   cold.Run({"node", "stop"});
   const uint64_t once = fetched();
-  EXPECT_EQ(once, SizeOfTree(cold.home().store()) -
-                      std::stoull(HostShell(
-                          "find chunks -type d -printf '%s\\n' | awk '{ s += $1 } END { print s }'",
-                          cold.home().store())));
+  EXPECT_EQ(once, SizeOfChunks(cold));
   // Sequential reading asks for more and more at once.
   EXPECT_LT(std::stoi(HostShell("grep -c 'GET .*erofs' log", shared())), once / kLayerChunk / 2);
   EXPECT_EQ(cold.Run({"shell", "data", "--", "sha256sum", "/data"}).out, DataDigest());
-  EXPECT_EQ(fetched(), once);
+  cold.Run({"node", "stop"});
+  EXPECT_EQ(fetched(), SizeOfChunks(cold));
 
   // Another machine gets what that one read without asking for it.
   TestHome& next = ColdHome();
   const std::string id(Trim(next.Run({"sandbox", "create", "data"}).out));
-  EXPECT_TRUE(Eventually([&] { return SizeOfTree(next.home().store()) > MiB(20).count; })) << id;
+  EXPECT_TRUE(Eventually([&] { return SizeOfChunks(next) > MiB(20).count; })) << id;
 }
 
 TEST_F(SharedStoreTest, TheCacheOfChunksIsBounded) {
@@ -91,7 +92,7 @@ TEST_F(SharedStoreTest, TheCacheOfChunksIsBounded) {
   TestHome& cold = ColdHome();
   WriteFile(cold.home().root / "config.toml", "store.chunk_cache = '4MiB'");
   EXPECT_EQ(cold.Run({"shell", "data", "--", "sha256sum", "/data"}).out, DataDigest());
-  EXPECT_LT(SizeOfTree(cold.home().store()), MiB(5).count);
+  EXPECT_LT(SizeOfChunks(cold), MiB(5).count);
 }
 
 TEST_F(SharedStoreTest, ACorruptChunkIsAnErrorAndNeverARewardOfZero) {
@@ -174,13 +175,13 @@ TEST_F(GcTest, BuildsSucceedWhileItRuns) {
   std::thread collector([&] {
     while (!done) EXPECT_EQ(home().Run({"gc"}).code, 0);
   });
-  home().folder().Write("file", "kept");
-  home().folder().Write("Dockerfile",
+  home().folder().Write("context/file", "kept");
+  home().folder().Write("context/Dockerfile",
                         "FROM base AS first\nCOPY file /\nRUN cp file copy\nFROM base\nCOPY "
                         "--from=first /copy /\nARG N\nRUN echo $N >> copy");
   WriteFile(home().home().root / "config.toml",
             fmt::format("mirrors.base = '{}/testdata/examples/python.toml'", DSEC_SOURCE_FOLDER));
-  home().folder().Write("env.toml", "name = 'e'\nbase.dockerfile = '.'");
+  home().folder().Write("env.toml", "name = 'e'\nbase.dockerfile = 'context'");
   for (int i = 0; i < 8; ++i) {
     Dsec({"build", "env.toml", "--json", "--set", fmt::format("base.args.N={}", i)});
     EXPECT_EQ(home().Run({"shell", "e", "--", "cat", "/copy"}).out, fmt::format("kept{}\n", i));

@@ -164,6 +164,7 @@ TEST_F(TrainerTest, AbandonedRolloutsPauseAndThenExpireButNotWhileTheJobIsPaused
   EXPECT_THAT(crashed.Finish(""), testing::Field(&RolloutOutcome::ending, "crashed"));
   trainer_.Close();
   EXPECT_THAT(host.Wait(), testing::FieldsAre(0, HasSubstr(R"("given_up":2)"), testing::_));
+  EXPECT_EQ(Dsec({"regrade", "--json"})["given_up"], 2);
 }
 
 }  // namespace

@@ -13,8 +13,8 @@ Tree ReadContext(const Path& folder, const Path& dockerfile) {
       ReadFileIfPresent(Path(dockerfile).concat(".dockerignore"), MiB(1));
   if (!text) text = ReadFileIfPresent(folder / ".dockerignore", MiB(1)).value_or("");
 
-  std::vector<std::pair<Globs, bool>>
-      rules;                       // Each with whether it ignores. The last that matches wins.
+  // Each with whether it ignores. The last that matches wins.
+  std::vector<std::pair<Globs, bool>> rules;
   std::vector<std::string> final;  // What no later rule takes back need not even be listed.
   for (std::string_view line : Words(WithoutByteOrderMark(*text), "\n")) {
     if (line.starts_with('#') || (line = Trim(line)).empty()) continue;

@@ -59,9 +59,9 @@ void Steps::Run() {
   }
   const Command command = CommandToRun();
   const RunStep step{.title = file_.Where(instruction_),
-                     .runtime = {.workdir = stage_.workdir(),
-                                 .user = runtime.user.value_or("root"),
-                                 .env = stage_.variables()},
+                     .runtime = Runtime{.workdir = stage_.workdir(),
+                                        .user = runtime.user.value_or("root"),
+                                        .env = stage_.variables()},
                      .offline = network == "none",
                      .commands = {{command, Shown()}},
                      .timeout = timeout_,

@@ -200,7 +200,7 @@ std::vector<NamedImage> Store::ListNames() const {
         continue;
       }
       images.push_back(
-          {.name = {name, version == kLatest ? "" : version},
+          {.name = ImageName{name, version == kLatest ? "" : version},
            .digest = digest,
            .named = static_cast<double>(Stat(Open(folder / version, O_PATH).get()).st_mtime)});
     }

@@ -14,26 +14,19 @@ constexpr std::string_view kTestTools =
 // What those import, or try to, as they start. A task without them may well ask for a calendar.py.
 constexpr std::string_view kImportsOfTestTools =
     " __future__ _asyncio _bz2 _compression _contextvars _decimal _json _lzma _ssl _typing _uuid "
-    "_weakrefset "
-    "_winapi argcomplete argparse ast asyncio attr base64 bdb bisect bz2 calendar cmd code codeop "
-    "collections "
-    "colorama concurrent contextlib contextvars copy copyreg csv dataclasses datetime decimal "
-    "difflib dis email "
-    "enum exceptiongroup fnmatch functools gettext glob heapq importlib inspect ipaddress json "
-    "keyword linecache "
-    "locale logging lzma msvcrt nt ntpath numbers opcode operator org packaging pathlib pdb "
-    "pkgutil platform pprint "
-    "py pygments quopri random re readline reprlib selectors shlex shutil signal socket ssl string "
-    "struct "
-    "subprocess tempfile textwrap threading token tokenize tomli tomllib traceback types typing "
-    "urllib uuid "
-    "warnings weakref winreg xml zipfile ";
+    "_weakrefset _winapi argcomplete argparse ast asyncio attr base64 bdb bisect bz2 calendar "
+    "cmd code codeop collections colorama concurrent contextlib contextvars copy copyreg csv "
+    "dataclasses datetime decimal difflib dis email enum exceptiongroup fnmatch functools "
+    "gettext glob heapq importlib inspect ipaddress json keyword linecache locale logging lzma "
+    "msvcrt nt ntpath numbers opcode operator org packaging pathlib pdb pkgutil platform pprint "
+    "py pygments quopri random re readline reprlib selectors shlex shutil signal socket ssl "
+    "string struct subprocess tempfile textwrap threading token tokenize tomli tomllib traceback "
+    "types typing urllib uuid warnings weakref winreg xml zipfile ";
 
 // With its slash.
 std::string LastPart(const std::string& path) { return path.substr(path.rfind('/')); }
 
-// What pytest reads of one side of a whole diff: `other` is the mark of the lines of the other
-// side.
+// What pytest reads of one side of a whole diff. `other` marks the lines of the other side.
 std::string PytestsPart(std::string_view diff, char other) {
   std::string part;
   bool is_within = false;
