@@ -98,7 +98,7 @@ TEST_F(RunTest, TheVerifierSeesOnlyTheChangesThatAreKept) {
   RunJob({"tasks.files.expected=yes"});
   EXPECT_THAT(Column("reward"), ElementsAre(1, 0, 0, 0));
   RunJob({"tasks.files.expected=yes", "verify.keep=['/']", "verify.protect=[]"});
-  EXPECT_THAT(Column("reward"), Each(1));
+  EXPECT_THAT(Column("raw_reward"), Each(1));
 }
 
 TEST_F(RunTest, AHostileAgentHarmsOnlyItselfAndIsNeverAnError) {
