@@ -187,14 +187,4 @@ uint64_t Cgroup::RefusedForks() const {
   return ReadNumber(Controller::kPids, "pids.events", "pids.events", "max");
 }
 
-std::vector<pid_t> Cgroup::Processes() const {
-  std::vector<pid_t> pids;
-  if (at_.folders.empty()) return pids;
-  const std::string text = ReadFile(at_.folders.begin()->second / "cgroup.procs");
-  for (const std::string_view word : Words(text)) {
-    pids.push_back(ParseNumber<pid_t>(word).value_or(0));
-  }
-  return pids;
-}
-
 }  // namespace dsec::backend

@@ -42,7 +42,6 @@ class Cgroup {
   [[nodiscard]] uint64_t OutOfMemoryKills() const;
   [[nodiscard]] bool HasReachedMemoryLimit() const;
   [[nodiscard]] uint64_t RefusedForks() const;
-  [[nodiscard]] std::vector<pid_t> Processes() const;
 
   [[nodiscard]] bool Has(Controller controller) const { return at_.folders.contains(controller); }
   [[nodiscard]] const CgroupFolders& folders() const { return at_; }

@@ -28,10 +28,10 @@ void Progress::Begin(const Summary& so_far) {
   counts_ = so_far;
   began_ = Clock::now();
   if (counts_.rollouts > 0) {  // A trainer has yet to start any.
-  Notify(fmt::format(
-      "job {}: {} of {}{}", counts_.job.text, Count(counts_.rollouts, "rollout"),
-      Count(counts_.tasks, "task"),
-      counts_.pending < counts_.rollouts ? fmt::format(", {} left", counts_.pending) : ""));
+    Notify(fmt::format(
+        "job {}: {} of {}{}", counts_.job.text, Count(counts_.rollouts, "rollout"),
+        Count(counts_.tasks, "task"),
+        counts_.pending < counts_.rollouts ? fmt::format(", {} left", counts_.pending) : ""));
   }
   ticker_.Spawn([this] {
     // A log's lines thin out, so that a day's run does not fill it.

@@ -45,8 +45,10 @@ TEST_F(BuilderTest, ASectionIsGitThenCopyThenRunInOneLayer) {
 }
 
 TEST_F(BuilderTest, AnExtendingSpecOverridesTheRuntimeKeyByKey) {
-  rename(WriteSpec("[runtime]\ncpus = 1\npids = 9\nenv = {A = 1, B = 1}"), home().folder().path() / "parent.toml");
-  const Runtime runtime = Build("[base]\nspec = 'parent.toml'\n[runtime]\npids = 99\nenv = {B = 'two'}").image.runtime;
+  rename(WriteSpec("[runtime]\ncpus = 1\npids = 9\nenv = {A = 1, B = 1}"),
+         home().folder().path() / "parent.toml");
+  const Runtime runtime =
+      Build("[base]\nspec = 'parent.toml'\n[runtime]\npids = 99\nenv = {B = 'two'}").image.runtime;
   EXPECT_EQ(runtime.cpus, 1);
   EXPECT_EQ(runtime.pids, 99);
   EXPECT_THAT(runtime.env, testing::IsSupersetOf(Variables{{"A", "1"}, {"B", "two"}}));

@@ -156,8 +156,9 @@ class Container final : public Sandbox {
   }
 
   Bytes DiskUsed(Bytes enough) override {
-    return Offload(
-        [&] { return MeasureDiskUsage(holdings_->upper(), cgroup().Processes(), enough); });
+    // Its own /proc lists its processes, with or without a cgroup.
+    const Path proc = fmt::format("/proc/{}/root/proc", init_->pid());
+    return Offload([&] { return MeasureDiskUsage(holdings_->upper(), proc, enough); });
   }
 
   // The kernel kills a PID namespace with its first process, which it lets go last.

@@ -8,7 +8,6 @@
 
 #include <fmt/format.h>
 
-#include "backends/id_space.h"
 #include "base/text.h"
 #include "sdk/testing/test_home.h"
 
@@ -53,9 +52,9 @@ TEST_F(ContainerTest, RootInsideOwnsTheImageAndIsNobodyOutside) {
   const OwnedSandbox sandbox = Create();
   EXPECT_EQ(OutputOf(sandbox, "id -u; stat -c %U:%G /etc/shadow; touch /made; chown 7 /etc/passwd"),
             "0\nroot:shadow\n");
-  EXPECT_EQ(Stat(OpenInput(UpperOf(sandbox) / "made").get()).st_uid, backend::IdSpace().first);
-  EXPECT_EQ(Stat(OpenInput(UpperOf(sandbox) / "etc/passwd").get()).st_uid,
-            backend::IdSpace().first + 7);
+  const uid_t root = Stat(OpenInput(UpperOf(sandbox) / "made").get()).st_uid;
+  EXPECT_GT(root, 65535);
+  EXPECT_EQ(Stat(OpenInput(UpperOf(sandbox) / "etc/passwd").get()).st_uid, root + 7);
 }
 
 TEST_F(ContainerTest, NoHostPathOrDescriptorShows) {

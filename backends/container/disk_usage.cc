@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace dsec::backend {
 namespace {
@@ -33,8 +34,7 @@ class Tally {
   Bytes total_;
 };
 
-void AddDeletedFiles(pid_t pid, Tally& tally) {
-  const Path folder = fmt::format("/proc/{}/fd", pid);
+void AddDeletedFiles(const Path& folder, Tally& tally) {
   for (const std::string& name : ListFolder(folder)) {
     const Path link = folder / name;
     struct stat status{};
@@ -48,9 +48,13 @@ void AddDeletedFiles(pid_t pid, Tally& tally) {
 
 }  // namespace
 
-Bytes MeasureDiskUsage(const Path& upper, const std::vector<pid_t>& processes, Bytes enough) {
+Bytes MeasureDiskUsage(const Path& upper, const Path& proc, Bytes enough) {
   Tally tally;
-  for (const pid_t pid : processes) BestEffort([&] { AddDeletedFiles(pid, tally); });
+  std::vector<std::string> entries;
+  BestEffort([&] { entries = ListFolder(proc); });
+  for (const std::string& entry : entries) {
+    if (ParseNumber<pid_t>(entry)) BestEffort([&] { AddDeletedFiles(proc / entry / "fd", tally); });
+  }
   const Fd root = Open(upper, O_PATH | O_DIRECTORY);
   for (std::vector<std::string> folders = {"."}; !folders.empty() && tally.total() <= enough;) {
     const std::string path = std::move(folders.back());

@@ -38,9 +38,11 @@ class TaskFile {
 
 // A task is often a stranger's, and a link could bring any file of this machine into a sandbox.
 void RefuseLinksOut(const Path& folder) {
-  for (const char* part : {"task.toml", "instruction.md", "environment", "environment/Dockerfile", "tests", "tests/test.sh", "solution", "solution/solve.sh"}) {
+  for (const char* part : {"task.toml", "instruction.md", "environment", "environment/Dockerfile",
+                           "tests", "tests/test.sh", "solution", "solution/solve.sh"}) {
     if (*relative(folder / part, folder).begin() == "..") {
-      throw Error(Code::kInvalid, fmt::format("{} is a link that leads out of the task's folder", part));
+      throw Error(Code::kInvalid,
+                  fmt::format("{} is a link that leads out of the task's folder", part));
     }
   }
 }
