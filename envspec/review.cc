@@ -108,8 +108,8 @@ class Reviewer {
   // dpkg and pip each keep a list of a package's files. Both versions of a changed list count, so
   // that what an upgrade or a removal deletes does too.
   void MarkPackaged() {
-    for (size_t i = 0; i < review_.files.size(); ++i) {
-      const std::string& path = review_.files[i].path;
+    for (const ChangedFile& file : review_.files) {
+      const std::string& path = file.path;
       const bool is_dpkg = path.starts_with("/var/lib/dpkg/info/") &&
                            (path.ends_with(".list") || path.ends_with(".md5sums"));
       if (!is_dpkg && !path.ends_with(".dist-info/RECORD")) continue;

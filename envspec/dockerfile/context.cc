@@ -13,25 +13,26 @@ Tree ReadContext(const Path& folder, const Path& dockerfile) {
       ReadFileIfPresent(Path(dockerfile).concat(".dockerignore"), MiB(1));
   if (!text) text = ReadFileIfPresent(folder / ".dockerignore", MiB(1)).value_or("");
 
-  // Each with whether it ignores. The last that matches wins.
+  // Each with whether it ignores. The last line wins, so it comes first.
   std::vector<std::pair<Globs, bool>> rules;
   std::vector<std::string> final;  // What no later rule takes back need not even be listed.
-  for (std::string_view line : Words(WithoutByteOrderMark(*text), "\n")) {
-    if (line.starts_with('#') || (line = Trim(line)).empty()) continue;
+  for (const std::string_view raw : Words(WithoutByteOrderMark(*text), "\n")) {
+    const std::string_view line = Trim(raw);
+    if (raw.starts_with('#') || line.empty()) continue;
     const bool ignores = !line.starts_with('!');
     std::string glob = Replace(Trim(line.substr(ignores ? 0 : 1)), "[^", "[!");
     if (glob.ends_with("/**")) glob.pop_back();  // What is in the folder, but not the folder.
     if (NormalPath("/", glob) == "/") continue;
-    rules.emplace_back(Globs({glob}, "/"), ignores);
+    rules.emplace(rules.begin(), Globs({glob}, "/"), ignores);
     ignores ? final.push_back(glob) : final.clear();
   }
 
   const Tree all = ScanFiles(folder, final);
   Tree kept;
   for (const auto& file : all) {
-    const auto rule = std::find_if(rules.rbegin(), rules.rend(),
-                                   [&](const auto& each) { return each.first.Match(file.first); });
-    if (rule != rules.rend() && rule->second) continue;
+    const auto rule =
+        std::ranges::find_if(rules, [&](const auto& each) { return each.first.Match(file.first); });
+    if (rule != rules.end() && rule->second) continue;
     for (std::string_view path = file.first;
          !path.empty() && kept.insert(*all.find(path)).second;) {
       path = ParentOf(path);

@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "envspec/dockerfile/copy.h"
 #include "envspec/dockerfile/words.h"
 #include "envspec/store/scan.h"
 #include "envspec/store/tar.h"
@@ -109,15 +108,7 @@ std::vector<std::string> Steps::CachesToMount() const {
   return targets;
 }
 
-void Steps::CopyFrom(const CopySource& source) {
-  std::vector<std::string> words =
-      instruction_.AsList().value_or(RawWords(instruction_.arguments, file_.escape));
-  if (words.size() < 2) {
-    throw Error(Code::kInvalid, instruction_.keyword + " needs a source and a destination");
-  }
-  const Stack image = Files();
-  const std::string dest = Expand(words.back());
-  words.pop_back();
+Copy::Options Steps::CopyOptions(const std::string& dest, const Stack& image) const {
   const bool is_folder = dest.ends_with('/') || dest == "." || dest.ends_with("/.");
   Copy::Options options{.dest = NormalPath(stage_.workdir(), dest) + (is_folder ? "/" : "")};
   if (instruction_.flags.contains("chown")) {
@@ -126,8 +117,18 @@ void Steps::CopyFrom(const CopySource& source) {
   if (instruction_.flags.contains("chmod")) {
     options.mode = ModeOf(Expand(instruction_.Flag("chmod")));
   }
+  return options;
+}
 
-  Copy copy(image, options);
+void Steps::CopyFrom(const CopySource& source) {
+  std::vector<std::string> words =
+      instruction_.AsList().value_or(RawWords(instruction_.arguments, file_.escape));
+  if (words.size() < 2) {
+    throw Error(Code::kInvalid, instruction_.keyword + " needs a source and a destination");
+  }
+  const Stack image = Files();
+  Copy copy(image, CopyOptions(Expand(words.back()), image));
+  words.pop_back();
   const ScratchFolder scratch = workshop_.store().layers().Scratch();
   // Files that come from a layer or an archive have no stamp, so the recipe must tell them apart.
   std::string recipe = Encode(std::string("dockerfile copy"), source.layers);

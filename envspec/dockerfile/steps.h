@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "envspec/dockerfile/copy.h"
 #include "envspec/dockerfile/parser.h"
 #include "envspec/workshop.h"
 
@@ -47,6 +48,7 @@ class Steps {
   [[nodiscard]] std::vector<std::string> CachesToMount() const;
   [[nodiscard]] std::string Shown() const;
   Stack Files();
+  [[nodiscard]] Copy::Options CopyOptions(const std::string& dest, const Stack& image) const;
   Tree Fetch(const std::string& url);
   void AppendTree(const std::string& recipe, const Tree& tree);
   void Append(const CachedLayer& layer);

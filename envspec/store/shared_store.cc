@@ -67,7 +67,8 @@ class SharedServer final : public SharedStore {
   std::optional<std::string> Get(const std::string& path, std::optional<ByteRange> range) override {
     std::string bytes;
     const bool found = Download(url_ + EscapeUrlPath(path), range, [&](std::string_view piece) {
-      if ((bytes += piece).size() > kLargestWholeFile.count) {
+      bytes += piece;
+      if (bytes.size() > kLargestWholeFile.count) {
         throw Error(Code::kUnavailable, path + " is too large");
       }
     });

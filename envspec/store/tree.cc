@@ -35,8 +35,8 @@ void TreeBudget::Add(std::string_view path, const Entry& entry, bool is_hard_lin
 }
 
 Duration FileTime(int64_t seconds, int64_t nanoseconds) {
-  constexpr int64_t kLatest = 9'000'000'000;
-  return std::chrono::seconds(std::clamp<int64_t>(seconds, 0, kLatest)) + Duration(nanoseconds);
+  constexpr int64_t kLastSecond = 9'000'000'000;
+  return std::chrono::seconds(std::clamp<int64_t>(seconds, 0, kLastSecond)) + Duration(nanoseconds);
 }
 
 void EraseBeneath(Tree& tree, std::string_view path) {

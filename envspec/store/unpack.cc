@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <ranges>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -22,8 +23,8 @@ class Unpacker {
   void Unpack(const Tree& tree) {
     for (const auto& [path, entry] : tree) Check(Create(&path[1], entry), "unpack", path);
     // From the end, so that a folder gets its time after all that is in it.
-    for (auto it = tree.rbegin(); it != tree.rend(); ++it) {
-      if (it->second.kind != EntryKind::kWhiteout) Describe(&it->first[1], it->second);
+    for (const auto& [path, entry] : std::views::reverse(tree)) {
+      if (entry.kind != EntryKind::kWhiteout) Describe(&path[1], entry);
     }
     Describe(".", Entry());
   }
