@@ -52,8 +52,7 @@ class FileTransfer {
 
  private:
   static CURL* easy() {
-    thread_local const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(),
-                                                                     curl_easy_cleanup);
+    thread_local std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
     return handle.get();
   }
 

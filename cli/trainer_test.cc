@@ -38,7 +38,7 @@ class TrainerTest : public JobTest {
   Invocation& Host(std::vector<std::string> arguments = {"run", "eval.toml"}) {
     arguments.insert(arguments.end(), {"--listen", address_, "--json"});
     Invocation& host = hosts_.emplace_back(home().Start(arguments));
-    EXPECT_TRUE(Eventually([&] { return Contains(host.ErrSoFar(), "listens on"); }))
+    EXPECT_TRUE(Eventually([&] { return dsec::Contains(host.ErrSoFar(), "listens on"); }))
         << host.ErrSoFar();
     return host;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <ranges>
 
 #include "base/fiber.h"
 #include "envspec/store/scan.h"
@@ -114,8 +115,8 @@ void ChangeTracker::Release() {
 
 Tree ChangeTracker::Scan(const backend::WritableLayer& upper) const {
   Tree scan = ScanUpper(upper.folder, upper.first_id, upper.opaque_mark, limit_);
-  for (auto path = reserved_.rbegin(); path != reserved_.rend(); ++path) {
-    if (dsec::Beneath(scan, *path).empty()) scan.erase(*path);
+  for (const std::string& path : std::views::reverse(reserved_)) {
+    if (dsec::Beneath(scan, path).empty()) scan.erase(path);
   }
   return scan;
 }

@@ -111,8 +111,8 @@ class LayerFiles {
   static bool IsTrouble(const char* path) {
     return std::string_view(path).substr(1) == kTroubleFile;
   }
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): libfuse keeps a handle as a number.
   static std::string* ReportOf(const fuse_file_info* file) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): libfuse keeps a handle as a number.
     return reinterpret_cast<std::string*>(file->fh);
   }
 

@@ -59,7 +59,7 @@ bool LayerSupply::IsOnDemand(const Ready& layer) const {
   return layer->parent_path().parent_path() == ServedFolder(state_, 0).parent_path();
 }
 
-LayerTrouble LayerSupply::TroubleOf(const std::vector<Ready>& layers) {
+LayerTrouble LayerSupply::TroubleOf(const std::vector<Ready>& layers) const {
   LayerTrouble sum{.cause = "the server of layers has failed"};
   std::map<Path, std::map<std::string, LayerTrouble>> reports;
   for (const Ready& layer : layers) {

@@ -31,7 +31,7 @@ class LayerSupply {
   Ready OfImage(const Digest& layer);
   Ready OfChanges(const Digest& layer);
   // For the files in `layers` that are fetched on demand, all together.
-  LayerTrouble TroubleOf(const std::vector<Ready>& layers);
+  [[nodiscard]] LayerTrouble TroubleOf(const std::vector<Ready>& layers) const;
   // Removes the unpacked layers that the store no longer has.
   void Trim();
 
