@@ -11,7 +11,7 @@
 
 #include "backends/network/name_server.h"
 
-struct seccomp_notif;
+struct seccomp_notif;  // NOLINT(readability-identifier-naming): the kernel's name.
 
 namespace dsec::backend {
 

@@ -5,7 +5,7 @@
 
 #include "sdk/incident.h"
 
-struct seccomp_data;
+struct seccomp_data;  // NOLINT(readability-identifier-naming): the kernel's name.
 
 namespace dsec::backend {
 
