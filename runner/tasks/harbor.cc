@@ -146,18 +146,19 @@ Variables VariablesIn(const TaskFile& file, const std::string& table, const Harb
 
 // The text in the row runs, which has lost any CR or BOM; the file only lends it its name.
 std::vector<std::string> ScriptCommand(const std::string& text, const char* path) {
+  constexpr const char* kLaunch = R"x(shell=$(command -v bash || echo sh)
+    if LC_ALL=C grep -q "$(printf '\r\\|^\357\273\277')" "$0"; then exec $shell $1 -c "$2" "$0"; fi
+    exec $shell $1 "$0")x";
   const std::string_view first =
       text.starts_with("#!") ? std::string_view(text).substr(2, text.find('\n') - 2) : "";
   const bool is_shell = first.empty() || Contains(first, "sh");
   if (!is_shell) return {"/bin/sh", "-c", fmt::format("exec {} \"$0\"", first), path};
-  return {
-      "/bin/sh",
-      "-c",
-      R"x(shell=$(command -v bash || echo sh); )x"
-      R"x(if LC_ALL=C grep -q "$(printf '\r\\|^\357\273\277')" "$0"; then exec $shell $1 -c "$2" "$0"; fi; exec $shell $1 "$0")x",
-      path,
-      Contains(first, " -") ? std::string(Trim(first.substr(first.find(" -")))) : "",
-      text.size() < KiB(120).count ? text : "echo 'this script has CRLF line endings' >&2"};
+  return {"/bin/sh",
+          "-c",
+          kLaunch,
+          path,
+          Contains(first, " -") ? std::string(Trim(first.substr(first.find(" -")))) : "",
+          text.size() < KiB(120).count ? text : "echo 'this script has CRLF line endings' >&2"};
 }
 
 std::optional<CommandTemplate> HealthCheckIn(const TaskFile& file) {

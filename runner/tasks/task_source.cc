@@ -45,7 +45,7 @@ void ForEachNamed(const TaskSource& source,
     if (is_named) visit(id, row);
   };
   std::visit([&](const auto& origin) { ForEachRow(origin, consider); }, source.origin);
-  if (const auto unused = std::find(used.begin(), used.end(), false); unused != used.end()) {
+  if (const auto unused = std::ranges::find(used, false); unused != used.end()) {
     throw Error(Code::kInvalid, fmt::format("tasks.ids: no task of {} matches '{}'", source.name(),
                                             source.ids[unused - used.begin()]));
   }
