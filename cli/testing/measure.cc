@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -36,13 +37,16 @@ double Measure(const TestHome& home, const std::string& script) {
 
 void UnpackImage(const TestHome& home, const std::string& image) {
   Store store(home.home());
-  for (const Digest& layer : store.GetImage(store.Resolve(image)).digests()) {
-    HostShell(
-        "mkdir -p mounted root; unshare -m sh -c 'mount -t erofs -o ro \"$0\" mounted && "
-        "cp -a --remove-destination mounted/. root' " +
-            ShellQuote(store.layers().File(layer).native()) + "; sync",
-        home.folder().path());
+  std::string script = "mkdir -p layers/empty layers/all; cd layers\n";
+  std::string lower = "empty";
+  for (int i = 0; const Digest& layer : store.GetImage(store.Resolve(image)).digests()) {
+    script += fmt::format("mkdir {0}; mount -t erofs -o ro {1} {0}\n", ++i,
+                          ShellQuote(store.layers().File(layer).native()));
+    lower = fmt::format("{}:{}", i, lower);
   }
+  script +=
+      fmt::format("mount -t overlay -o lowerdir={} overlay all; cp -a all ../root; sync", lower);
+  HostShell("unshare -m sh -ec " + ShellQuote(script), home.folder().path());
 }
 
 }  // namespace dsec

@@ -27,7 +27,7 @@ void RequirePassed(const Outcome& outcome, int count);
 // The number that `script` prints first, run in the home's folder.
 double Measure(const TestHome& home, const std::string& script);
 
-// Makes the plain folder "root" of an image whose layers delete nothing, for the baselines.
+// Makes the plain folder "root" of an image, for the baselines.
 void UnpackImage(const TestHome& home, const std::string& image);
 
 }  // namespace dsec
