@@ -8,6 +8,14 @@
 namespace dsec {
 namespace {
 
+// The next quote after `start` that no odd run of backslashes escapes, or else the end.
+size_t EndOfString(std::string_view text, size_t start) {
+  for (size_t at = text.find('"', start + 1); at < text.size(); at = text.find('"', at + 1)) {
+    if ((at - text.find_last_not_of('\\', at - 1)) % 2 == 1) return at;
+  }
+  return text.size();
+}
+
 // The library prints and copies by recursion, and searches an ordered object member by member.
 void RequireModestShape(std::string_view text) {
   constexpr size_t kDeepest = 100;
@@ -16,7 +24,7 @@ void RequireModestShape(std::string_view text) {
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (c == '"') {
-      for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
+      i = EndOfString(text, i);
     } else if (c == '{' || c == '[') {
       if (members.size() > kDeepest) {
         throw Error(Code::kTooLarge, fmt::format("JSON nested more than {} deep", kDeepest));

@@ -42,7 +42,9 @@ class Verification {
 
   Verified Complete() {
     try {
-      const Score score = Measure(Prepared(submission_));
+      OwnedSandbox sandbox = Prepared(submission_);
+      const Score score = Measure(sandbox);
+      sandboxes_.Retire(std::move(sandbox));
       const bool passed = score.reward >= verifier_.pass_threshold;
       verified_.grade = {.reward = score.reward,
                          .passed = passed,

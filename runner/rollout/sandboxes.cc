@@ -6,6 +6,11 @@
 #include "runner/grading/test_hooks.h"
 
 namespace dsec {
+namespace {
+
+constexpr size_t kMostStoppedAtOnce = 16;
+
+}  // namespace
 
 Snapshot UntouchedLayers(const Assignment& assignment) {
   Snapshot snapshot;
@@ -41,7 +46,6 @@ void PlaceFiles(const Sandbox& sandbox, const std::map<std::string, std::string>
 }
 
 void StopSandboxesOf(const Client& client, const Job& job, const std::set<SandboxId>& spared) {
-  constexpr size_t kAtOnce = 16;
   FiberGroup stopping;
   for (const Sandbox& sandbox : client.List()) {
     const auto label = sandbox.info().labels.find("job");
@@ -49,7 +53,7 @@ void StopSandboxesOf(const Client& client, const Job& job, const std::set<Sandbo
         spared.contains(sandbox.id())) {
       continue;
     }
-    stopping.Join(kAtOnce);
+    stopping.Join(kMostStoppedAtOnce);
     stopping.Spawn([sandbox] { sandbox.Stop(); });
   }
   stopping.Join();
@@ -76,6 +80,12 @@ OwnedSandbox Sandboxes::ForVerifier(const Assignment& assignment,
                         .With(runtime);
   if (assignment.layers.tests) request.above = {*assignment.layers.tests};
   return Start(assignment, from, std::move(request));
+}
+
+void Sandboxes::Retire(OwnedSandbox sandbox) {
+  retiring_.Join(kMostStoppedAtOnce);
+  retiring_.Spawn(
+      [owned = std::make_shared<OwnedSandbox>(std::move(sandbox))]() mutable { owned.reset(); });
 }
 
 Review Sandboxes::ReviewChanges(const Assignment& assignment, const Snapshot& snapshot) const {

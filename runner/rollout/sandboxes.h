@@ -42,6 +42,9 @@ class Sandboxes {
   OwnedSandbox ForVerifier(const Assignment& assignment, const std::optional<Snapshot>& from,
                            CreateRequest request);
 
+  // Stops it while the caller goes on.
+  void Retire(OwnedSandbox sandbox);
+
   [[nodiscard]] Review ReviewChanges(const Assignment& assignment, const Snapshot& snapshot) const;
 
   [[nodiscard]] const Client& client() const { return client_; }
@@ -57,6 +60,7 @@ class Sandboxes {
   Notify notify_;
   std::set<std::string> warned_;
   Deadline told_of_wait_;
+  FiberGroup retiring_;
 };
 
 }  // namespace dsec

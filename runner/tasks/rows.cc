@@ -1,7 +1,10 @@
 #include "runner/tasks/rows.h"
 
 #include <algorithm>
+#include <deque>
+#include <future>
 #include <memory>
+#include <utility>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -14,10 +17,91 @@ namespace {
 
 constexpr Bytes kLargestRow = MiB(128);
 
+Json ParseRow(std::string_view text) {
+  constexpr const char* kHint =
+      "the file must be UTF-8, with one JSON object on each line or one array of them, and no "
+      "NaN";
+  Json fields;
+  try {
+    fields = ParseJson(text);
+  } catch (const Error& error) {
+    throw Error(error.code(), error.message(), kHint);
+  }
+  if (fields.is_object()) return fields;
+  throw Error(Code::kInvalid, fmt::format("expected an object, found {}", fields.type_name()),
+              kHint);
+}
+
+// Parsing is most of the time of loading, so other threads do it ahead. Rows, and their errors, are
+// still met in the file's order.
+class RowParser {
+ public:
+  RowParser(const std::string& file, const std::function<void(const Row&)>& visit)
+      : file_(file), visit_(visit) {}
+
+  void Add(int64_t line, std::string_view text) {
+    filling_.push_back({.line = line, .text = std::string(text)});
+    filled_ += text.size() + sizeof(Item);
+    if (filled_ < kBatch.count) return;
+    // A huge row is not held beside others.
+    Dispatch(filled_ < 4 * kBatch.count ? kMostAhead : 0);
+  }
+
+  void Flush() { Dispatch(0); }
+
+  [[noreturn]] void Refuse(int64_t line, const Error& error) {
+    Flush();
+    throw error.Within(Where(line));
+  }
+
+ private:
+  static constexpr Bytes kBatch = KiB(512);
+  static constexpr size_t kMostAhead = 8;
+
+  struct Item {
+    int64_t line = 0;
+    std::string text;
+    Json fields;
+    std::exception_ptr failure;
+  };
+
+  static std::vector<Item> Parse(std::vector<Item> items) {
+    for (Item& item : items) {
+      try {
+        item.fields = ParseRow(item.text);
+      } catch (const Error&) {
+        item.failure = std::current_exception();
+      }
+    }
+    return items;
+  }
+
+  [[nodiscard]] std::string Where(int64_t line) const { return fmt::format("{}:{}", file_, line); }
+
+  void Dispatch(size_t ahead) {
+    parsing_.push_back(std::async(std::launch::async, Parse, std::exchange(filling_, {})));
+    filled_ = 0;
+    for (; parsing_.size() > ahead; parsing_.pop_front()) {
+      for (const Item& item : parsing_.front().get()) {
+        Within(Where(item.line), [&] {
+          if (item.failure) std::rethrow_exception(item.failure);
+          visit_({.line = item.line, .text = item.text, .fields = item.fields});
+        });
+      }
+    }
+  }
+
+  const std::string& file_;
+  const std::function<void(const Row&)>& visit_;
+  std::vector<Item> filling_;
+  size_t filled_ = 0;
+  std::deque<std::future<std::vector<Item>>> parsing_;
+};
+
 // Cuts a stream into rows without parsing them.
 class RowCutter {
  public:
-  explicit RowCutter(const std::function<void(const Row&)>& visit) : visit_(visit) {}
+  explicit RowCutter(RowParser& parser) : parser_(parser) {}
 
   void Feed(std::string_view bytes) {
     while (!bytes.empty()) {
@@ -27,18 +111,21 @@ class RowCutter {
       // Blanks count too, so that a compressed file of nothing but blanks ends soon.
       since_row_ += length;
       if (since_row_ > kLargestRow.count) {
-        throw Error(Code::kTooLarge, "a row is larger than " + Format(kLargestRow));
+        Refuse({Code::kTooLarge, "a row is larger than " + Format(kLargestRow)});
       }
     }
   }
 
   void Finish() {
-    if (state_ == State::kArray) throw Error(Code::kInvalid, "the file ends inside its JSON array");
+    if (state_ == State::kArray) Refuse({Code::kInvalid, "the file ends inside its JSON array"});
     Emit();
+    parser_.Flush();
   }
 
-  // Where the row in hand starts.
-  [[nodiscard]] int64_t line() const { return row_.empty() ? line_ : row_line_; }
+  // At the line where the row in hand starts.
+  [[noreturn]] void Refuse(const Error& error) {
+    parser_.Refuse(row_.empty() ? line_ : row_line_, error);
+  }
 
  private:
   enum class State : uint8_t { kStart, kLines, kArray, kAfterArray };
@@ -55,8 +142,8 @@ class RowCutter {
   size_t FeedByte(char c) {
     if (row_.empty() && (c == ' ' || c == '\t' || c == '\r' || c == '\n')) return 1;
     if (state_ == State::kAfterArray) {
-      throw Error(Code::kInvalid, "more follows the JSON array",
-                  "each line of JSON Lines must be an object");
+      Refuse({Code::kInvalid, "more follows the JSON array",
+              "each line of JSON Lines must be an object"});
     }
     if (state_ == State::kStart) {
       state_ = c == '[' ? State::kArray : State::kLines;
@@ -80,28 +167,13 @@ class RowCutter {
 
   void Emit() {
     if (const std::string_view text = Trim(row_); !text.empty()) {
-      visit_({.line = row_line_, .text = text, .fields = Parse(text)});
+      parser_.Add(row_line_, text);
       since_row_ = 0;
     }
     row_.clear();
   }
 
-  static Json Parse(std::string_view text) {
-    constexpr const char* kHint =
-        "the file must be UTF-8, with one JSON object on each line or one array of them, and no "
-        "NaN";
-    Json fields;
-    try {
-      fields = ParseJson(text);
-    } catch (const Error& error) {
-      throw Error(error.code(), error.message(), kHint);
-    }
-    if (fields.is_object()) return fields;
-    throw Error(Code::kInvalid, fmt::format("expected an object, found {}", fields.type_name()),
-                kHint);
-  }
-
-  const std::function<void(const Row&)>& visit_;
+  RowParser& parser_;
   State state_ = State::kStart;
   std::string row_;
   size_t since_row_ = 0;
@@ -120,22 +192,21 @@ void ForEachRow(const RowFile& file, const std::function<void(const Row&)>& visi
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(
       gzopen(PathOf(input.get()).c_str(), "rbe"), gzclose);
   if (!stream) throw SystemError("read", file.name);
-  RowCutter cutter(visit);
-  try {
-    std::string buffer(KiB(256).count, '\0');
-    for (bool first = true;; first = false) {
-      const int count = gzread(stream.get(), buffer.data(), buffer.size());
-      if (count <= 0) break;
-      const std::string_view bytes(buffer.data(), count);
-      cutter.Feed(first ? WithoutByteOrderMark(bytes) : bytes);
-    }
-    int status = Z_OK;
-    gzerror(stream.get(), &status);
-    if (status != Z_OK) throw Error(Code::kInvalid, "the compressed file is damaged or cut short");
-    cutter.Finish();
-  } catch (const Error& error) {
-    throw error.Within(fmt::format("{}:{}", file.name, cutter.line()));
+  RowParser parser(file.name, visit);
+  RowCutter cutter(parser);
+  std::string buffer(KiB(256).count, '\0');
+  for (bool first = true;; first = false) {
+    const int count = gzread(stream.get(), buffer.data(), buffer.size());
+    if (count <= 0) break;
+    const std::string_view bytes(buffer.data(), count);
+    cutter.Feed(first ? WithoutByteOrderMark(bytes) : bytes);
   }
+  int status = Z_OK;
+  gzerror(stream.get(), &status);
+  if (status != Z_OK) {
+    cutter.Refuse({Code::kInvalid, "the compressed file is damaged or cut short"});
+  }
+  cutter.Finish();
 }
 
 std::string IdAt(const Json& row, const std::string& path) {

@@ -26,7 +26,7 @@ struct Row {
   const Json& fields;  // An object.
 };
 
-// Holds one row in memory at a time. Errors, those of `visit` too, name the file and line.
+// Holds a few MB of rows at a time. Errors, those of `visit` too, name the file and line.
 void ForEachRow(const RowFile& file, const std::function<void(const Row&)>& visit);
 
 // The id at `path` in a row: a string, or a number as it is written.
