@@ -126,6 +126,7 @@ void LargeTaskFile(benchmark::State& state) {
     rows << (array && id > 0 ? "," : "") << Json{{"id", id}, {"patch", patch}}.dump() << "\n";
   }
   rows << (array ? "]" : "") << std::flush;
+  HostShell("sync", home.folder().path());
   home.folder().Write("eval.toml", fmt::format("env = 'python'\ntasks.file = 'root/{}'\n"
                                                "agent = {{kind = 'script', steps = ['sleep 1']}}\n"
                                                "verify.run = ['true']",

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/bulk_write.h"
 #include "runner/agents/samples.h"
 #include "runner/database/audit_log.h"
 #include "runner/preparation.h"
@@ -17,7 +18,7 @@ constexpr int64_t kMostRollouts = 10'000'000;
 // Commits every so often, so that a large file neither locks out other jobs nor ignores Ctrl-C.
 class Batches {
  public:
-  explicit Batches(Database& database) : database_(database), open_(database) {}
+  explicit Batches(Database& database) : database_(database), bulk_(database), open_(database) {}
 
   void Tick() {
     if (Clock::now() < due_) return;
@@ -36,6 +37,7 @@ class Batches {
   static constexpr Duration kLength = 100ms;
 
   Database& database_;
+  BulkWrite bulk_;
   std::optional<Transaction> open_;
   Deadline due_ = After(kLength);
 };

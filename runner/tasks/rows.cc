@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <utility>
 
 #include <fmt/format.h>
@@ -32,7 +33,7 @@ Json ParseRow(std::string_view text) {
               kHint);
 }
 
-// Parsing is most of the time of loading, so other threads do it ahead. Rows, and their errors, are
+// Parsing is half of the time of loading, so another thread does it ahead. Rows, and their errors, are
 // still met in the file's order.
 class RowParser {
  public:
@@ -56,7 +57,7 @@ class RowParser {
 
  private:
   static constexpr Bytes kBatch = KiB(512);
-  static constexpr size_t kMostAhead = 8;
+  static constexpr size_t kMostAhead = 16;
 
   struct Item {
     int64_t line = 0;
@@ -65,7 +66,8 @@ class RowParser {
     std::exception_ptr failure;
   };
 
-  static std::vector<Item> Parse(std::vector<Item> items) {
+  std::vector<Item> Parse(std::vector<Item> items) {
+    const std::lock_guard lock(turn_);
     for (Item& item : items) {
       try {
         item.fields = ParseRow(item.text);
@@ -79,7 +81,8 @@ class RowParser {
   [[nodiscard]] std::string Where(int64_t line) const { return fmt::format("{}:{}", file_, line); }
 
   void Dispatch(size_t ahead) {
-    parsing_.push_back(std::async(std::launch::async, Parse, std::exchange(filling_, {})));
+    parsing_.push_back(
+        std::async(std::launch::async, &RowParser::Parse, this, std::exchange(filling_, {})));
     filled_ = 0;
     for (; parsing_.size() > ahead; parsing_.pop_front()) {
       for (const Item& item : parsing_.front().get()) {
@@ -95,6 +98,7 @@ class RowParser {
   const std::function<void(const Row&)>& visit_;
   std::vector<Item> filling_;
   size_t filled_ = 0;
+  std::mutex turn_;  // More at once would take the core from the visitor, which is no faster.
   std::deque<std::future<std::vector<Item>>> parsing_;
 };
 
@@ -105,7 +109,7 @@ class RowCutter {
 
   void Feed(std::string_view bytes) {
     while (!bytes.empty()) {
-      const size_t length = state_ == State::kLines ? FeedLine(bytes) : FeedByte(bytes[0]);
+      const size_t length = state_ == State::kLines ? FeedLine(bytes) : FeedArray(bytes);
       if (length > 0 && bytes[length - 1] == '\n') ++line_;
       bytes.remove_prefix(length);
       // Blanks count too, so that a compressed file of nothing but blanks ends soon.
@@ -130,13 +134,21 @@ class RowCutter {
  private:
   enum class State : uint8_t { kStart, kLines, kArray, kAfterArray };
 
-  // Both return how many bytes they took.
+  // Each returns how many bytes they took.
   size_t FeedLine(std::string_view bytes) {
     const size_t length = std::min(bytes.find('\n'), bytes.size() - 1) + 1;
     row_line_ = line_;
     row_ += bytes.substr(0, length);
     if (row_.ends_with('\n')) Emit();
     return length;
+  }
+
+  size_t FeedArray(std::string_view bytes) {
+    if (!in_string_ || escaped_ || bytes[0] == '"') return FeedByte(bytes[0]);
+    const std::string_view run = bytes.substr(0, bytes.find('"'));
+    escaped_ = (run.size() - (run.find_last_not_of('\\') + 1)) % 2 == 1;
+    row_ += run;
+    return run.size();
   }
 
   size_t FeedByte(char c) {

@@ -36,6 +36,18 @@ TEST(RowsTest, AnArrayIsReadRowByRow) {
   EXPECT_EQ(ReadRows("[]"), "");
 }
 
+TEST(RowsTest, ManyRowsKeepTheirOrderAndTheFirstMistakeWins) {
+  std::string rows;
+  std::string expected;
+  for (int id = 1; id <= 3000; ++id) {
+    const std::string backslashes(2UL * id, '\\');
+    rows += fmt::format(R"({{"id": {0}, "x": "{1}\"]{1}"}},)" "\n", id, backslashes);
+    expected += fmt::format("{0}:{0} ", id);
+  }
+  EXPECT_EQ(ReadRows("[" + rows + R"({"id": 0}])"), expected + "3001:0 ");
+  EXPECT_THAT(ReadRows("[" + rows + "7,\n" + rows), StartsWith("invalid: rows:3001: expected an object"));
+}
+
 TEST(RowsTest, EachMistakeGivesItsLine) {
   EXPECT_THAT(ReadRows("{\"id\": 1}\n{\"id\": 2,\n{\"id\": 3}\n"),
               StartsWith("invalid: rows:2: invalid JSON"));
