@@ -15,7 +15,8 @@ void MoveLog(const std::stop_token& stop, const std::string& file) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   const auto is_stopped = [&] { return stop.stop_requested(); };
-  while (!std::condition_variable_any().wait_for(lock, stop, std::chrono::milliseconds(200), is_stopped)) {
+  while (!std::condition_variable_any().wait_for(lock, stop, std::chrono::milliseconds(200),
+                                                 is_stopped)) {
     sqlite3* connection = nullptr;
     sqlite3_open_v2(file.c_str(), &connection, SQLITE_OPEN_READWRITE, nullptr);
     sqlite3_exec(connection, "PRAGMA wal_checkpoint(PASSIVE)", nullptr, nullptr, nullptr);
@@ -27,7 +28,8 @@ void MoveLog(const std::stop_token& stop, const std::string& file) {
 
 BulkWrite::BulkWrite(Database& database)
     : database_(database),
-      mover_(MoveLog, database.Value<std::string>("SELECT file FROM pragma_database_list").value()) {
+      mover_(MoveLog,
+             database.Value<std::string>("SELECT file FROM pragma_database_list").value()) {
   database.Run("PRAGMA wal_autocheckpoint = 0");
   database.Run("PRAGMA journal_size_limit = 16777216");
 }

@@ -33,8 +33,8 @@ Json ParseRow(std::string_view text) {
               kHint);
 }
 
-// Parsing is half of the time of loading, so another thread does it ahead. Rows, and their errors, are
-// still met in the file's order.
+// Parsing is half of the time of loading, so another thread does it ahead. Rows, and their errors,
+// are still met in the file's order.
 class RowParser {
  public:
   RowParser(const std::string& file, const std::function<void(const Row&)>& visit)

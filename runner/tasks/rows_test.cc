@@ -41,11 +41,14 @@ TEST(RowsTest, ManyRowsKeepTheirOrderAndTheFirstMistakeWins) {
   std::string expected;
   for (int id = 1; id <= 3000; ++id) {
     const std::string backslashes(2UL * id, '\\');
-    rows += fmt::format(R"({{"id": {0}, "x": "{1}\"]{1}"}},)" "\n", id, backslashes);
+    rows += fmt::format(R"({{"id": {0}, "x": "{1}\"]{1}"}},)"
+                        "\n",
+                        id, backslashes);
     expected += fmt::format("{0}:{0} ", id);
   }
   EXPECT_EQ(ReadRows("[" + rows + R"({"id": 0}])"), expected + "3001:0 ");
-  EXPECT_THAT(ReadRows("[" + rows + "7,\n" + rows), StartsWith("invalid: rows:3001: expected an object"));
+  EXPECT_THAT(ReadRows("[" + rows + "7,\n" + rows),
+              StartsWith("invalid: rows:3001: expected an object"));
 }
 
 TEST(RowsTest, EachMistakeGivesItsLine) {
