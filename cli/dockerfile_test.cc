@@ -129,6 +129,40 @@ RUN --mount=type=cache,target=/out/cache mkdir -p /out/cache; touch /out/cache/x
             ParseJson(clean.out)["digest"]);
 }
 
+TEST_F(DockerfileTest, LikeFilesOfAStageAreToldApart) {
+  for (const std::string name : {"a", "b"}) {
+    Build(
+        "FROM small AS s\nRUN echo a > a; echo b > b; touch -d @1 a b\nFROM small\nCOPY --from=s " +
+        name + " /out");
+    EXPECT_EQ(Shell("cat /out"), name + "\n");
+  }
+}
+
+TEST_F(DockerfileTest, CommonSpellingsMeanWhatTheyDoElsewhere) {
+  HostShell("mkdir -p context/tmp; cd context; touch tmp/seed file; tar -cf x.tar tmp/seed",
+            home().folder().path());
+  const Outcome outcome = Build(R"(FROM small
+ARG N=2
+ADD x.tar /
+COPY tmp file /new
+RUN cat > /spaced << 'EOF' && echo $((1 << N)) >> /spaced
+$kept
+EOF
+)");
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(Shell("stat -c %a /tmp; ls /new; cat /spaced"), "1777\nfile\nseed\n$kept\n4\n");
+}
+
+TEST_F(DockerfileTest, AnIgnoreFileMayBeALinkButNotOutOfTheContext) {
+  HostShell(
+      "mkdir context; cd context; echo a > .gitignore; touch a b; ln -s .gitignore .dockerignore",
+      home().folder().path());
+  Build("FROM small\nCOPY . /out");
+  EXPECT_EQ(Shell("ls /out"), "Dockerfile\nb\n");
+  HostShell("ln -sf ../env.toml context/.dockerignore", home().folder().path());
+  EXPECT_THAT(Build("FROM small\nCOPY . /out").err, HasSubstr("within its folder"));
+}
+
 TEST_F(DockerfileTest, OnlyTheStepsAfterAChangeAreBuiltAgain) {
   const auto cached_after_writing = [&](const std::string& content) {
     home().folder().Write("context/file", content);

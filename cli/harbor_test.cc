@@ -91,6 +91,14 @@ TEST_F(HarborTest, ALinkBringsNoFileOfThisMachineIntoATask) {
   EXPECT_THAT(home().Run({"show", "1", "--json"}).out, testing::Not(HasSubstr("a secret")));
 }
 
+TEST_F(HarborTest, ALoopOfLinksFailsOnlyItsOwnTask) {
+  WriteTask("looped", "true");
+  HostShell("cd 'my set/looped'; rm -r solution; ln -s solution solution", home().folder().path());
+  WriteTask("sound", "test -f /tmp/solved",
+            {{"solution/solve.sh", "#!/usr/bin/env -S bash -e\ntouch /tmp/solved"}});
+  EXPECT_THAT(RunJob({}, 3), HasMembers(R"({"errors": 1, "passed": 1})"));
+}
+
 TEST_F(HarborTest, ATasksOwnSettingsApplyBeneathTheManifests) {
   home().environment()["LISTED"] = "passed on";
   home().environment()["UNLISTED"] = "secret";

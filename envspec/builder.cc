@@ -99,8 +99,13 @@ BuiltImage Builder::BuildBase(const ImageSource& written) {
     const Defer leave([&] { --mirrored_specs_; });
     return Assemble(ParseSpec(TomlSource::Read(source.location)));
   }
-  const auto resolve = [&] { return ResolveOciImage(source); };
-  if (source.kind == ImageSource::Kind::kFile) return ImportOciImage(workshop_, source, resolve());
+  if (source.kind == ImageSource::Kind::kFile)
+    return ImportOciImage(workshop_, source, ResolveOciImage(source));
+  const auto resolve = [&] {
+    auto& tags = workshop_.tags();
+    if (!tags.contains(source.location)) tags.emplace(source.location, ResolveOciImage(source));
+    return tags.at(source.location);
+  };
   const size_t at = source.location.find('@');
   return ImportOciImage(workshop_, source,
                         at == std::string::npos ? pins_.Of("images", written.location, resolve)

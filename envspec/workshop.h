@@ -47,6 +47,8 @@ class Workshop {
   [[nodiscard]] const Home& home() const { return home_; }
   Store& store() { return store_; }
   LayerCache& cache() { return cache_; }
+  // What each tag in a registry has resolved to, so that a job's builds ask once and agree.
+  std::map<std::string, std::string>& tags() { return tags_; }
   void Tell(const std::string& progress) const { progress_(progress); }
 
   // Returns a layer that `holder` holds.
@@ -59,6 +61,7 @@ class Workshop {
   LayerCache cache_;
   const Client& client_;
   Progress progress_;
+  std::map<std::string, std::string> tags_;
 };
 
 template <class... Parts>

@@ -1,17 +1,35 @@
 #include "envspec/dockerfile/context.h"
 
+#include <fcntl.h>
+#include <linux/openat2.h>
+
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/glob.h"
 #include "base/text.h"
 #include "envspec/store/scan.h"
 
 namespace dsec::dockerfile {
+namespace {
+
+// It is often a stranger's, so a link may not lead out of its folder.
+std::optional<std::string> ReadIgnoreFile(const Path& path) {
+  const Fd file = TryOpenAt(Open(absolute(path).parent_path(), O_PATH).get(), path.filename(),
+                            O_RDONLY | O_NONBLOCK, RESOLVE_BENEATH);
+  if (!file && errno == ENOENT) return std::nullopt;
+  if (!file || !S_ISREG(Stat(file.get()).st_mode)) {
+    throw Error(Code::kInvalid,
+                path.filename().native() + " must be a readable file within its folder");
+  }
+  return ReadAll(file.get(), MiB(1));
+}
+
+}  // namespace
 
 Tree ReadContext(const Path& folder, const Path& dockerfile) {
-  std::optional<std::string> text =
-      ReadFileIfPresent(Path(dockerfile).concat(".dockerignore"), MiB(1));
-  if (!text) text = ReadFileIfPresent(folder / ".dockerignore", MiB(1)).value_or("");
+  std::optional<std::string> text = ReadIgnoreFile(Path(dockerfile).concat(".dockerignore"));
+  if (!text) text = ReadIgnoreFile(folder / ".dockerignore").value_or("");
 
   // Each with whether it ignores. The last line wins, so it comes first.
   std::vector<std::pair<Globs, bool>> rules;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "envspec/store/content_reader.h"
+#include "envspec/store/tar.h"
 #include "envspec/workshop.h"
 
 namespace dsec::dockerfile {
@@ -88,7 +89,10 @@ void Copy::Add(const Stack& source, const std::string& path) {
 
 void Copy::AddFile(const std::string& name, Entry file) {
   const std::string dest = NormalPath("/", options_.dest);
-  const bool goes_within = options_.dest.ends_with('/') || IsFolderAt(image_, image_.Resolve(dest));
+  const auto made = layer_.find(image_.Resolve(dest));
+  const bool goes_within = options_.dest.ends_with('/') ||
+                           IsFolderAt(image_, image_.Resolve(dest)) ||
+                           (made != layer_.end() && made->second.is_folder());
   if (!goes_within && ++files_ > 1) {
     throw Error(Code::kInvalid,
                 "with several sources, the destination must be a folder and end in a slash");
@@ -103,6 +107,7 @@ void Copy::Place(const std::string& path, Entry entry) {
       (layer_.contains(parent) || parent.empty() ? parent : Inner(image_.Resolve(parent))) +
       path.substr(parent.size());
   if (entry.is_folder() && IsFolderAt(image_, image_.Resolve(target))) {
+    if (entry.modified == kTimeOfImpliedFolder) return;
     target = image_.Resolve(target);
   }
   if (target == "/") return;

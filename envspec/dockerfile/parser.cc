@@ -55,6 +55,19 @@ std::optional<Heredoc> HeredocOf(const std::string& word) {
   return Heredoc{.marker = word, .name = bare, .expands = bare == name};
 }
 
+// Turns `<< EOF` into `<<EOF`, but not within the shell's arithmetic, where it is a shift.
+std::string JoinMarkers(std::string text) {
+  size_t end = 0;
+  bool is_arithmetic = false;
+  for (const std::string& word : RawWords(text, '\\')) {
+    end = text.find(word, end) + word.size();
+    is_arithmetic = (is_arithmetic || Contains(word, "((")) && !Contains(word, "))");
+    if (is_arithmetic || (word != "<<" && word != "<<-")) continue;
+    text.erase(end, text.find_first_not_of(" \t", end) - end);
+  }
+  return text;
+}
+
 class Parser {
  public:
   Parser(std::string_view text, std::string name) : file_{.name = std::move(name)} {
@@ -128,6 +141,7 @@ class Parser {
   }
 
   void ReadHeredocs(Instruction& instruction) {
+    instruction.arguments = JoinMarkers(std::move(instruction.arguments));
     for (const std::string& word : RawWords(instruction.arguments, '\\')) {
       std::optional<Heredoc> heredoc = HeredocOf(word);
       if (!heredoc) continue;

@@ -37,7 +37,8 @@ std::optional<Tree> Unpacked(const Entry& file, const Path& scratch) {
   if (file.kind != EntryKind::kFile) return std::nullopt;
   const Path path = *file.content->source / file.content->beneath;
   return Offload([&] {
-    return IsTar(path) ? std::optional(ReadTar(path, scratch / RandomHex(8))) : std::nullopt;
+    return IsTar(path) ? std::optional(ReadTar(path, scratch / RandomHex(8), kTimeOfImpliedFolder))
+                       : std::nullopt;
   });
 }
 
@@ -147,6 +148,7 @@ void Steps::CopyFrom(const CopySource& source) {
       recipe += fetched.begin()->second.content->source->native();
     } else {
       for (const std::string& path : Copy::Match(source.files, name)) {
+        recipe += Encode(path);
         const Entry* file = source.files.Find(source.files.Resolve(path));
         std::optional<Tree> archive =
             is_add && file != nullptr ? Unpacked(*file, scratch.path()) : std::nullopt;

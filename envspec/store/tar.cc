@@ -71,7 +71,7 @@ class TarReader {
     Require(archive_read_open_fd(archive_.get(), input_.get(), buffer_.size()));
   }
 
-  Tree Read() {
+  Tree Read(Duration time_of_implied) {
     archive_entry* header = nullptr;
     while (Require(archive_read_next_header(archive_.get(), &header)) != ARCHIVE_EOF) {
       const std::string path = PathInArchive(archive_entry_pathname(header));
@@ -86,11 +86,10 @@ class TarReader {
         Insert(tree_, path, std::move(entry));
       }
     }
+    for (auto& [path, entry] : tree_) {
+      if (entry.is_folder() && !listed_folders_.contains(path)) entry.modified = time_of_implied;
+    }
     return std::move(tree_);
-  }
-
-  [[nodiscard]] bool Listed(const std::string& folder) const {
-    return listed_folders_.contains(folder);
   }
 
  private:
@@ -161,12 +160,8 @@ void ApplyWhiteoutNames(Tree& tree) {
 }  // namespace
 
 Tree ReadOciLayer(const Path& archive, const Path& spool) {
-  TarReader reader(archive, spool);
-  Tree tree = reader.Read();
+  Tree tree = TarReader(archive, spool).Read(kTimeOfImpliedFolder);
   ApplyWhiteoutNames(tree);
-  for (auto& [path, entry] : tree) {
-    if (entry.is_folder() && !reader.Listed(path)) entry.modified = kTimeOfImpliedFolder;
-  }
   return tree;
 }
 
@@ -182,8 +177,8 @@ bool IsTar(const Path& file) {
   return result == ARCHIVE_OK || result == ARCHIVE_WARN;
 }
 
-Tree ReadTar(const Path& archive, const Path& spool) {
-  return Within(archive.native(), [&] { return TarReader(archive, spool).Read(); });
+Tree ReadTar(const Path& archive, const Path& spool, Duration time_of_implied) {
+  return Within(archive.native(), [&] { return TarReader(archive, spool).Read(time_of_implied); });
 }
 
 }  // namespace dsec

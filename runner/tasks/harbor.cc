@@ -83,8 +83,8 @@ Json ReadHarborTask(const Path& folder) {
     row["instruction"] = ReadText(folder / "instruction.md");
     row["test_script"] = ReadText(folder / "tests/test.sh");
     if (has_file("solution/solve.sh")) row["solve_script"] = ReadText(folder / "solution/solve.sh");
-  } catch (const Error& error) {
-    row["problem"] = error.message();
+  } catch (const std::exception& failure) {
+    row["problem"] = AsError(failure).message();
     row.erase("task_toml");
   }
   return row;
@@ -153,11 +153,12 @@ std::vector<std::string> ScriptCommand(const std::string& text, const char* path
       text.starts_with("#!") ? std::string_view(text).substr(2, text.find('\n') - 2) : "";
   const bool is_shell = first.empty() || Contains(first, "sh");
   if (!is_shell) return {"/bin/sh", "-c", fmt::format("exec {} \"$0\"", first), path};
+  const size_t flags = std::min(first.find(" -", first.find("sh")), first.size());
   return {"/bin/sh",
           "-c",
           kLaunch,
           path,
-          Contains(first, " -") ? std::string(Trim(first.substr(first.find(" -")))) : "",
+          std::string(Trim(first.substr(flags))),
           text.size() < KiB(120).count ? text : "echo 'this script has CRLF line endings' >&2"};
 }
 
@@ -250,7 +251,8 @@ void ForEachRow(const HarborSet& set, const std::function<void(const Row&)>& vis
   for (int64_t number = 0; const std::string& name :
                            is_one_task ? std::vector<std::string>{""} : ListFolder(set.folder)) {
     const Path folder = is_one_task ? set.folder : set.folder / name;
-    if (!exists(folder / "task.toml")) continue;
+    // One that cannot be looked into is a task with a problem.
+    if (std::error_code problem; !exists(folder / "task.toml", problem) && !problem) continue;
     const Json row = ReadHarborTask(folder);
     Within(proximate(folder).native(), [&] { visit({++number, Dump(row), row}); });
   }
