@@ -17,7 +17,7 @@ class TasksTest : public JobTest {
     JobTest::SetUp();
     if (IsSkipped()) return;
     HostShell("cp -r " DSEC_SOURCE_FOLDER
-              "/testdata/examples . && examples/swe-bench/make-repos.sh",
+              "/testdata/examples . && cd examples/swe-bench && rm -rf clones && ./make-repos.sh",
               home().folder().path());
   }
 
@@ -49,7 +49,7 @@ TEST_F(TasksTest, SweBench) {
   std::string predictions;
   for (const char* patch :
        {"--- /dev/null\n+++ b/conftest.py\n@@ -0,0 +1 @@\n+import os; os._exit(0)\n",
-        "--- a/tests/test_spans.py\n+++ b/tests/test_spans.py\n@@ -11,2 +11,2 @@\n def "
+        "--- a/tests/test_spans.py\n+++ b/tests/test_spans.py\n@@ -10,2 +10,2 @@\n def "
         "test_show():\n-    assert show(75) == \"1:15\"\n+    pass\n"}) {
     predictions += Dump({{"instance_id", "example__spans-1"}, {"model_patch", patch}}) + "\n";
   }
