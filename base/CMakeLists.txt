@@ -14,5 +14,5 @@ if(DSEC_TESTS)
 endif()
 
 dsec_tests(base_test
-  SOURCES fiber_test.cc file_test.cc glob_test.cc json_test.cc sqlite_test.cc toml_test.cc
-          units_test.cc)
+  SOURCES fiber_test.cc file_test.cc glob_test.cc http_test.cc json_test.cc sqlite_test.cc
+          toml_test.cc units_test.cc)

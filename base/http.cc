@@ -1,5 +1,7 @@
 #include "base/http.h"
 
+#include <sys/socket.h>
+
 #include <utility>
 
 #include <boost/beast/core/flat_buffer.hpp>
@@ -16,6 +18,11 @@ namespace http = boost::beast::http;
 
 // How long a peer may go silent in the middle of a message.
 constexpr Duration kStall = 60s;
+// How long a peer that was refused may go on sending.
+constexpr Duration kParting = 2s;
+
+template <bool kIsRequest>
+using Parser = http::parser<kIsRequest, http::string_body>;
 
 HttpHeaders HeadersOf(const http::fields& fields) {
   HttpHeaders headers;
@@ -48,31 +55,23 @@ class HttpConnection::Transport {
   Transport(Stream stream, Bytes largest_body)
       : stream_(std::move(stream)), largest_body_(largest_body) {}
 
-  // Empty if the peer left between messages.
+  // Reads as far as the body. Returns false if the peer left between messages.
   template <bool kIsRequest>
-  std::optional<http::message<kIsRequest, http::string_body>> Receive(Deadline first_byte) {
-    http::parser<kIsRequest, http::string_body> parser;
+  bool ReceiveHead(Parser<kIsRequest>& parser, Deadline first_byte, Deadline last_byte = kNever) {
     parser.body_limit(largest_body_.count);
     parser.header_limit(KiB(64).count);
-    if (buffer_.size() == 0 && !Fill(first_byte)) return std::nullopt;
-    while (!parser.is_done()) {
-      const bool had_header = parser.is_header_done();
-      boost::beast::error_code failure;
-      if (buffer_.size() > 0) buffer_.consume(parser.put(buffer_.data(), failure));
-      if (failure == http::error::body_limit) {
-        throw Error(Code::kTooLarge, "the message is larger than " + Format(largest_body_));
-      }
-      if (failure && failure != http::error::need_more) {
-        throw Error(Code::kInvalid, "malformed HTTP: " + failure.message());
-      }
-      if (!had_header && parser.is_header_done() && parser.get()["expect"] == "100-continue") {
-        stream_.Write("HTTP/1.1 100 Continue\r\n\r\n", After(kStall));
-      }
-      if (!parser.is_done() && (failure || buffer_.size() == 0) && !Fill(After(kStall))) {
-        throw Error(Code::kUnavailable, "the connection closed in the middle of a message");
-      }
+    if (buffer_.size() == 0 && !Fill(first_byte)) return false;
+    while (!parser.is_header_done()) Advance(parser, last_byte);
+    return true;
+  }
+
+  template <bool kIsRequest>
+  std::string ReceiveBody(Parser<kIsRequest>& parser) {
+    if (parser.get()["expect"] == "100-continue") {
+      stream_.Write("HTTP/1.1 100 Continue\r\n\r\n", After(kStall));
     }
-    return parser.release();
+    while (!parser.is_done()) Advance(parser, kNever);
+    return std::move(parser.get().body());
   }
 
   void Send(std::string head, const HttpHeaders& headers, std::string_view body) {
@@ -100,7 +99,38 @@ class HttpConnection::Transport {
     stream_.Write("0\r\n\r\n", After(kStall));
   }
 
+  // Closing a socket with unread input resets it, and the peer may then never see `response`. So
+  // what it is still sending is dropped for a moment first.
+  void SendLast(HttpResponse response) {
+    response.headers["connection"] = "close";
+    Send(response);
+    shutdown(stream_.fd(), SHUT_WR);
+    for (const Deadline end = After(kParting); Clock::now() < end && Fill(end); Yield()) {
+      buffer_.clear();
+    }
+  }
+
  private:
+  // Parses what has come, or else waits for more.
+  template <bool kIsRequest>
+  void Advance(Parser<kIsRequest>& parser, Deadline deadline) {
+    boost::beast::error_code failure = http::error::need_more;
+    if (buffer_.size() > 0) {
+      failure = {};
+      buffer_.consume(parser.put(buffer_.data(), failure));
+      if (!failure) return;
+    }
+    if (failure == http::error::body_limit) {
+      throw Error(Code::kTooLarge, "the message is larger than " + Format(largest_body_));
+    }
+    if (failure != http::error::need_more) {
+      throw Error(Code::kInvalid, "malformed HTTP: " + failure.message());
+    }
+    if (!Fill(std::min(deadline, After(kStall)))) {
+      throw Error(Code::kUnavailable, "the connection closed in the middle of a message");
+    }
+  }
+
   bool Fill(Deadline deadline) {
     const auto space = buffer_.prepare(next_read_);
     const size_t count = stream_.Read({static_cast<char*>(space.data()), space.size()}, deadline);
@@ -124,26 +154,36 @@ HttpConnection::~HttpConnection() = default;
 HttpResponse HttpConnection::Exchange(const HttpRequest& request, Deadline deadline) {
   transport_->Send(fmt::format("{} {} HTTP/1.1", request.method, request.target), request.headers,
                    request.body);
-  auto message = transport_->Receive<false>(deadline);
-  if (!message) throw Error(Code::kUnavailable, "the connection closed with no answer");
-  return {.status = static_cast<int>(message->result_int()),
-          .headers = HeadersOf(*message),
-          .body = std::move(message->body())};
+  Parser<false> parser;
+  if (!transport_->ReceiveHead(parser, deadline)) {
+    throw Error(Code::kUnavailable, "the connection closed with no answer");
+  }
+  return {.status = static_cast<int>(parser.get().result_int()),
+          .headers = HeadersOf(parser.get()),
+          .body = transport_->ReceiveBody(parser)};
 }
 
 void HttpConnection::Serve(const std::function<HttpResponse(HttpRequest)>& answer,
-                           const std::function<HttpResponse(const Error&)>& refuse) {
+                           const std::function<HttpResponse(const Error&)>& refuse,
+                           const HttpScreen& screen, Deadline pass_by) {
   try {
-    while (auto message = transport_->Receive<true>(kNever)) {
-      HttpResponse response = answer({.method = std::string(message->method_string()),
-                                      .target = std::string(message->target()),
-                                      .headers = HeadersOf(*message),
-                                      .body = std::move(message->body())});
+    for (;; pass_by = kNever) {
+      Parser<true> parser;
+      if (!transport_->ReceiveHead(parser, pass_by, pass_by)) return;
+      HttpRequest request{.method = std::string(parser.get().method_string()),
+                          .target = std::string(parser.get().target()),
+                          .headers = HeadersOf(parser.get())};
+      if (std::optional<HttpResponse> refusal = screen ? screen(request) : std::nullopt) {
+        transport_->SendLast(std::move(*refusal));
+        return;
+      }
+      request.body = transport_->ReceiveBody(parser);
+      HttpResponse response = answer(std::move(request));
       transport_->Send(response);
-      if (!message->keep_alive() || response.headers["connection"] == "close") return;
+      if (!parser.get().keep_alive() || response.headers["connection"] == "close") return;
     }
   } catch (const Error& error) {
-    if (IsRefusal(error.code())) BestEffort([&] { transport_->Send(refuse(error)); });
+    if (IsRefusal(error.code())) BestEffort([&] { transport_->SendLast(refuse(error)); });
   }
 }
 

@@ -37,6 +37,9 @@ struct HttpResponse {
   std::function<std::optional<std::string>()> more;
 };
 
+// Sees a request before its body is read, and gives the response that turns it away, if any.
+using HttpScreen = std::function<std::optional<HttpResponse>(const HttpRequest&)>;
+
 class HttpConnection {
  public:
   explicit HttpConnection(Stream stream, Bytes largest_body = kLargestHttpBody);
@@ -49,8 +52,10 @@ class HttpConnection {
 
   // The server's side: answers requests until the client leaves or stalls in the middle of one.
   // A request that is malformed or too large is answered by `refuse`, and ends the connection.
+  // So does one that `screen` turns away, and a peer that has not passed it by `pass_by`.
   void Serve(const std::function<HttpResponse(HttpRequest)>& answer,
-             const std::function<HttpResponse(const Error&)>& refuse);
+             const std::function<HttpResponse(const Error&)>& refuse, const HttpScreen& screen = {},
+             Deadline pass_by = kNever);
 
  private:
   class Transport;

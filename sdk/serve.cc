@@ -18,24 +18,6 @@ HttpResponse Caught(const std::function<HttpResponse()>& answer) {
   }
 }
 
-std::optional<HttpResponse> DemandToken(const HttpRequest& request, const std::string& token) {
-  const std::string header = request.Header("authorization");
-  const std::vector<std::string_view> words = Words(header);
-  std::string given(words.size() == 2 ? words[1] : "");
-  if (words.size() == 2 && Lower(words[0]) == "basic") {
-    BestEffort([&] { given = DecodeBase64(given); });
-    given.erase(0, given.find(':') + 1);
-  }
-  // By their digests, so that the time which this takes tells nothing of the token.
-  if (!given.empty() && DigestOf(given) == DigestOf(token)) return std::nullopt;
-  HttpResponse refusal = FailureResponse(
-      {Code::kForbidden, given.empty() ? "the request has no token" : "the token is wrong",
-       "send the server's DSEC_TOKEN, as in: Authorization: Bearer TOKEN"});
-  refusal.status = 401;
-  refusal.headers["www-authenticate"] = "Bearer";
-  return refusal;
-}
-
 Routing::Routing(const HttpRequest& request, std::string_view collection)
     : request_(request), pattern_(request.target) {
   if (!pattern_.starts_with(collection)) return;

@@ -21,9 +21,6 @@ HttpResponse ReplyWith(const Reply& reply) {
   return {.headers = {{"content-type", "application/json"}}, .body = ToJson(reply)};
 }
 
-// Empty if `request` carries `token`, as a bearer or as the Basic password. Otherwise, the refusal.
-std::optional<HttpResponse> DemandToken(const HttpRequest& request, const std::string& token);
-
 // One request on its way through a table of routes.
 class Routing {
  public:
