@@ -31,7 +31,7 @@ inline constexpr bool kIsA = false;
 template <template <class...> class Template, class... Args>
 inline constexpr bool kIsA<Template<Args...>, Template> = true;
 
-// Marks a string field as arbitrary bytes, which JSON carries in base64.
+// Marks a string field, or the values of a map, as arbitrary bytes, which JSON carries in base64.
 template <class String>
 struct Binary {
   String& bytes;

@@ -79,6 +79,11 @@ void Set(Json& json, std::string_view value) { json = value; }
 void Set(Json& json, const RawJson& value) {
   json = value.text.empty() ? Json() : ParseJson(value.text);
 }
+void SetBinary(Json& json, const std::string& bytes) { json = EncodeBase64(bytes); }
+void SetBinary(Json& json, const std::map<std::string, std::string>& named) {
+  MakeObject(json);
+  for (const auto& [name, bytes] : named) SetBinary(Member(json, name), bytes);
+}
 void MakeList(Json& json) { json = Json::array(); }
 void MakeObject(Json& json) { json = Json::object(); }
 Json& Append(Json& list) { return list.emplace_back(); }
@@ -108,6 +113,13 @@ double AsNumber(const Json& json) {
 const std::string& AsString(const Json& json) {
   RequireType(json, json.is_string(), "a string");
   return json.get_ref<const std::string&>();
+}
+
+void ReadBinary(const Json& json, std::string& bytes) { bytes = DecodeBase64(AsString(json)); }
+
+void ReadBinary(const Json& json, std::map<std::string, std::string>& named) {
+  ForEachMember(json,
+                [&](const std::string& name, const Json& item) { ReadBinary(item, named[name]); });
 }
 
 void ForEachItem(const Json& list, const std::function<void(const Json&)>& read) {

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -47,6 +48,8 @@ void Set(Json& json, int64_t value);
 void Set(Json& json, double value);
 void Set(Json& json, std::string_view value);
 void Set(Json& json, const RawJson& value);
+void SetBinary(Json& json, const std::string& bytes);
+void SetBinary(Json& json, const std::map<std::string, std::string>& named);
 void MakeList(Json& json);
 void MakeObject(Json& json);
 Json& Append(Json& list);
@@ -58,6 +61,8 @@ bool AsBool(const Json& json);
 int64_t AsInteger(const Json& json);
 double AsNumber(const Json& json);
 const std::string& AsString(const Json& json);
+void ReadBinary(const Json& json, std::string& bytes);
+void ReadBinary(const Json& json, std::map<std::string, std::string>& named);
 void ForEachItem(const Json& list, const std::function<void(const Json&)>& read);
 void ForEachMember(const Json& object,
                    const std::function<void(const std::string&, const Json&)>& read);
@@ -83,7 +88,7 @@ void WriteJson(Json& json, const T& value) {
   } else if constexpr (kIsA<T, Id>) {
     WriteJson(json, value.text);
   } else if constexpr (kIsA<T, Binary>) {
-    WriteJson(json, EncodeBase64(value.bytes));
+    in::SetBinary(json, value.bytes);
   } else if constexpr (kIsA<T, std::optional>) {
     if (value) WriteJson(json, *value);
   } else if constexpr (kIsA<T, std::vector>) {
@@ -144,7 +149,7 @@ void ReadJson(const Json& json, T& value, UnknownKeys unknown) {
   } else if constexpr (kIsA<T, Id>) {
     value.text = in::AsString(json);
   } else if constexpr (kIsA<T, Binary>) {
-    value.bytes = DecodeBase64(in::AsString(json));
+    in::ReadBinary(json, value.bytes);
   } else if constexpr (kIsA<T, std::optional>) {
     if (!in::IsNull(json)) ReadJson(json, value.emplace(), unknown);
   } else if constexpr (kIsA<T, std::vector>) {

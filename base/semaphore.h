@@ -3,6 +3,7 @@
 #include <list>
 
 #include "base/defer.h"
+#include "base/error.h"
 #include "base/fiber.h"
 
 namespace dsec {
@@ -12,15 +13,17 @@ class Semaphore {
  public:
   explicit Semaphore(int units = 1) : total_(units), free_(units) {}
 
-  // Waits for the units, and returns their owner.
-  [[nodiscard]] auto Take(int units = 1) {
+  // Waits for the units, and returns their owner. Throws kBusy if `deadline` passes first.
+  [[nodiscard]] auto Take(int units = 1, Deadline deadline = kNever) {
     Condition turn;
     const auto place = queue_.insert(queue_.end(), &turn);
     const Defer leave([&] {
       queue_.erase(place);
       WakeFirst();
     });
-    turn.Await([&] { return queue_.front() == &turn && free_ >= units; });
+    if (!turn.Await([&] { return queue_.front() == &turn && free_ >= units; }, deadline)) {
+      throw Error(Code::kBusy, "no slot came free in time");
+    }
     free_ -= units;
     return Defer([this, units] {
       free_ += units;

@@ -40,6 +40,20 @@ Sandbox FindSandbox(const std::string& prefix) {
               fmt::format("'{}' is the start of {} sandboxes' ids", prefix, found.size()));
 }
 
+Runtime RuntimeOf(const std::vector<std::string>& overrides) {
+  const Toml document = Toml::Parse({.overrides = overrides});
+  document.Allow({"runtime"});
+  return ParseRuntime(document);
+}
+
+void WarnOfLimits(const SandboxInfo& sandbox) {
+  for (const Capability& limit : sandbox.warnings) {
+    if (limit.support == Support::kMissing || limit.name == "network") {
+      Say(fmt::format("warning: {}: {}", limit.name, limit.detail));
+    }
+  }
+}
+
 Sandbox CreateSandbox(const std::string& environment, const std::vector<std::string>& overrides,
                       const Runtime& fallback) {
   const Client client = Connect();
@@ -50,16 +64,10 @@ Sandbox CreateSandbox(const std::string& environment, const std::vector<std::str
         environments.Build(ParseSpec(TomlSource::Read(environment, overrides)));
     request.image = built.digest.text;
   } else {
-    const Toml document = Toml::Parse({.overrides = overrides});
-    document.Allow({"runtime"});
-    request.runtime = fallback.With(ParseRuntime(document));
+    request.runtime = fallback.With(RuntimeOf(overrides));
   }
   Sandbox sandbox = client.Create(request);
-  for (const Capability& limit : sandbox.info().warnings) {
-    if (limit.support == Support::kMissing || limit.name == "network") {
-      Say(fmt::format("warning: {}: {}", limit.name, limit.detail));
-    }
-  }
+  WarnOfLimits(sandbox.info());
   return sandbox;
 }
 

@@ -20,6 +20,11 @@ std::optional<Client> ConnectIfRunning();
 // By id or unique prefix.
 Sandbox FindSandbox(const std::string& prefix);
 
+// From the overrides of a stored image, which can set only keys of [runtime].
+Runtime RuntimeOf(const std::vector<std::string>& overrides);
+// Says which limits the node cannot enforce.
+void WarnOfLimits(const SandboxInfo& sandbox);
+
 // A sandbox of `environment`, which is built first if it is a spec. `overrides` are a spec's keys;
 // for a stored image, only those of [runtime]. Says which limits the node cannot enforce.
 Sandbox CreateSandbox(const std::string& environment, const std::vector<std::string>& overrides,

@@ -1,11 +1,18 @@
+file(READ node/run_code/languages.toml languages)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS node/run_code/languages.toml)
+configure_file(node/run_code/languages.cc.in languages.cc @ONLY)
+
 dsec_library(dsec_cluster
-  SOURCES node/admission.cc node/api.cc node/change_tracker.cc node/hosted_sandbox.cc
-          node/image_holds.cc node/layer_server.cc node/layer_supply.cc node/node.cc
-          node/operations.cc node/relay.cc node/sandbox_layers.cc node/scope.cc node/server.cc
-          node/unpacked_layers.cc
+  SOURCES ${CMAKE_CURRENT_BINARY_DIR}/languages.cc
+          node/admission.cc node/api.cc node/call_sandbox.cc node/change_tracker.cc
+          node/hosted_sandbox.cc node/image_holds.cc node/layer_server.cc node/layer_supply.cc
+          node/node.cc node/operations.cc node/relay.cc node/run_code/service.cc
+          node/run_code/settings.cc node/run_code/submission.cc node/sandbox_layers.cc node/scope.cc
+          node/server.cc node/unpacked_layers.cc
   USES dsec_backends dsec_envspec
   PRIVATE PkgConfig::fuse)
 
 dsec_tests(cluster_test
-  SOURCES node/admission_test.cc node/hosted_sandbox_test.cc node/node_test.cc
+  SOURCES node/admission_test.cc node/call_sandbox_test.cc node/hosted_sandbox_test.cc
+          node/node_test.cc
   USES dsec_cluster dsec_test_home)

@@ -27,4 +27,15 @@ std::string CallPath(Transport& transport, std::string_view method, std::string_
   return std::move(response.body);
 }
 
+void Caller::Acknowledge(const OperationId& operation) {
+  const std::lock_guard lock(mutex_);
+  if (!acknowledged_.empty()) acknowledged_ += ',';
+  acknowledged_ += operation.text;
+}
+
+Envelope Caller::Address(const OperationId& operation) {
+  const std::lock_guard lock(mutex_);
+  return {.id = id_, .operation = operation, .acknowledged = std::exchange(acknowledged_, {})};
+}
+
 }  // namespace dsec

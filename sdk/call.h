@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <string>
 
 #include "base/json.h"
@@ -26,5 +28,37 @@ Reply CallRoute(Transport& transport, const api::Route<Request, Reply>& route,
   std::string body = std::is_same_v<Request, Nothing> ? "" : ToJson(request);
   return FromJson<Reply>(CallPath(transport, route.method, route.path, std::move(body), envelope));
 }
+
+inline OperationId NewOperation() { return {RandomHex(24)}; }
+
+// Makes the requests whose outcomes a node keeps together: those of one sandbox, or stateless
+// calls. An operation that it had to name itself is acknowledged with the next request.
+class Caller {
+ public:
+  explicit Caller(std::shared_ptr<Transport> transport, std::string id = "")
+      : transport_(std::move(transport)), id_(std::move(id)) {}
+
+  template <class Request, class Reply>
+  Reply Call(const api::Route<Request, Reply>& route, const Request& request,
+             const OperationId& operation) {
+    const bool ours = operation.empty() && route.effect == api::Effect::kOnce;
+    const Envelope envelope = Address(ours ? NewOperation() : operation);
+    Reply reply = CallRoute(*transport_, route, request, envelope);
+    if (ours) Acknowledge(envelope.operation);
+    return reply;
+  }
+
+  void Acknowledge(const OperationId& operation);
+
+  [[nodiscard]] const std::shared_ptr<Transport>& transport() const { return transport_; }
+
+ private:
+  Envelope Address(const OperationId& operation);
+
+  std::shared_ptr<Transport> transport_;
+  std::string id_;
+  std::mutex mutex_;
+  std::string acknowledged_;
+};
 
 }  // namespace dsec

@@ -1,50 +1,31 @@
 #include "sdk/client.h"
 
-#include <mutex>
-
 #include <fmt/format.h>
 
 #include "base/fiber.h"
 #include "sdk/call.h"
 
 namespace dsec {
-namespace {
-
-OperationId NewOperation() { return {RandomHex(24)}; }
-
-}  // namespace
 
 struct Sandbox::State {
-  std::shared_ptr<Transport> transport;
+  State(std::shared_ptr<Transport> transport, SandboxInfo described)
+      : info(std::move(described)), caller(std::move(transport), info.id.text) {}
+
   SandboxInfo info;
-  std::mutex mutex;
-  std::string acknowledged;
+  Caller caller;
 };
 
 Sandbox::Sandbox(std::shared_ptr<Transport> transport, SandboxInfo info)
-    : state_(std::make_shared<State>()) {
-  state_->transport = std::move(transport);
-  state_->info = std::move(info);
-}
+    : state_(std::make_shared<State>(std::move(transport), std::move(info))) {}
 
 template <class Request, class Reply>
 Reply Sandbox::Call(const api::Route<Request, Reply>& route, const Request& request,
                     const OperationId& operation) const {
-  const bool ours = operation.empty() && route.effect == api::Effect::kOnce;
-  Envelope envelope{.id = id().text, .operation = ours ? NewOperation() : operation};
-  {
-    const std::lock_guard lock(state_->mutex);
-    envelope.acknowledged.swap(state_->acknowledged);
-  }
-  Reply reply = CallRoute(*state_->transport, route, request, envelope);
-  if (ours) Acknowledge(envelope.operation);
-  return reply;
+  return state_->caller.Call(route, request, operation);
 }
 
 void Sandbox::Acknowledge(const OperationId& operation) const {
-  const std::lock_guard lock(state_->mutex);
-  if (!state_->acknowledged.empty()) state_->acknowledged += ',';
-  state_->acknowledged += operation.text;
+  state_->caller.Acknowledge(operation);
 }
 
 const SandboxId& Sandbox::id() const { return state_->info.id; }
@@ -114,7 +95,7 @@ Packed Sandbox::Pack(const PackRequest& request) const { return Call(api::kPack,
 std::vector<Sandbox> Sandbox::Fork(int count) const {
   std::vector<Sandbox> forks;
   for (SandboxInfo& info : Call(api::kFork, {.count = count}).sandboxes) {
-    forks.push_back({state_->transport, std::move(info)});
+    forks.push_back({state_->caller.transport(), std::move(info)});
   }
   return forks;
 }
@@ -142,7 +123,8 @@ Sandbox OwnedSandbox::Disown() {
 }
 
 Client::Client(ClientOptions options)
-    : transport_(std::make_shared<Transport>(std::move(options))) {}
+    : transport_(std::make_shared<Transport>(std::move(options))),
+      calls_(std::make_shared<Caller>(transport_)) {}
 
 Sandbox Client::Create(const CreateRequest& request, const OperationId& operation) const {
   // A create that is abandoned halfway would leave a sandbox that nobody knows.
@@ -161,6 +143,10 @@ std::vector<Sandbox> Client::List() const {
     sandboxes.push_back({transport_, std::move(info)});
   }
   return sandboxes;
+}
+
+CallResult Client::Call(const CallRequest& request, const OperationId& operation) const {
+  return calls_->Call(api::kCall, request, operation);
 }
 
 Review Client::ReviewChanges(const ReviewRequest& request) const {

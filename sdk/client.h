@@ -20,6 +20,8 @@
 
 namespace dsec {
 
+class Caller;
+
 // A handle; copies name the same sandbox, and none of them stops it.
 //
 // A call that takes an OperationId can be repeated with it, even by another process, to get its
@@ -111,6 +113,11 @@ class Client {
   [[nodiscard]] Sandbox Attach(const SandboxId& id) const;
   [[nodiscard]] std::vector<Sandbox> List() const;
 
+  // Runs one command in a sandbox of its own, which is gone when this returns. Throws kBusy while
+  // the node has no room, and kCrashed if the command destroys the sandbox.
+  [[nodiscard]] CallResult Call(const CallRequest& request,
+                                const OperationId& operation = {}) const;
+
   // Throws kTooLarge if the changes are too many to list.
   [[nodiscard]] Review ReviewChanges(const ReviewRequest& request) const;
   // Deletes the layers that only `holder` kept.
@@ -124,6 +131,7 @@ class Client {
 
  private:
   std::shared_ptr<Transport> transport_;
+  std::shared_ptr<Caller> calls_;
 };
 
 }  // namespace dsec

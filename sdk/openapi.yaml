@@ -3,11 +3,13 @@ info:
   title: dsec API
   version: '1'
   description: The node's routes are served over HTTP/1.1 on the Unix socket
-    $DSEC_HOME/node-HOSTNAME.sock, which only its owner can open. Those tagged trainer are served
-    by `dsec run --listen` instead. In a request, a key that is absent or null takes its default, and an unknown
+    $DSEC_HOME/node-HOSTNAME.sock, which only its owner can open, and with the token at the address
+    of `dsec node serve --listen`. Those tagged trainer are served by `dsec run --listen` instead.
+    In a request, a key that is absent or null takes its default, and an unknown
     key is refused. Clients should ignore unknown keys in replies.
     A body has at most 96 MiB, or 16 MiB from a trainer.
     File paths are relative to the sandbox's working directory.
+    POST /run_code has another project's format, which docs/run-code.md describes.
 servers:
   - {url: 'http://dsec', description: The host name is ignored.}
 tags:
@@ -33,6 +35,38 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/ping:
+    get:
+      operationId: ping
+      summary: Check that the node answers
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {const: pong}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/call:
+    post:
+      operationId: call
+      summary: Run one command in a sandbox of its own, with files in and out
+      description: The sandbox is gone when the answer comes. A call that failed before its command
+        may be tried again with the same operation id.
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/CallRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/CallResult'}
         default: {$ref: '#/components/responses/Failure'}
   /v1/release:
     post:
@@ -683,7 +717,7 @@ components:
     Token:
       type: http
       scheme: bearer
-      description: The DSEC_TOKEN of the hosting runner. It is also taken as a Basic password.
+      description: The server's DSEC_TOKEN, which every request over TCP needs. It is also taken as a Basic password.
   parameters:
     Rollout:
       name: id
@@ -706,7 +740,8 @@ components:
     Acknowledge:
       name: Dsec-Acknowledge
       in: header
-      description: Operation ids of this sandbox, separated by commas, whose outcomes may be freed.
+      description: Operation ids of this sandbox, or of earlier calls, separated by commas, whose
+        outcomes may be freed.
       schema: {type: string}
   responses:
     NoToken:
@@ -715,8 +750,9 @@ components:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
     Failure:
-      description: 400 invalid, is_folder or bad_name; 403 forbidden; 404 not_found; 409 conflict;
-        410 crashed or lost; 413 too_large; 500 internal; 501 unsupported; 503 busy or unavailable.
+      description: 400 invalid, is_folder or bad_name; 401 or 403 forbidden; 404 not_found;
+        409 conflict; 410 crashed or lost; 413 too_large; 500 internal; 501 unsupported;
+        503 busy or unavailable.
       content:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
@@ -1021,6 +1057,42 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Incident'}
           description: From exec, those that are new since its last result.
+    FileContents:
+      type: object
+      description: By path.
+      additionalProperties: {$ref: '#/components/schemas/Base64'}
+    CallRequest:
+      type: object
+      required: [image, command]
+      properties:
+        image: {type: string, description: 'A name, name:version, or a digest or its first 12 digits.'}
+        runtime:
+          $ref: '#/components/schemas/Runtime'
+          description: The backend is fncall, unless this or the image names another.
+        files: {$ref: '#/components/schemas/FileContents'}
+        command:
+          $ref: '#/components/schemas/Command'
+          description: Without a timeout, it has the runtime's idle_timeout as one.
+        fetch:
+          type: array
+          items: {type: string}
+          description: Paths to read once the command has ended, however it did.
+    CallResult:
+      type: object
+      required: [result, files, too_large, warnings]
+      properties:
+        result: {$ref: '#/components/schemas/ExecResult'}
+        files:
+          $ref: '#/components/schemas/FileContents'
+          description: At most 32 MiB in all. A path with no file to read is left out.
+        too_large:
+          type: array
+          items: {type: string}
+          description: The files that did not fit.
+        warnings:
+          type: array
+          items: {$ref: '#/components/schemas/Capability'}
+          description: What the host cannot fully enforce.
     ProcessList:
       type: object
       required: [names]

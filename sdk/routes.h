@@ -11,6 +11,7 @@
 #include "sdk/relay.h"
 #include "sdk/review.h"
 #include "sdk/state.h"
+#include "sdk/stateless_call.h"
 
 namespace dsec::api {
 
@@ -25,15 +26,18 @@ struct Route {
 };
 
 inline constexpr std::string_view kOperationHeader = "idempotency-key";
-// Operations on the same sandbox, separated by commas, whose outcomes the client no longer needs.
+// Operations whose outcomes the client no longer needs, separated by commas: those on the same
+// sandbox or, on kCall, earlier calls.
 inline constexpr std::string_view kAcknowledgeHeader = "dsec-acknowledge";
 
 // clang-format off
 inline constexpr Route<Nothing, NodeInfo>              kNode     {"GET",    "/v1/node"};
 inline constexpr Route<Nothing, Nothing>               kStopNode {"DELETE", "/v1/node"};
+inline constexpr Route<Nothing, std::string>           kPing     {"GET",    "/v1/ping"};
 inline constexpr Route<ReleaseRequest, Nothing>        kRelease  {"POST",   "/v1/release"};
 inline constexpr Route<Nothing, Nothing>               kTrim     {"POST",   "/v1/trim"};
 inline constexpr Route<ReviewRequest, Review>          kReview   {"POST",   "/v1/review"};
+inline constexpr Route<CallRequest, CallResult>        kCall     {"POST",   "/v1/call", Effect::kOnce};
 inline constexpr Route<CreateRequest, SandboxInfo>     kCreate   {"POST",   "/v1/sandboxes", Effect::kOnce};
 inline constexpr Route<Nothing, SandboxList>           kList     {"GET",    "/v1/sandboxes"};
 inline constexpr Route<Nothing, SandboxInfo>           kInfo     {"GET",    "/v1/sandboxes/{id}"};

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cluster/node/call_sandbox.h"
 #include "sdk/serve.h"
 
 namespace dsec {
@@ -31,6 +32,16 @@ class Dispatch : public Routing {
     });
   }
 
+  // The outcome that `kept` has for this request's operation, or else the one that `run` gives.
+  HttpResponse RunOnce(Operations& kept, api::Effect effect, std::string_view path,
+                       const std::function<HttpResponse()>& run) const {
+    for (const std::string_view each : Words(acknowledged_, ",")) {
+      kept.Acknowledge({std::string(Trim(each))});
+    }
+    if (effect == api::Effect::kRepeatable || operation_.empty()) return run();
+    return kept.RunOnce(operation_, std::string(path), run);
+  }
+
   [[nodiscard]] SandboxId sandbox() const { return {id()}; }
   [[nodiscard]] const OperationId& operation() const { return operation_; }
 
@@ -38,12 +49,8 @@ class Dispatch : public Routing {
   void VisitSandbox(api::Effect effect, std::string_view path,
                     const std::function<HttpResponse(HostedSandbox&)>& answer) {
     Answer(node_.Visit(sandbox(), [&](HostedSandbox& visited) {
-      for (const std::string_view each : Words(acknowledged_, ",")) {
-        visited.operations().Acknowledge({std::string(Trim(each))});
-      }
-      const auto run = [&] { return Caught([&] { return answer(visited); }); };
-      if (effect == api::Effect::kRepeatable || operation_.empty()) return run();
-      return visited.operations().RunOnce(operation_, std::string(path), run);
+      return RunOnce(visited.operations(), effect, path,
+                     [&] { return Caught([&] { return answer(visited); }); });
     }));
   }
 
@@ -52,8 +59,36 @@ class Dispatch : public Routing {
   OperationId operation_;
 };
 
-HttpResponse Route(Node& node, const HttpRequest& request, const std::function<void()>& leave) {
+// Throws only while nothing has run, so that such a failure may be tried again under the same id.
+HttpResponse AnswerCall(NodeApi& served, const CallRequest& request) {
+  const Digest image = served.store.Resolve(request.image);
+  CallSandbox sandbox(served.node, image,
+                      CallSandbox::WithBackend(request.runtime, served.store.GetImage(image)));
+  sandbox.Put(request.files);
+  return Caught([&] {
+    ExecResult result = sandbox.Exec(request.command);
+    CallResult reply = sandbox.Fetch(request.fetch);
+    reply.result = std::move(result);
+    reply.warnings = sandbox.info().warnings;
+    return ReplyWith(reply);
+  });
+}
+
+HttpResponse AnswerRunCode(NodeApi& served, const HttpRequest& request) {
+  if (served.run_code != nullptr) return served.run_code->Answer(request);
+  throw Error(Code::kNotFound, "this node does not run code", "start it with: --run-code ENV");
+}
+
+HttpResponse Route(NodeApi& served, const HttpRequest& request) {
+  Node& node = served.node;
   Dispatch call(node, request);
+  if (call.Matches(run_code::kRoute)) return AnswerRunCode(served, request);
+  if (call.Matches(api::kCall)) {
+    return call.RunOnce(served.calls, api::kCall.effect, api::kCall.path,
+                        [&] { return AnswerCall(served, call.Body<CallRequest>()); });
+  }
+
+  call.On(api::kPing, [](Nothing) { return std::string("pong"); });
   call.On(api::kNode, [&](Nothing) { return node.Describe(); });
   call.On(api::kList, [&](Nothing) { return node.List(); });
   call.On(api::kCreate,
@@ -73,7 +108,7 @@ HttpResponse Route(Node& node, const HttpRequest& request, const std::function<v
   call.On(api::kReview, [&](const ReviewRequest& body) { return node.ReviewChanges(body); });
   call.On(api::kStopNode, [&](Nothing done) {
     node.StopAll();
-    leave();
+    served.leave();
     return done;
   });
 
@@ -110,9 +145,8 @@ HttpResponse Route(Node& node, const HttpRequest& request, const std::function<v
 
 }  // namespace
 
-HttpResponse AnswerRequest(Node& node, const HttpRequest& request,
-                           const std::function<void()>& leave) {
-  return Caught([&] { return Route(node, request, leave); });
+HttpResponse AnswerRequest(NodeApi& served, const HttpRequest& request) {
+  return Caught([&] { return Route(served, request); });
 }
 
 }  // namespace dsec

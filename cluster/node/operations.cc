@@ -15,22 +15,27 @@ constexpr size_t kMostAcknowledged = 1024;
 
 HttpResponse Operations::RunOnce(const OperationId& id, const std::string& target,
                                  const std::function<HttpResponse()>& run) {
-  if (const auto known = operations_.find(id); known != operations_.end()) {
-    const std::shared_ptr<Operation> first = known->second;
+  while (operations_.contains(id)) {
+    const std::shared_ptr<Operation> first = operations_.at(id);
     if (first->target != target) {
       throw Error(Code::kConflict, "the operation '" + id.text + "' was a request of another kind");
     }
-    first->done.Await([&] { return first->finished; });
+    first->done.Await([&] { return first->state != State::kRunning; });
     if (first->outcome) return *first->outcome;
+    if (first->state == State::kWithdrawn) continue;
     throw Error(Code::kConflict,
                 "the operation '" + id.text + "' has run, and its outcome is no longer kept");
   }
   const auto operation = operations_[id] = std::make_shared<Operation>(Operation{.target = target});
-  const Defer finish([&] {
-    operation->finished = true;
+  const Defer announce([&] {
+    if (operation->state == State::kRunning) {
+      operation->state = State::kWithdrawn;
+      operations_.erase(id);
+    }
     operation->done.NotifyAll();
   });
   HttpResponse outcome = run();
+  operation->state = State::kFinished;
   operation->outcome = outcome;
   kept_bytes_ += outcome.body.size();
   unacknowledged_.push_back(id);

@@ -19,15 +19,18 @@ namespace dsec {
 // refused instead of run. A client that never acknowledges loses its oldest outcomes the same way.
 class Operations {
  public:
-  // A repeat waits for the first if that is still running.
+  // A repeat waits for the first if that is still running. If `run` throws, it is taken to have
+  // done nothing, and a repeat runs.
   HttpResponse RunOnce(const OperationId& id, const std::string& target,
                        const std::function<HttpResponse()>& run);
   void Acknowledge(const OperationId& id);
 
  private:
+  enum class State : uint8_t { kRunning, kFinished, kWithdrawn };
+
   struct Operation {
     std::string target;
-    bool finished = false;
+    State state = State::kRunning;
     std::optional<HttpResponse> outcome;
     Condition done;
   };

@@ -27,34 +27,39 @@ Lock ClaimHome(const Home& home) {
 
 }  // namespace
 
-void ServeNode(const Home& home, Tenure tenure, const std::function<void(const NodeInfo&)>& ready) {
+void ServeNode(ServingPlan& plan, const NodeReady& ready) {
+  const Home& home = plan.home;
   umask(022);
   const Lock lock = ClaimHome(home);
   const Path scratch = Getenv("DSEC_SCRATCH");
   Node node(home, scratch.empty() ? home.root / "scratch" : scratch, backend::AcquireIds());
+  Store store(home);
+  std::optional<run_code::Service> service;
+  if (plan.run_code) service.emplace(node, store, *plan.run_code);
 
   FiberGroup serving;
+  NodeApi served{
+      .node = node, .store = store, .run_code = service ? &*service : nullptr, .leave = [&serving] {
+        serving.Cancel();
+      }};
+  const auto answer = [&](const HttpRequest& request) { return AnswerRequest(served, request); };
   FiberGroup clients;
   Stream listener = ListenUnix(home.socket());
   const Defer close([&] { unlink(home.socket().c_str()); });
-  ready(node.Describe());
+  ready(node.Describe(), service ? &service->trial() : nullptr);
 
   Deadline last_needed = Clock::now();
-  const auto leave = [&serving] { serving.Cancel(); };
   // Its fibers use the listener, so they end before that does, even when this one is cancelled.
   const Defer stop_serving([&] { serving.Abort(); });
   serving.Spawn([&] {
     for (;;) {
       const auto client = std::make_shared<HttpConnection>(Accept(listener));
       last_needed = Clock::now();
-      clients.Spawn([&node, client, leave] {
-        client->Serve(
-            [&](const HttpRequest& request) { return AnswerRequest(node, request, leave); },
-            FailureResponse);
-      });
+      clients.Spawn([&answer, client] { client->Serve(answer, FailureResponse); });
     }
   });
-  if (tenure == Tenure::kWhileNeeded) {
+  if (plan.listener) serving.Spawn([&] { plan.listener->Serve(answer); });
+  if (plan.tenure == Tenure::kWhileNeeded) {
     serving.Spawn([&] {
       for (; Clock::now() < last_needed + kLinger; SleepFor(kLingerCheck)) {
         if (clients.size() > 0 || !node.empty()) last_needed = Clock::now();

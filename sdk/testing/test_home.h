@@ -14,7 +14,7 @@ namespace dsec {
 
 // Debian with Python, which scripts/test builds from testdata/examples/python.toml.
 inline constexpr const char* kFixtureImage = "python";
-// The same with git, curl, pip, pytest and g++, from toolbox.toml.
+// The same with git, curl, pip, pytest, g++ and node, from toolbox.toml.
 inline constexpr const char* kToolboxImage = "toolbox";
 
 // Why sandboxes cannot be tested here, if they cannot.

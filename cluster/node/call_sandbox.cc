@@ -1,0 +1,72 @@
+#include "cluster/node/call_sandbox.h"
+
+namespace dsec {
+
+Runtime CallSandbox::WithBackend(const Runtime& runtime, const Image& image) {
+  return Runtime{.backend = image.runtime.backend.value_or(BackendKind::kFnCall)}.With(runtime);
+}
+
+CallSandbox::CallSandbox(Node& node, const Digest& image, const Runtime& runtime)
+    : node_(node), info_(node.Create({.image = image.text, .runtime = runtime}, {})) {}
+
+CallSandbox::~CallSandbox() {
+  const Shield shield;
+  BestEffort([&] { node_.Stop(info_.id); });
+}
+
+template <class Request, class Reply>
+Reply CallSandbox::Ask(Reply (HostedSandbox::*handler)(const Request&), const Request& request) {
+  Reply reply;
+  node_.Visit(info_.id, [&](HostedSandbox& sandbox) {
+    reply = (sandbox.*handler)(request);
+    return HttpResponse();
+  });
+  return reply;
+}
+
+void CallSandbox::Put(const FileContents& files) {
+  for (const auto& [path, content] : files) {
+    // An empty file takes one piece too.
+    for (size_t sent = 0; sent == 0 || sent < content.size(); sent += kLargestFilePiece.count) {
+      Ask(&HostedSandbox::Put,
+          {.path = path, .data = content.substr(sent, kLargestFilePiece.count), .offset = sent});
+    }
+  }
+}
+
+ExecResult CallSandbox::Exec(Command command) {
+  if (!command.timeout) command.timeout = info_.idle_timeout;
+  return Ask(&HostedSandbox::Exec, command);
+}
+
+CallResult CallSandbox::Fetch(const std::vector<std::string>& paths) {
+  CallResult fetched;
+  Bytes room = kLargestFetch;
+  for (const std::string& path : paths) {
+    if (fetched.files.contains(path)) continue;
+    try {
+      std::string content = Read(path, room);
+      room.count -= content.size();
+      fetched.files[path] = std::move(content);
+    } catch (const Error& error) {
+      // What lies at a path is the command's doing, and must not cost the caller its result.
+      if (!IsRefusal(error.code())) throw;
+      if (error.code() == Code::kTooLarge) fetched.too_large.push_back(path);
+    }
+  }
+  return fetched;
+}
+
+std::string CallSandbox::Read(const std::string& path, Bytes limit) {
+  std::string content;
+  for (;;) {
+    const FilePiece piece =
+        Ask(&HostedSandbox::Get, {.path = path, .offset = content.size(), .limit = limit});
+    content += piece.data;
+    // The guest was told the limit too, but is not trusted.
+    if (content.size() > limit.count) throw Error(Code::kTooLarge, "'" + path + "' is too large");
+    if (piece.last || piece.data.empty()) return content;
+  }
+}
+
+}  // namespace dsec

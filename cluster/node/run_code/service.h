@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "base/semaphore.h"
+#include "cluster/node/run_code/settings.h"
+#include "cluster/node/run_code/submission.h"
+
+namespace dsec::run_code {
+
+// Answers POST /run_code, each request in a sandbox of its own.
+class Service {
+ public:
+  // Starts a sandbox on trial, so that an offer that cannot work fails now, and not each request.
+  Service(Node& node, Store& store, const Offer& offer);
+
+  HttpResponse Answer(const HttpRequest& request);
+
+  // The sandbox that was on trial. The others are like it.
+  [[nodiscard]] const SandboxInfo& trial() const { return trial_; }
+
+ private:
+  HttpResponse RunInTurn(const Submission& submission);
+  std::unique_ptr<CallSandbox> AwaitSandbox(const Runtime& runtime, Deadline deadline);
+
+  Node& node_;
+  Settings settings_;
+  Digest image_;
+  Runtime runtime_;
+  Semaphore slots_;
+  SandboxInfo trial_;
+};
+
+}  // namespace dsec::run_code

@@ -1,0 +1,55 @@
+#include "cluster/node/run_code/settings.h"
+
+#include "base/child.h"
+#include "sdk/command.h"
+#include "sdk/config.h"
+
+namespace dsec::run_code {
+namespace {
+
+constexpr int kMostSlots = 65'536;
+
+std::vector<std::string> ParseArgv(const Toml& value) {
+  if (value.IsList()) return value.Strings();
+  throw value.Complaint("expected a program and its arguments", R"(as in ["sh", "-c", "SCRIPT"])");
+}
+
+Bytes ParseOutputLimit(const Toml& value) {
+  if (value.Size() <= kLargestOutputLimit) return value.Size();
+  throw value.Complaint("must be at most " + Format(kLargestOutputLimit));
+}
+
+// A language that is already there keeps the keys that `table` does not set.
+void MergeLanguages(const Toml& table, std::map<std::string, Language>& languages) {
+  for (const auto& [name, keys] : table.Members()) {
+    keys.Allow({"file", "opening", "compile", "run"});
+    Language& language = languages[name];
+    keys.Read("file", language.file, &Toml::String);
+    keys.Read("opening", language.opening, &Toml::String);
+    keys.Read("compile", language.compile, ParseArgv);
+    keys.Read("run", language.run, ParseArgv);
+    if (language.file.empty() || language.run.empty()) {
+      throw keys.Complaint("a language needs 'file' and 'run'");
+    }
+  }
+}
+
+}  // namespace
+
+Settings Settings::Of(const Home& home) {
+  Settings settings{.slots = UsableCores()};
+  MergeLanguages(Toml::Parse({.file = "languages.toml", .text = std::string(BuiltInLanguages())}),
+                 settings.languages);
+  const std::optional<Toml> table = ReadConfig(home, "run_code");
+  if (!table) return settings;
+  table->Allow({"slots", "queue", "output_limit", "languages"});
+  table->Read("slots", settings.slots, &Toml::Integer, 1, kMostSlots);
+  table->Read("queue", settings.queue, &Toml::Time);
+  table->Read("output_limit", settings.output_limit, ParseOutputLimit);
+  if (const std::optional<Toml> languages = table->Find("languages")) {
+    MergeLanguages(*languages, settings.languages);
+  }
+  return settings;
+}
+
+}  // namespace dsec::run_code

@@ -1,0 +1,45 @@
+// How a node answers /run_code: its image, and the [run_code] table of the site's settings.
+
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.h"
+#include "sdk/home.h"
+#include "sdk/runtime.h"
+
+namespace dsec::run_code {
+
+struct Language {
+  std::string file;                  // Where the code is written.
+  std::string opening;               // A line that is put before code that does not start with it.
+  std::vector<std::string> compile;  // Empty if there is no such stage.
+  std::vector<std::string> run;
+};
+
+struct Settings {
+  // Requests that run at once. By default one for each core, so that a time limit is fair.
+  int slots = 1;
+  // How long one may wait for its turn. verl allows 10 s beyond a request's own timeouts.
+  Duration queue = 5s;
+  Bytes output_limit = MiB(4);
+  std::map<std::string, Language> languages;
+
+  // Throws kInvalid.
+  static Settings Of(const Home& home);
+};
+
+// All that a node needs in order to run code.
+struct Offer {
+  std::string image;  // A name is looked up once, so a later build changes nothing.
+  Runtime runtime;
+  Settings settings;
+};
+
+// The text of languages.toml.
+std::string_view BuiltInLanguages();
+
+}  // namespace dsec::run_code
