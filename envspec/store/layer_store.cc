@@ -26,6 +26,12 @@ std::string HeldMark(const Holder& holder) {
 
 bool IsHeldMark(const std::string& file) { return file.starts_with(kHeldPrefix); }
 
+// Comes first, so that a killed process leaves no layer or mark that a release would not find.
+void RecordHold(const Path& holder, const Digest& layer) {
+  MakeFolders(holder);
+  WriteFile(holder / HexOf(layer), "");
+}
+
 void Sync(const Path& path) { Check(fsync(Open(path, O_RDONLY).get()), "sync", path.native()); }
 
 }  // namespace
@@ -64,6 +70,7 @@ Digest LayerStore::Publish(const Tree& tree, const Holder& holder) {
   Digest layer = WriteLayer(tree, draft.path());
   const Path folder = FolderOf(layer);
   const Lock lock = LockOf(layer);
+  RecordHold(FolderOf(holder), layer);
   if (!Has(layer)) {
     RemoveTree(folder);  // What an interrupted removal left.
     rename(draft.path(), folder);
@@ -81,13 +88,11 @@ void LayerStore::Hold(const Digest& layer, const Holder& holder) {
   if (!Has(layer)) {
     throw Error(Code::kNotFound, fmt::format("the store has no layer {}", Abbreviate(layer)));
   }
+  RecordHold(FolderOf(holder), layer);
   MarkHeld(layer, holder);
 }
 
-// The holder's record comes first, so that no mark can exist which a release would not find.
 void LayerStore::MarkHeld(const Digest& layer, const Holder& holder) {
-  MakeFolders(FolderOf(holder));
-  WriteFile(FolderOf(holder) / HexOf(layer), "");
   WriteFile(FolderOf(layer) / HeldMark(holder), "");
 }
 
@@ -139,6 +144,7 @@ void LayerStore::Adopt(const Digest& layer, std::string_view index, const Holder
   ReadOutline(draft.path(), layer);
   {
     const Lock lock = LockOf(layer);
+    RecordHold(FolderOf(holder), layer);
     if (!Has(layer)) {
       RemoveTree(FolderOf(layer));
       rename(draft.path(), FolderOf(layer));
