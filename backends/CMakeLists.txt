@@ -1,28 +1,35 @@
-add_executable(dsec-guest
-  container/containment.cc container/mount_plan.cc container/spawner_main.cc
-  guest/account.cc guest/commands.cc guest/family.cc guest/files.cc guest/guest.cc
-  guest/launch.cc guest/process.cc guest/shell.cc)
-target_link_libraries(dsec-guest PRIVATE dsec_base_core)
+dsec_library(dsec_guest
+  SOURCES container/cloning.cc container/containment.cc container/mount_plan.cc fncall/pool_main.cc
+          guest/account.cc guest/commands.cc guest/family.cc guest/files.cc guest/guest.cc
+          guest/launch.cc guest/process.cc guest/shell.cc guest/starvation.cc guest/warm_python.cc
+  USES dsec_base_core)
+add_executable(dsec-guest container/spawner_main.cc)
+target_link_libraries(dsec-guest PRIVATE dsec_guest)
 target_link_options(dsec-guest PRIVATE -static -s)
 
 dsec_library(dsec_backends
   SOURCES cgroup.cc cgroup_mounts.cc cgroup_tree.cc container/container.cc
-          container/container_backend.cc container/decoy_watch.cc container/disk_usage.cc
-          container/layer_mounts.cc container/live_view.cc container/spawner.cc
-          container/supervisor.cc container/syscall_filter.cc guest/channel.cc guest/program.cc
-          id_space.cc incident_log.cc network/dns_message.cc network/egress.cc network/name_server.cc
-          network/policy.cc network/site.cc
+          container/container_backend.cc container/container_host.cc container/decoy_watch.cc
+          container/disk_usage.cc container/intercepted_call.cc container/layer_mounts.cc
+          container/live_view.cc container/root.cc container/spares.cc container/spawner.cc
+          container/supervisor.cc container/syscall_filter.cc fncall/fncall_backend.cc
+          fncall/interpreter.cc fncall/member.cc fncall/pool.cc fncall/slot.cc guest/channel.cc
+          guest/program.cc id_space.cc incident_log.cc network/dns_message.cc network/egress.cc
+          network/name_server.cc network/policy.cc network/site.cc
   USES dsec_sdk
   PRIVATE PkgConfig::seccomp)
 add_dependencies(dsec_backends dsec-guest)
+set(guest ${PROJECT_BINARY_DIR}/dsec-guest)
+set(interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fncall/interpreter.py)
 set_source_files_properties(guest/program.cc PROPERTIES
-  COMPILE_DEFINITIONS DSEC_GUEST_FILE="${PROJECT_BINARY_DIR}/dsec-guest"
-  OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/dsec-guest)
+  COMPILE_DEFINITIONS "DSEC_GUEST_FILE=\"${guest}\";DSEC_INTERPRETER_FILE=\"${interpreter}\""
+  OBJECT_DEPENDS "${guest};${interpreter}")
 
 dsec_tests(backends_test
   SOURCES cgroup_mounts_test.cc conformance_test.cc container/container_test.cc
-          guest/channel_test.cc network/egress_test.cc network/policy_test.cc
-  USES dsec_backends dsec_test_home)
+          fncall/fncall_test.cc fncall/interpreter_test.cc guest/channel_test.cc
+          guest/starvation_test.cc network/egress_test.cc network/policy_test.cc
+  USES dsec_backends dsec_guest dsec_test_home)
 if(DSEC_TESTS)
   add_test(NAME backends_test_without_root
     COMMAND ${PROJECT_SOURCE_DIR}/scripts/as-user $<TARGET_FILE:backends_test>)

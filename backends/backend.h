@@ -20,14 +20,16 @@ namespace dsec::backend {
 class Sandbox;
 
 struct Plan {
-  std::string name;  // Unique on this node, and safe as a file name.
   // EROFS files, or without root folders, lowest first. The backend's own files (/etc/hosts and the
   // like) go between the two lists, so that they cover the image's, and the sandbox's changes cover
   // them.
   std::vector<Path> image;
   std::vector<Path> changes;
+  // Keeps `image` in place. A backend may hold on to it for what it keeps warm.
+  std::shared_ptr<const void> image_hold;
   Limits limits;
-  std::string user;  // Whom its commands run as.
+  guest::Settings settings;  // As the guest will be sent them, sessions aside.
+  std::vector<std::string> preload;
   // Both outlive the sandbox.
   Egress* egress = nullptr;
   IncidentLog* incidents = nullptr;
@@ -63,6 +65,7 @@ class Sandbox {
   virtual void Thaw() = 0;
 
   virtual Bytes MemoryUsed() = 0;
+  virtual Bytes MemoryToRelease() = 0;
   // Gives back what memory the host can take from a frozen sandbox.
   virtual void ReleaseMemory() = 0;
   // Whether the kernel has killed a process of this sandbox for memory since the last call.
@@ -72,7 +75,7 @@ class Sandbox {
   // May stop counting once past `enough`.
   virtual Bytes DiskUsed(Bytes enough) = 0;
 
-  // Returns once no process of the sandbox is left.
+  // Does not wait for its processes to go, as destroying it does.
   virtual void Kill() = 0;
   // After the channel broke: kills the sandbox and says, from evidence outside it, whether it
   // crashed (kCrashed) or was taken from it (kLost).
@@ -84,8 +87,12 @@ class Backend {
   virtual ~Backend() = default;
 
   // The sandbox is ready once its guest has answered guest::kSetUp.
-  virtual std::unique_ptr<Sandbox> Start(const Plan& plan) = 0;
+  virtual std::unique_ptr<Sandbox> Start(Plan plan) = 0;
   [[nodiscard]] virtual std::vector<Capability> Capabilities() const = 0;
+  // The node's descriptors that it holds beyond four for each sandbox that has been started.
+  [[nodiscard]] virtual size_t CountExtraDescriptors() const = 0;
+  // Lets go of all that it keeps warm and no sandbox is using.
+  virtual void Cool() = 0;
 };
 
 }  // namespace dsec::backend

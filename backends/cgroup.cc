@@ -27,6 +27,13 @@ bool PollUntil(const Test& holds) {
   return true;
 }
 
+// With no key, the first.
+uint64_t NumberAfter(std::string_view key, const std::vector<std::string_view>& words) {
+  auto value = words.begin();
+  if (!key.empty()) value = std::ranges::next(std::ranges::find(words, key), 1, words.end());
+  return value == words.end() ? 0 : ParseNumber<uint64_t>(*value).value_or(0);
+}
+
 }  // namespace
 
 std::set<Path> DistinctFolders(const CgroupFolders& group) {
@@ -72,14 +79,14 @@ void Cgroup::Write(Controller controller, const char* v1, const char* v2,
   }
 }
 
+std::string Cgroup::Read(Controller controller, const char* v1, const char* v2) const {
+  const std::optional<Path> file = File(controller, v1, v2);
+  return file ? ReadFile(*file) : "";
+}
+
 uint64_t Cgroup::ReadNumber(Controller controller, const char* v1, const char* v2,
                             std::string_view key) const {
-  const std::optional<Path> file = File(controller, v1, v2);
-  const std::string text = file ? ReadFile(*file) : "";
-  const std::vector<std::string_view> words = Words(text);
-  auto value = words.begin();
-  if (!key.empty()) value = std::ranges::next(std::ranges::find(words, key), 1, words.end());
-  return value == words.end() ? 0 : ParseNumber<uint64_t>(*value).value_or(0);
+  return NumberAfter(key, Words(Read(controller, v1, v2)));
 }
 
 void Cgroup::LimitMemory(Bytes limit) {
@@ -105,19 +112,30 @@ void Cgroup::LimitCpus(double cpus) {
   }
 }
 
-void Cgroup::MakeIdle() {
+void Cgroup::SetQos(Qos qos) {
+  const bool is_idle = qos == Qos::kBestEffort;
   const std::optional<Path> idle = File(Controller::kCpu, "cpu.idle", "cpu.idle");
+  if (!idle || WriteControl(*idle, is_idle ? "1" : "0")) return;
   // Before Linux 5.15, the least weight comes nearest.
-  if (idle && !WriteControl(*idle, "1")) Write(Controller::kCpu, "cpu.shares", "cpu.weight", "2");
+  const char* usual = at_.unified ? "100" : "1024";
+  Write(Controller::kCpu, "cpu.shares", "cpu.weight", is_idle ? "2" : usual);
+}
+
+std::vector<Fd> Cgroup::OpenDoors() const {
+  std::vector<Fd> doors;
+  for (const Path& folder : DistinctFolders(at_)) {
+    doors.push_back(Open(folder / (at_.unified ? "cgroup.procs" : "tasks"), O_WRONLY));
+  }
+  return doors;
 }
 
 std::vector<Fd> Cgroup::OpenEntrances() const {
-  std::vector<Fd> entrances;
+  if (!at_.unified) return OpenDoors();
+  std::vector<Fd> folders;
   for (const Path& folder : DistinctFolders(at_)) {
-    entrances.push_back(at_.unified ? Open(folder, O_RDONLY | O_DIRECTORY)
-                                    : Open(folder / "tasks", O_WRONLY));
+    folders.push_back(Open(folder, O_RDONLY | O_DIRECTORY));
   }
-  return entrances;
+  return folders;
 }
 
 void Cgroup::Freeze() {
@@ -139,8 +157,9 @@ void Cgroup::Thaw() {
 // Asked for more than it can free, the kernel waits a tenth of a second for writeback. Mapped files
 // are left out too: they are mostly programs that other sandboxes are running.
 Bytes Cgroup::Releasable() const {
-  const auto figure = [&](const char* v1, const char* v2) {
-    return ReadNumber(Controller::kMemory, "memory.stat", "memory.stat", at_.unified ? v2 : v1);
+  const std::string statistics = Read(Controller::kMemory, "memory.stat", "memory.stat");
+  const auto figure = [this, words = Words(statistics)](const char* v1, const char* v2) {
+    return NumberAfter(at_.unified ? v2 : v1, words);
   };
   const uint64_t files =
       figure("inactive_file", "inactive_file") + figure("active_file", "active_file");
@@ -173,6 +192,16 @@ Bytes Cgroup::MemoryUsed() const {
   return {ReadNumber(Controller::kMemory, "memory.usage_in_bytes", "memory.current")};
 }
 
+Bytes Cgroup::WorkingSet() const {
+  const std::string statistics = Read(Controller::kMemory, "memory.stat", "memory.stat");
+  const std::vector<std::string_view> words = Words(statistics);
+  const std::string prefix = at_.unified ? "" : "total_";
+  const uint64_t files =
+      NumberAfter(prefix + "inactive_file", words) + NumberAfter(prefix + "active_file", words);
+  const uint64_t used = MemoryUsed().count;
+  return {used - std::min(used, files)};
+}
+
 uint64_t Cgroup::OutOfMemoryKills() const {
   return ReadNumber(Controller::kMemory, "memory.oom_control", "memory.events", "oom_kill");
 }
@@ -185,6 +214,12 @@ bool Cgroup::HasReachedMemoryLimit() const {
 
 uint64_t Cgroup::RefusedForks() const {
   return ReadNumber(Controller::kPids, "pids.events", "pids.events", "max");
+}
+
+// What is still charged to it is cache, or on its way out.
+bool Cgroup::IsAsNew() const {
+  return OutOfMemoryKills() == 0 && RefusedForks() == 0 && !HasReachedMemoryLimit() &&
+         MemoryUsed().count <= memory_limit_.count / 32;
 }
 
 }  // namespace dsec::backend

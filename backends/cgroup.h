@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backends/cgroup_mounts.h"
+#include "sdk/runtime.h"
 
 namespace dsec::backend {
 
@@ -25,11 +26,13 @@ class Cgroup {
   void LimitMemory(Bytes limit);
   void LimitPids(int limit);
   void LimitCpus(double cpus);
-  // Its processes then run only when its siblings leave a core free.
-  void MakeIdle();
+  // The processes of a best-effort group run only when its siblings leave a core free.
+  void SetQos(Qos qos);
 
-  // Version 2: the folder, for CLONE_INTO_CGROUP. Version 1: the files in which a process of one
-  // thread joins by writing "0". Both avoid the kernel-wide lock that moving another process takes.
+  // The files in which a process of one thread joins by writing "0". In version 2 that waits for a
+  // kernel-wide lock, which a clone that is born in the group avoids.
+  [[nodiscard]] std::vector<Fd> OpenDoors() const;
+  // Version 2: the folder, for CLONE_INTO_CGROUP. Version 1: the doors.
   [[nodiscard]] std::vector<Fd> OpenEntrances() const;
 
   // Returns once every process stands still.
@@ -39,9 +42,14 @@ class Cgroup {
   void ReleaseMemory();
 
   [[nodiscard]] Bytes MemoryUsed() const;
+  // What the kernel could not take back without swap.
+  [[nodiscard]] Bytes WorkingSet() const;
+  [[nodiscard]] Bytes Releasable() const;
   [[nodiscard]] uint64_t OutOfMemoryKills() const;
   [[nodiscard]] bool HasReachedMemoryLimit() const;
   [[nodiscard]] uint64_t RefusedForks() const;
+  // Whether its last sandbox has left nothing that the next could notice or be blamed for.
+  [[nodiscard]] bool IsAsNew() const;
 
   [[nodiscard]] bool Has(Controller controller) const { return at_.folders.contains(controller); }
   [[nodiscard]] const CgroupFolders& folders() const { return at_; }
@@ -51,9 +59,9 @@ class Cgroup {
   // controller or the file is absent.
   [[nodiscard]] std::optional<Path> File(Controller controller, const char* v1,
                                          const char* v2) const;
+  [[nodiscard]] std::string Read(Controller controller, const char* v1, const char* v2) const;
   [[nodiscard]] uint64_t ReadNumber(Controller controller, const char* v1, const char* v2,
                                     std::string_view key = {}) const;
-  [[nodiscard]] Bytes Releasable() const;
   void Write(Controller controller, const char* v1, const char* v2, const std::string& value);
 
   CgroupFolders at_;

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "base/child.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/fields.h"
 #include "base/text.h"
@@ -153,13 +154,13 @@ bool CgroupTree::NeedsOwnGroup() {
   return IsShared(folder) || IsUndelegatedUnit(folder);
 }
 
-std::unique_ptr<Cgroup> CgroupTree::Create(const std::string& name, const Limits& limits) const {
-  auto group = std::make_unique<Cgroup>(parent_->folders(), name);
+std::unique_ptr<Cgroup> CgroupTree::Create(const Limits& limits) const {
+  auto group = std::make_unique<Cgroup>(parent_->folders(), RandomHex(12));
   group->LimitMemory(limits.memory);
   group->LimitPids(limits.pids);
   // Setting a quota walks every group of the host, so one that could not bind is left out.
   if (limits.cpus < cores_) group->LimitCpus(limits.cpus);
-  if (limits.qos == Qos::kBestEffort) group->MakeIdle();
+  if (limits.qos == Qos::kBestEffort) group->SetQos(limits.qos);
   return group;
 }
 

@@ -31,11 +31,15 @@ class CgroupTree {
   static bool NeedsOwnGroup();
 
   // Blocks.
-  [[nodiscard]] std::unique_ptr<Cgroup> Create(const std::string& name, const Limits& limits) const;
+  [[nodiscard]] std::unique_ptr<Cgroup> Create(const Limits& limits) const;
 
   // The most that one sandbox may have: less than all, so that it meets its own limit first.
   [[nodiscard]] Bytes largest_memory() const { return {memory_.count / 10 * 9}; }
   [[nodiscard]] int most_pids() const { return pids_ / 2; }
+  [[nodiscard]] bool Has(Controller controller) const { return parent_->Has(controller); }
+  // Of all sandboxes together. The first blocks.
+  [[nodiscard]] Bytes WorkingSet() const { return parent_->WorkingSet(); }
+  [[nodiscard]] Bytes memory() const { return memory_; }
   [[nodiscard]] std::vector<Capability> Capabilities() const;
 
  private:

@@ -265,7 +265,8 @@ TEST_P(ConformanceTest, SandboxesDoNotSeeEachOthersFiles) {
   EXPECT_EQ(OutputOf(CreateAs("root"), "cat /tmp/a /dev/shm/b /etc/c 2>/dev/null"), "");
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, ConformanceTest, testing::Values(BackendKind::kContainer),
+INSTANTIATE_TEST_SUITE_P(Backends, ConformanceTest,
+                         testing::Values(BackendKind::kContainer, BackendKind::kFnCall),
                          [](const auto& each) { return std::string(NameOf(each.param)); });
 
 }  // namespace

@@ -1,131 +1,128 @@
 #include "backends/container/container_backend.h"
 
-#include <sched.h>
-#include <sys/mount.h>
-#include <unistd.h>
+#include <sys/socket.h>
 
-#include <fmt/format.h>
-
-#include "backends/container/container.h"
+#include "backends/container/spares.h"
+#include "backends/shelf.h"
 
 namespace dsec::backend {
 namespace {
 
-// Layers that come and go with one sandbox should not pile up, nor an image's be mounted anew
-// between one sandbox and the next.
-constexpr Duration kUnusedLayerGrace = 2s;
-constexpr const char* kHowToGetIds =
-    "install uidmap, and give this user 65536 ids in /etc/subuid and /etc/subgid";
+constexpr Duration kContainersStayWarm = 1s;
 
-// A tmpfs for mount points, which is the current folder while it lives.
-class MountFolder {
+// Everything is the container's own. Only its cgroup may have served others: making and removing
+// one costs more than a short command.
+class OwnHousing final : public Housing {
  public:
-  explicit MountFolder(Path path) : path_(std::move(path)) {
-    if (unshare(CLONE_NEWNS) != 0) {
-      throw Error(Code::kUnsupported, SystemError("create a mount namespace").message(),
-                  "dsec lacks CAP_SYS_ADMIN here, as it does in an unprivileged container; see "
-                  "docs/rootless.md");
-    }
-    // The host's mounts still reach us, and none of ours reach the host.
-    Check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make mounts private");
-    MakeFolders(path_);
-    Check(mount("tmpfs", path_.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=700"),
-          "mount a tmpfs");
-    Check(chdir(path_.c_str()), "enter", path_.native());
-    MakeFolders(kSkeletonFolder);
+  OwnHousing(ContainerHost& host, Shelf<Cgroup>& shelf, const Plan& plan)
+      : host_(host),
+        shelf_(shelf),
+        limits_(plan.limits),
+        neighbour_(dynamic_cast<Container*>(plan.neighbour)),
+        own_network_(!plan.unconfined_network && neighbour_ == nullptr),
+        cgroup_(shelf.Take(KindOf(limits_))) {}
+  OwnHousing(const OwnHousing&) = delete;
+  OwnHousing& operator=(const OwnHousing&) = delete;
+
+  ~OwnHousing() override {
+    if (is_as_new_) shelf_.Put(KindOf(limits_), std::move(cgroup_));
+    if (cgroup_) Offload([&] { cgroup_.reset(); });
   }
-  MountFolder(const MountFolder&) = delete;
-  MountFolder& operator=(const MountFolder&) = delete;
-  ~MountFolder() { umount2(path_.c_str(), MNT_DETACH); }
+
+  void Prepare(const Root& /*root*/) override {
+    if (!cgroup_) cgroup_ = host_.cgroups().Create(limits_);
+    entrances_ = cgroup_->OpenEntrances();
+  }
+
+  Child Spawn(const Fd& channel, const Fd& root) override {
+    auto [ours, theirs] = MakeSocketPair(SOCK_SEQPACKET);
+    handover_ = std::move(ours);
+    const std::vector<Fd> entrances = std::move(entrances_);
+    std::vector<int> fds = {channel.get(), root.get(), theirs.get()};
+    for (const Fd& entrance : entrances) fds.push_back(entrance.get());
+    const SpawnPlan plan{.unified_cgroup = cgroup_->folders().unified && !entrances.empty(),
+                         .own_network = own_network_,
+                         .limits = host_.ProcessLimitsOf(limits_)};
+    if (neighbour_ == nullptr) return host_.SpawnerFor(limits_.qos).Spawn(plan, fds);
+    names_ = neighbour_->housing().LendNetwork();
+    return Spawner(host_.ids(), host_.ShunsSiblings(limits_.qos), neighbour_->pidfd())
+        .Spawn(plan, fds);
+  }
+
+  void Supervise(int pidfd, Egress& egress, IncidentLog& incidents) override {
+    std::vector<Fd> fds = [](Stream stream) {
+      stream.AwaitReadable();
+      return ReceivePacket(stream.fd()).fds;
+    }(Stream(std::move(handover_)));
+    if (fds.empty()) return;  // It failed to start, and says so on its channel.
+    if (fds.size() > 1) names_ = std::make_shared<NameServer>(std::move(fds[1]));
+    Stream listener(std::move(fds[0]));
+    Supervisor(pidfd, names_, egress, incidents).Serve(listener);
+  }
+
+  std::shared_ptr<NameServer> LendNetwork() override { return names_; }
+  void Inspect() override { is_as_new_ = cgroup_->IsAsNew(); }
+  Cgroup& cgroup() override { return *cgroup_; }
 
  private:
-  Path path_;
+  ContainerHost& host_;
+  Shelf<Cgroup>& shelf_;
+  Limits limits_;
+  Container* neighbour_;  // Good until it is spawned.
+  bool own_network_;
+  std::unique_ptr<Cgroup> cgroup_;
+  bool is_as_new_ = false;
+  std::vector<Fd> entrances_;
+  Fd handover_;
+  std::shared_ptr<NameServer> names_;
 };
-
-// The folders and files that every container needs, whatever its image has.
-std::string WriteScaffold(const IdSpace& ids, const std::string& name, std::string_view hosts,
-                          std::string_view resolver) {
-  const Path root = name;
-  const auto hand_over = [&](const Path& path, mode_t mode) {
-    Check(chown(path.c_str(), ids.first, ids.first), "hand over", path.native());
-    Check(chmod(path.c_str(), mode), "hand over", path.native());
-  };
-  for (const std::string folder : {"dev", "proc", "sys", "etc", "tmp"}) {
-    MakeFolders(root / folder);
-    hand_over(root / folder, folder == "tmp" ? 01777 : 0755);
-  }
-  const auto write = [&](const char* file, const std::string& content) {
-    WriteFile(root / file, content);
-    hand_over(root / file, 0644);
-  };
-  write("etc/hostname", fmt::format("{}\n", kSandboxHostName));
-  write("etc/hosts", fmt::format("{}\n127.0.0.1 {}\n", hosts, kSandboxHostName));
-  write("etc/resolv.conf", std::string(resolver));
-  return name;
-}
 
 class ContainerBackend final : public Backend {
  public:
-  ContainerBackend(Path state, const IdSpace& ids, const CgroupTree& cgroups)
-      : state_(std::move(state)),
-        ids_(ids),
-        cgroups_(cgroups),
-        mounts_(state_ / "mounts"),
-        confined_scaffold_(WriteScaffold(ids, "confined", "127.0.0.1 localhost\n::1 localhost",
-                                         fmt::format("nameserver {}\n", kNameServerAddress))),
-        unconfined_scaffold_(WriteScaffold(ids, "unconfined",
-                                           ReadFileIfPresent("/etc/hosts").value_or(""),
-                                           ReadFileIfPresent("/etc/resolv.conf").value_or(""))),
-        spawner_(ids),
-        layers_(spawner_.id_namespace().get()) {
+  explicit ContainerBackend(ContainerHost& host) : host_(host) {
     upkeep_.Spawn([this] {
-      for (;;) {
-        SleepFor(kUnusedLayerGrace);
-        Offload([&] { layers_.ReleaseUnused(); });
-      }
+      for (;; SleepFor(kContainersStayWarm / 4)) Trim(kContainersStayWarm);
     });
   }
 
-  std::unique_ptr<Sandbox> Start(const Plan& plan) override {
-    if (ids_.count == 1 && plan.user != "root" && plan.user != "0" && plan.user != "0:0") {
-      throw Error(Code::kInvalid,
-                  fmt::format("nothing can run as '{}' here: sandboxes have only root", plan.user),
-                  kHowToGetIds);
-    }
-    return StartContainer({state_, ids_, cgroups_, spawner_, layers_, decoys_}, plan,
-                          plan.unconfined_network ? unconfined_scaffold_ : confined_scaffold_);
+  std::unique_ptr<Sandbox> Start(Plan plan) override {
+    std::vector<Capability> warnings = host_.Fit(plan);
+    std::string kind = KindOf(plan.limits) + host_.ScaffoldFor(plan);
+    for (const Path& layer : plan.image) kind += layer.native();
+    std::unique_ptr<Container> container =
+        plan.neighbour != nullptr ? Make(plan) : spares_.Take(kind, plan);
+    container->Assign(plan, std::move(warnings));
+    return container;
   }
 
   [[nodiscard]] std::vector<Capability> Capabilities() const override {
-    if (ids_.count > 1) {
-      return {
-          {"containers", Support::kFull,
-           fmt::format("namespaces and seccomp; root inside is host user {}", ids_.first_on_host)}};
-    }
-    return {{"containers", Support::kPartial,
-             fmt::format(
-                 "root inside is your own user and the only one, so most package installs fail; {}",
-                 kHowToGetIds)}};
+    return host_.Capabilities();
   }
+  [[nodiscard]] size_t CountExtraDescriptors() const override { return spares_.CountDescriptors(); }
+  void Cool() override { Trim(0s); }
 
  private:
-  Path state_;
-  IdSpace ids_;
-  const CgroupTree& cgroups_;
-  MountFolder mounts_;
-  std::string confined_scaffold_;
-  std::string unconfined_scaffold_;
-  Spawner spawner_;
-  LayerMounts layers_;
-  DecoyWatch decoys_;
+  std::unique_ptr<Container> Make(const Plan& plan) {
+    return Container::Start(host_, plan, Medium::kDisk,
+                            std::make_unique<OwnHousing>(host_, cgroups_, plan));
+  }
+
+  void Trim(Duration unused) {
+    spares_.Trim(unused);
+    Shelf<Cgroup>::Things old = cgroups_.TakeOlderThan(unused);
+    if (!old.empty()) Offload([&] { old.clear(); });
+  }
+
+  ContainerHost& host_;
+  Shelf<Cgroup> cgroups_;
+  Spares spares_{[this](const Plan& plan) { return Make(plan); }};
   FiberGroup upkeep_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeContainerBackend(const Path& state, const IdSpace& ids,
-                                              const CgroupTree& cgroups) {
-  return std::make_unique<ContainerBackend>(state, ids, cgroups);
+std::unique_ptr<Backend> MakeContainerBackend(ContainerHost& host) {
+  return std::make_unique<ContainerBackend>(host);
 }
 
 }  // namespace dsec::backend

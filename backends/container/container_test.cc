@@ -18,12 +18,19 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
-class ContainerTest : public HomeTest {
+// A call is a container too.
+class ContainerTest : public HomeTest, public testing::WithParamInterface<BackendKind> {
  protected:
-  // The sandbox's writable layer, on the host.
-  Path UpperOf(const Sandbox& sandbox) {
-    return home().home().root / "scratch" / ("dsec-" + client().Node().id) / sandbox.id().text /
-           "upper";
+  OwnedSandbox Create(Runtime runtime = {}) {
+    runtime.backend = GetParam();
+    return HomeTest::Create(runtime);
+  }
+
+  // Runs in the node's own folder, with its mounts.
+  std::string InNodesFolder(const std::string& script) {
+    const NodeInfo node = client().Node();
+    const Path folder = home().home().root / "scratch" / ("dsec-" + node.id);
+    return HostShell(script, fmt::format("/proc/{}/root{}", node.pid, folder.native()));
   }
 };
 
@@ -37,7 +44,7 @@ int ErrnoInside(const Sandbox& sandbox, int64_t number, const std::string& argum
       .value_or(-1);
 }
 
-TEST_F(ContainerTest, EveryNamespaceIsItsOwn) {
+TEST_P(ContainerTest, EveryNamespaceIsItsOwn) {
   const OwnedSandbox sandbox = Create();
   for (const std::string kind : {"user", "mnt", "pid", "ipc", "uts", "net", "cgroup"}) {
     const std::string link = "/proc/self/ns/" + kind;
@@ -48,16 +55,18 @@ TEST_F(ContainerTest, EveryNamespaceIsItsOwn) {
   EXPECT_EQ(OutputOf(sandbox, "cat /proc/1/comm; hostname"), "dsec-guest\nsandbox\n");
 }
 
-TEST_F(ContainerTest, RootInsideOwnsTheImageAndIsNobodyOutside) {
+TEST_P(ContainerTest, RootInsideOwnsTheImageAndIsNobodyOutside) {
   const OwnedSandbox sandbox = Create();
   EXPECT_EQ(OutputOf(sandbox, "id -u; stat -c %U:%G /etc/shadow; touch /made; chown 7 /etc/passwd"),
             "0\nroot:shadow\n");
-  const uid_t root = Stat(OpenInput(UpperOf(sandbox) / "made").get()).st_uid;
-  EXPECT_GT(root, 65535);
-  EXPECT_EQ(Stat(OpenInput(UpperOf(sandbox) / "etc/passwd").get()).st_uid, root + 7);
+  const auto owner_of = [&](const std::string& name) {
+    return std::stoll(InNodesFolder("find . -maxdepth 4 -path '*-upper/" + name + "' -printf %U"));
+  };
+  EXPECT_GT(owner_of("made"), 65535);
+  EXPECT_EQ(owner_of("etc/passwd"), owner_of("made") + 7);
 }
 
-TEST_F(ContainerTest, NoHostPathOrDescriptorShows) {
+TEST_P(ContainerTest, NoHostPathOrDescriptorShows) {
   const OwnedSandbox sandbox = Create();
   EXPECT_THAT(OutputOf(sandbox, "cat /proc/self/mountinfo /proc/self/cgroup"),
               Not(HasSubstr("scratch")));
@@ -66,7 +75,7 @@ TEST_F(ContainerTest, NoHostPathOrDescriptorShows) {
             "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n");
 }
 
-TEST_F(ContainerTest, TheHostsLoopbackIsOutOfReach) {
+TEST_P(ContainerTest, TheHostsLoopbackIsOutOfReach) {
   const Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof(address);
@@ -83,7 +92,7 @@ TEST_F(ContainerTest, TheHostsLoopbackIsOutOfReach) {
   EXPECT_EQ(OutputOf(sandbox, "tail -n +3 /proc/net/dev | cut -d: -f1 | xargs"), "lo\n");
 }
 
-TEST_F(ContainerTest, ItsOwnLoopbackWorksByName) {
+TEST_P(ContainerTest, ItsOwnLoopbackWorksByName) {
   EXPECT_TRUE(
       Create()
           .Exec({.argv =
@@ -93,7 +102,7 @@ TEST_F(ContainerTest, ItsOwnLoopbackWorksByName) {
           .ok());
 }
 
-TEST_F(ContainerTest, RefusedCallsFailWhereTheHostWouldLookAtTheirArguments) {
+TEST_P(ContainerTest, RefusedCallsFailWhereTheHostWouldLookAtTheirArguments) {
   // Each is harmless, and without the filter fails, or succeeds, in another way.
   struct Case {
     int64_t number;
@@ -125,7 +134,7 @@ TEST_F(ContainerTest, RefusedCallsFailWhereTheHostWouldLookAtTheirArguments) {
   }
 }
 
-TEST_F(ContainerTest, ProcIsMaskedAndReadOnly) {
+TEST_P(ContainerTest, ProcIsMaskedAndReadOnly) {
   const OwnedSandbox sandbox = Create();
   EXPECT_EQ(
       OutputOf(sandbox,
@@ -139,7 +148,7 @@ TEST_F(ContainerTest, ProcIsMaskedAndReadOnly) {
   EXPECT_THAT(OutputOf(sandbox, "mknod disk b 8 0"), HasSubstr("not permitted"));
 }
 
-TEST_F(ContainerTest, TheGuestIsOutOfReachThoughOtherProcessesAreNot) {
+TEST_P(ContainerTest, TheGuestIsOutOfReachThoughOtherProcessesAreNot) {
   const OwnedSandbox sandbox = Create();
   EXPECT_EQ(OutputOf(sandbox, "readlink /proc/$$/fd/0 /proc/1/fd/0 /proc/1/exe"), "/dev/null\n");
   EXPECT_EQ(ErrnoInside(sandbox, SYS_ptrace, "16, 1, 0, 0"), EPERM);  // Attach.
@@ -153,13 +162,13 @@ TEST_F(ContainerTest, TheGuestIsOutOfReachThoughOtherProcessesAreNot) {
   EXPECT_EQ(OutputOf(sandbox, "echo alive"), "alive\n");
 }
 
-TEST_F(ContainerTest, SetuidProgramsWork) {
+TEST_P(ContainerTest, SetuidProgramsWork) {
   const OwnedSandbox sandbox = Create();
   sandbox.Exec({.script = "install -m 4755 /usr/bin/id /usr/bin/rootid"});
   EXPECT_EQ(sandbox.Exec({.argv = {"rootid", "-u"}, .user = "nobody"}).out.Text(), "0\n");
 }
 
-TEST_F(ContainerTest, MemoryIsLimitedAndTheSandboxLivesOn) {
+TEST_P(ContainerTest, MemoryIsLimitedAndTheSandboxLivesOn) {
   if (!Enforces("memory limit")) GTEST_SKIP() << "there is no memory cgroup to divide";
   const Command eat{.argv = {"python3", "-c", "b'x' * 200_000_000 + b'y'"}};
   EXPECT_TRUE(Create().Exec(eat).ok());
@@ -168,7 +177,7 @@ TEST_F(ContainerTest, MemoryIsLimitedAndTheSandboxLivesOn) {
   EXPECT_EQ(small.Exec({.script = "kill -KILL $$"}).exit, Exit::kSignaled);
 }
 
-TEST_F(ContainerTest, AForkBombEndsAtItsTimeout) {
+TEST_P(ContainerTest, AForkBombEndsAtItsTimeout) {
   if (!Enforces("pids limit")) GTEST_SKIP() << "there is no pids cgroup to divide";
   const OwnedSandbox sandbox = Create({.pids = 64});
   const std::string count = "for i in $(seq 100); do sleep 1000 & done; echo all";
@@ -183,28 +192,32 @@ TEST_F(ContainerTest, AForkBombEndsAtItsTimeout) {
       [&] { return OutputOf(sandbox, "cat /proc/[0-9]*/comm | grep -c python") == "0\n"; }));
 }
 
-TEST_F(ContainerTest, CpuTimeIsLimited) {
+TEST_P(ContainerTest, CpuTimeIsLimited) {
   if (!Enforces("cpus limit")) GTEST_SKIP() << "there is no cpu cgroup to divide";
   const Usage usage =
       Create({.cpus = 0.1}).Exec({.script = "while :; do :; done", .timeout = 1s}).usage;
   EXPECT_LT(usage.cpu, usage.wall / 4);
 }
 
-TEST_F(ContainerTest, FillingTheDiskEndsTheSandbox) {
+TEST_P(ContainerTest, FillingTheDiskEndsTheSandbox) {
   const std::string files = "for i in 1 2 3 4; do head -c 6M /dev/zero > $i; done";
   const std::string deleted =
       "exec 3>a 4>b 5>c 6>d; rm a b c d; for i in 3 4 5 6; do head -c 6M /dev/zero >&$i; done";
   EXPECT_TRUE(Create().Exec({.script = files}).ok());
   for (const std::string& script : {files, deleted}) {
     const OwnedSandbox sandbox = Create({.disk = MiB(16)});
+    sandbox.WriteFile("filling", "");
+    EXPECT_NE(InNodesFolder("find . -maxdepth 4 -name filling 2>/dev/null || true"), "");
     EXPECT_THAT(FailureOf([&] { sandbox.Exec({.script = script + "; sleep 60"}); }),
                 StartsWith("crashed: the sandbox went past its disk limit"));
-    EXPECT_TRUE(Eventually([&] { return !exists(UpperOf(sandbox)); }));
+    EXPECT_TRUE(Eventually([&] {
+      return InNodesFolder("find . -maxdepth 4 -name filling 2>/dev/null || true").empty();
+    }));
   }
   EXPECT_FALSE(Create({.disk = MiB(16)}).Exec({.argv = {"truncate", "-s", "1T", "sparse"}}).ok());
 }
 
-TEST_F(ContainerTest, MoreLayersThanOneMountOptionCanNameStillStack) {
+TEST_P(ContainerTest, MoreLayersThanOneMountOptionCanNameStillStack) {
   const OwnedSandbox source = Create();
   Snapshot deep;
   for (int i = 0; i < 120; ++i) {
@@ -213,26 +226,67 @@ TEST_F(ContainerTest, MoreLayersThanOneMountOptionCanNameStillStack) {
   }
   ASSERT_EQ(deep.baseline.size(), 120);
   EXPECT_EQ(
-      OutputOf(OwnedSandbox(client().Create({.image = kFixtureImage, .from = deep})), "ls | wc -l"),
+      OutputOf(OwnedSandbox(client().Create(
+                   {.image = kFixtureImage, .runtime = {.backend = GetParam()}, .from = deep})),
+               "ls | wc -l"),
       "120\n");
 }
 
-TEST_F(ContainerTest, DeletingEverythingHarmsOnlyItself) {
+TEST_P(ContainerTest, DeletingEverythingHarmsOnlyItself) {
   const OwnedSandbox sandbox = Create();
   sandbox.Exec({.script = "rm -rf --no-preserve-root /"});
   EXPECT_EQ(sandbox.Exec({.argv = {"true"}, .workdir = "/"}).code, ExecResult::kNoSuchProgram);
   EXPECT_EQ(OutputOf(Create(), "echo whole >/dev/null && python3 -c 'print(1)'"), "1\n");
 }
 
-TEST_F(ContainerTest, AKillFromOutsideIsALossAndNoCrash) {
+TEST_P(ContainerTest, AKillFromOutsideIsALossAndNoCrash) {
   const OwnedSandbox sandbox = Create();
+  const std::string processes(Trim(OutputOf(sandbox, "readlink /proc/self/ns/pid")));
   const std::string pid = HostShell(
-      fmt::format("grep -ls {} /proc/[0-9]*/cgroup | cut -d/ -f3", sandbox.id().text), "/");
-  if (pid.empty()) GTEST_SKIP() << "the guest is in no cgroup by which to find it";
+      fmt::format("for p in $(cat /proc/{}/task/*/children); do\n"
+                  "  if [[ $(readlink /proc/$p/ns/pid) == '{}' ]]; then echo $p; fi\ndone",
+                  client().Node().pid, processes),
+      "/");
+  if (pid.empty()) GTEST_SKIP() << "this user cannot tell which process is the guest";
   kill(std::stoi(pid), SIGKILL);
   EXPECT_THAT(FailureOf([&] { sandbox.Exec({.argv = {"sleep", "60"}}); }),
               StartsWith("lost: the sandbox was killed from outside"));
 }
+
+TEST_P(ContainerTest, BestEffortCommandsCannotLeaveSchedIdle) {
+  const Command leave{.argv = {"python3", "-c",
+                               "import os; print(os.sched_getscheduler(0), flush=True)\n"
+                               "os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))"}};
+  const ExecResult usual = Create().Exec(leave);
+  EXPECT_EQ(usual.out.Text() + usual.err.Text(), fmt::format("{}\n", SCHED_OTHER));
+  const OwnedSandbox sandbox = Create({.qos = Qos::kBestEffort});
+  const ExecResult idle = sandbox.Exec(leave);
+  EXPECT_EQ(idle.out.Text(), fmt::format("{}\n", SCHED_IDLE));
+  EXPECT_THAT(idle.err.Text(), HasSubstr("PermissionError"));
+  EXPECT_THAT(OutputOf(sandbox, "chrt -p $$; chrt --other 0 true"),
+              testing::AllOf(HasSubstr("SCHED_IDLE"), HasSubstr("not permitted")));
+}
+
+TEST_P(ContainerTest, StarvationDoesNotCountTowardsATimeout) {
+  const OwnedSandbox patient = Create({.qos = Qos::kBestEffort});
+  const OwnedSandbox hog = Create();
+  // Both keep to one core. It needs a third of its time, and for longer than that gets next to
+  // none.
+  const std::string pin =
+      "import os, time; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n";
+  const int64_t work = patient.Start(
+      {.command = {.argv = {"python3", "-c", pin + "while time.process_time() < 0.5: pass"},
+                   .timeout = 1500ms}});
+  hog.Exec({.argv = {"python3", "-c", pin + "while True: pass"}, .timeout = 2s});
+  Received received;
+  while (!received.ended) received = patient.Receive({.process = work});
+  EXPECT_EQ(received.result.Describe(), "exit code 0");
+  EXPECT_EQ(patient.Exec({.script = "sleep 1000", .timeout = 200ms}).exit, Exit::kTimedOut);
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, ContainerTest,
+                         testing::Values(BackendKind::kContainer, BackendKind::kFnCall),
+                         [](const auto& each) { return std::string(NameOf(each.param)); });
 
 }  // namespace
 }  // namespace dsec

@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
@@ -16,42 +15,34 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "backends/guest/account.h"
-#include "backends/guest/guest.h"
 #include "backends/guest/protocol.h"
 #include "base/file.h"
 
 namespace dsec::backend {
 namespace {
 
-// What package managers and servers need of root, all of it within the container's namespaces.
-constexpr uint32_t kCommandCapabilities =
-    1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID |
-    1U << CAP_KILL | 1U << CAP_SETGID | 1U << CAP_SETUID | 1U << CAP_SETPCAP |
-    1U << CAP_NET_BIND_SERVICE | 1U << CAP_NET_RAW | 1U << CAP_SYS_CHROOT | 1U << CAP_AUDIT_WRITE |
-    1U << CAP_SETFCAP;
-// The guest also marks other users' processes (guest/family.h).
-constexpr uint32_t kGuestCapabilities = kCommandCapabilities | 1U << CAP_SYS_RESOURCE;
-
-void JoinCgroup(const Containment& containment) {
-  if (containment.plan.unified_cgroup) return;  // The clone was born in it.
-  for (size_t i = SpawnPlan::kFirstEntrance; i < containment.fds.size(); ++i) {
-    Check(write(containment.fds[i].get(), "0", 1), "join the cgroup");
-  }
+void Restrict(int resource, rlim_t most, const char* action) {
+  const rlimit limit{.rlim_cur = most, .rlim_max = most};
+  // EPERM means that the host's own limit is lower still.
+  if (setrlimit(resource, &limit) != 0 && errno != EPERM) throw SystemError(action);
 }
 
-// Here, not in the clone, so that the spawner is free sooner and the cost is the sandbox's.
-void CreateNamespaces(const SpawnPlan& plan) {
-  const int network = plan.own_network ? CLONE_NEWNET : 0;
-  Check(unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | network),
-        "create namespaces");
+}  // namespace
+
+void JoinCgroup(std::span<const Fd> doors) {
+  for (const Fd& door : doors) Check(write(door.get(), "0", 1), "join the cgroup");
+}
+
+void CreateNamespaces(int namespaces) {
+  Check(unshare(namespaces), "create namespaces");
   Check(sethostname(kSandboxHostName, std::strlen(kSandboxHostName)), "set the host name");
 }
 
-// Returns the name server's socket.
 Fd SetUpLoopback() {
   Fd names(Check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket"));
   ifreq loopback{};
@@ -79,35 +70,27 @@ void BecomeSandboxRoot(Pipe& ids_mapped, const IdSpace& ids) {
   Check(setresuid(0, 0, 0), "become the sandbox's root");
 }
 
-void MountRoot(const Containment& containment) {
-  const int root = containment.fds.at(SpawnPlan::kRoot).get();
-  Check(move_mount(root, "", AT_FDCWD, "/root", MOVE_MOUNT_F_EMPTY_PATH), "attach the root");
-  Check(fchdir(root), "enter the root");
+void MountRoot(const Fd& root, const MountPlan& mounts, Pass pass) {
+  Check(syscall(SYS_move_mount, root.get(), "", AT_FDCWD, "/root", MOVE_MOUNT_F_EMPTY_PATH, pass),
+        "attach the root");
+  Check(fchdir(root.get()), "enter the root");
   // Layers could have made these links. Nothing runs yet that could change them after the check.
   for (const char* target : {"dev", "proc", "sys"}) {
-    Check(TryOpenBeneath(root, target, O_PATH | O_DIRECTORY).get(), "mount on", target);
+    Check(TryOpenBeneath(root.get(), target, O_PATH | O_DIRECTORY).get(), "mount on", target);
   }
-  BecomeRoot(containment.mounts);
+  BecomeRoot(mounts, pass);
 }
 
-void SetResourceLimits(const SpawnPlan& plan) {
-  const rlimit no_cores{};
-  const rlimit file_size{.rlim_cur = plan.largest_file.count, .rlim_max = plan.largest_file.count};
-  Check(setrlimit(RLIMIT_CORE, &no_cores), "forbid core dumps");
-  // EPERM means that the host's own limit is lower still.
-  if (setrlimit(RLIMIT_FSIZE, &file_size) != 0 && errno != EPERM) {
-    throw SystemError("limit file size");
-  }
-  if (!plan.most_processes) return;
+void SetProcessLimits(const ProcessLimits& limits) {
+  Restrict(RLIMIT_CORE, 0, "forbid core dumps");
+  // With these at 0, no process can raise its priority, or leave SCHED_IDLE.
+  Restrict(RLIMIT_NICE, 0, "limit priorities");
+  Restrict(RLIMIT_RTPRIO, 0, "limit priorities");
+  if (limits.largest_file) Restrict(RLIMIT_FSIZE, limits.largest_file->count, "limit file size");
   // Since Linux 5.14 this counts within a user namespace.
-  const auto most = static_cast<rlim_t>(*plan.most_processes);
-  const rlimit processes{.rlim_cur = most, .rlim_max = most};
-  if (setrlimit(RLIMIT_NPROC, &processes) != 0 && errno != EPERM) {
-    throw SystemError("limit processes");
-  }
+  if (limits.most_processes) Restrict(RLIMIT_NPROC, *limits.most_processes, "limit processes");
 }
 
-// Returns its listener.
 Fd LoadSyscallFilter(const std::string& filter) {
   const sock_fprog program{
       .len = static_cast<uint16_t>(filter.size() / sizeof(sock_filter)),
@@ -123,54 +106,42 @@ Fd LoadSyscallFilter(const std::string& filter) {
                        : "containers need Linux 5.19 or later");
 }
 
-void HandOver(const Containment& containment, const Fd& listener, const Fd& names) {
-  const std::array fds = {listener.get(), names.get()};
-  SendPacket(containment.fds.at(SpawnPlan::kHandover).get(), "!",
-             std::span(fds).first(names ? 2 : 1));
-}
-
-void DropPrivileges() {
+void BoundCapabilities(uint32_t kept) {
   for (unsigned capability = 0;; ++capability) {
-    if (capability < 32 && (kCommandCapabilities >> capability & 1U) != 0) continue;
+    if (capability < 32 && (kept >> capability & 1U) != 0) continue;
     if (prctl(PR_CAPBSET_DROP, capability) == 0) continue;
     if (errno == EINVAL) break;  // Past the last that this kernel knows.
     throw SystemError("drop a capability");
   }
+}
+
+void DropPrivileges() {
+  // The guest also marks other users' processes (guest/family.h).
+  constexpr uint32_t kKept = kCommandCapabilities | 1U << CAP_SYS_RESOURCE;
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, 2> sets = {
-      {{.effective = kGuestCapabilities, .permitted = kGuestCapabilities}}};
+  std::array<__user_cap_data_struct, 2> sets = {{{.effective = kKept, .permitted = kKept}}};
   Check(syscall(SYS_capset, &header, sets.data()), "drop capabilities");
+  guest::GuardSelf();  // After the drop: a change of credentials undoes it.
 }
 
-void CloseAllBut(const Fd& channel) {
-  const auto kept = static_cast<unsigned>(channel.get());
-  if (close_range(STDERR_FILENO + 1, kept - 1, 0) != 0 || close_range(kept + 1, ~0U, 0) != 0) {
-    _exit(1);
+void CloseAllBut(std::vector<int> kept) {
+  std::ranges::sort(kept);
+  int first = STDERR_FILENO + 1;
+  for (const int fd : kept) {
+    if (fd > first) Check(close_range(first, fd - 1, 0), "close descriptors");
+    first = std::max(first, fd + 1);
   }
+  Check(close_range(first, ~0U, 0), "close descriptors");
 }
 
-}  // namespace
-
-void EnterSandbox(Containment& containment) {
-  Fd channel = std::move(containment.fds.at(SpawnPlan::kChannel));
+void PrepareGuest(const Fd& channel, const std::function<void()>& steps) {
   try {
-    JoinCgroup(containment);
-    CreateNamespaces(containment.plan);
-    const Fd names = containment.plan.own_network ? SetUpLoopback() : Fd();
-    BecomeSandboxRoot(containment.ids_mapped, containment.settings.ids);
-    MountRoot(containment);
-    SetResourceLimits(containment.plan);
-    // Before the drop: with CAP_SYS_ADMIN the filter needs no no_new_privs, so sudo keeps working.
-    HandOver(containment, LoadSyscallFilter(containment.settings.syscall_filter), names);
-    DropPrivileges();
-    guest::GuardSelf();  // After the drop: a change of credentials undoes it.
+    steps();
   } catch (const std::exception& failure) {
     const guest::Reply reply{.number = guest::kFirstRequest, .error = AsError(failure)};
     BestEffort([&] { WriteAll(channel.get(), guest::Frame(reply)); });
     _exit(1);
   }
-  CloseAllBut(channel);
-  guest::RunGuest(std::move(channel));
 }
 
 }  // namespace dsec::backend

@@ -15,12 +15,13 @@ using Kind = MountStep::Kind;
 
 constexpr uint64_t kInert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 
-void Seal(const char* target) {
+void Seal(const char* target, Pass pass) {
   mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};
-  Check(mount_setattr(AT_FDCWD, target, AT_RECURSIVE, &change, sizeof(change)), "seal", target);
+  Check(syscall(SYS_mount_setattr, AT_FDCWD, target, AT_RECURSIVE, &change, sizeof(change), pass),
+        "seal", target);
 }
 
-void Apply(const MountStep& step) {
+void Apply(const MountStep& step, Pass pass) {
   const char* target = step.target.c_str();
   const char* source = step.source.c_str();
   switch (step.kind) {
@@ -30,19 +31,25 @@ void Apply(const MountStep& step) {
     case Kind::kFile:
       WriteFile(target, "");
       break;
+    case Kind::kDevice:
+      Check(mknod(target, S_IFCHR | 0666, Stat(Open(source, O_PATH).get()).st_rdev), "create",
+            target);
+      break;
     case Kind::kLink:
       Check(symlink(source, target), "link", target);
       break;
     case Kind::kFilesystem:
-      Check(mount(source, target, source, step.flags, step.options.c_str()), "mount", target);
+      Check(syscall(SYS_mount, source, target, source, step.flags, step.options.c_str(), pass),
+            "mount", target);
       break;
     case Kind::kBind:
     case Kind::kReadOnlyBind:
-      Check(mount(source, target, nullptr, MS_BIND | MS_REC, nullptr), "mount", target);
-      if (step.kind == Kind::kReadOnlyBind) Seal(target);
+      Check(syscall(SYS_mount, source, target, nullptr, uint64_t{MS_BIND | MS_REC}, nullptr, pass),
+            "mount", target);
+      if (step.kind == Kind::kReadOnlyBind) Seal(target, pass);
       break;
     case Kind::kSeal:
-      Seal(target);
+      Seal(target, pass);
       break;
   }
 }
@@ -60,8 +67,9 @@ MountPlan SkeletonPlan(const IdSpace& ids) {
   plan.push_back({Kind::kFolder, "dev/pts"});
   plan.push_back({Kind::kFolder, "dev/shm"});
   for (const std::string device : {"null", "zero", "full", "random", "urandom", "tty"}) {
-    plan.push_back({Kind::kFile, "dev/" + device});
-    plan.push_back({Kind::kBind, "dev/" + device, "/dev/" + device});
+    // Each mount adds to the cost of every container, but only root can do without these.
+    if (ids.rootless) plan.push_back({Kind::kFile, "dev/" + device});
+    plan.push_back({ids.rootless ? Kind::kBind : Kind::kDevice, "dev/" + device, "/dev/" + device});
   }
   plan.push_back({Kind::kLink, "dev/ptmx", "pts/ptmx"});
   plan.push_back({Kind::kLink, "dev/fd", "/proc/self/fd"});
@@ -101,11 +109,11 @@ MountPlan ContainerPlan() {
   return plan;
 }
 
-void BecomeRoot(const MountPlan& plan) {
-  for (const MountStep& step : plan) Apply(step);
+void BecomeRoot(const MountPlan& plan, Pass pass) {
+  for (const MountStep& step : plan) Apply(step, pass);
   // With both arguments the same, the old root ends up on top of the new, and is then detached.
-  Check(syscall(SYS_pivot_root, ".", "."), "change the root");
-  Check(umount2(".", MNT_DETACH), "detach the old root");
+  Check(syscall(SYS_pivot_root, ".", ".", 0, 0, 0, pass), "change the root");
+  Check(syscall(SYS_umount2, ".", MNT_DETACH, 0, 0, 0, pass), "detach the old root");
   Check(chdir("/"), "enter the new root");
 }
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/id_space.h"
+#include "backends/container/spawn_plan.h"
 
 namespace dsec::backend {
 
@@ -17,6 +17,7 @@ struct MountStep {
   enum class Kind : uint8_t {
     kFolder,
     kFile,
+    kDevice,        // Like `source`.
     kLink,          // To `source`.
     kFilesystem,    // A new one, of the type `source`.
     kBind,          // `source` and all that is mounted beneath it.
@@ -38,6 +39,6 @@ MountPlan SkeletonPlan(const IdSpace& ids);
 MountPlan ContainerPlan();
 
 // Applies `plan` to the current folder, a mount, which then becomes the root; the old one is gone.
-void BecomeRoot(const MountPlan& plan);
+void BecomeRoot(const MountPlan& plan, Pass pass = 0);
 
 }  // namespace dsec::backend

@@ -1,8 +1,10 @@
-// What the node and its spawner say to each other, in packets.
+// What the node says, in packets, to the processes that clone sandboxes for it.
 //
-// The node sends SpawnerSettings, perhaps with the pidfd of a container whose network the
-// spawner is to join, and gets a SpawnReply with a user namespace that has the sandboxes' id map.
-// Each SpawnPlan after that gets a SpawnReply with a pidfd.
+// Each of those first sends a SpawnReply of its own, once it is ready. After that every request
+// gets a SpawnReply with the pidfd of a clone, which is a child of the node.
+//
+// The spawner is one. It is first sent SpawnerSettings, perhaps with the pidfd of a container whose
+// network it is to join, and is ready with a user namespace that has the sandboxes' id map.
 
 #pragma once
 
@@ -22,13 +24,30 @@ inline constexpr const char* kNameServerAddress = "198.18.0.1";
 inline constexpr int kSpawnerSocket = 3;
 inline constexpr const char* kSkeletonFolder = "skeleton";
 
+// The sixth argument of a system call that has no use for one, by which a syscall filter knows our
+// own set-up from a sandbox's attempt. It opens only calls that also need CAP_SYS_ADMIN, so a
+// sandbox that learnt it would gain nothing but to fail unrecorded.
+using Pass = uint64_t;
+
 struct SpawnerSettings {
   std::string syscall_filter;
   IdSpace ids;
+  bool shun_siblings = false;  // Its clones share a core's hardware threads only with each other.
 
   static void Fields(auto& self, auto&& field) {
     field("syscall_filter", self.syscall_filter);
     field("ids", self.ids);
+    field("shun_siblings", self.shun_siblings);
+  }
+};
+
+struct ProcessLimits {
+  std::optional<Bytes> largest_file;
+  std::optional<int> most_processes;  // For each user, where no cgroup limits them.
+
+  static void Fields(auto& self, auto&& field) {
+    field("largest_file", self.largest_file);
+    field("most_processes", self.most_processes);
   }
 };
 
@@ -41,27 +60,23 @@ struct SpawnPlan {
   static constexpr size_t kHandover = 2;
   static constexpr size_t kFirstEntrance = 3;
 
+  bool is_pool = false;  // No container, but a pool (fncall/pool_plan.h), with a channel alone.
   bool unified_cgroup = false;
   bool own_network = true;  // Otherwise it has the spawner's.
-  Bytes largest_file;
-  std::optional<int> most_processes;  // For each user, where no cgroup limits them.
+  ProcessLimits limits;
 
   static void Fields(auto& self, auto&& field) {
+    field("is_pool", self.is_pool);
     field("unified_cgroup", self.unified_cgroup);
     field("own_network", self.own_network);
-    field("largest_file", self.largest_file);
-    field("most_processes", self.most_processes);
+    field("limits", self.limits);
   }
 };
 
 struct SpawnReply {
   std::optional<Error> error;
-  int pid = 0;
 
-  static void Fields(auto& self, auto&& field) {
-    field("error", self.error);
-    field("pid", self.pid);
-  }
+  static void Fields(auto& self, auto&& field) { field("error", self.error); }
 };
 
 }  // namespace dsec::backend

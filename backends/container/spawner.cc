@@ -2,48 +2,83 @@
 
 #include <sys/socket.h>
 
+#include <fmt/format.h>
+
 #include "backends/container/syscall_filter.h"
 #include "backends/guest/program.h"
+#include "base/text.h"
 #include "base/wire.h"
 
 namespace dsec::backend {
+namespace {
+
+Packet AwaitReply(Stream& socket) {
+  socket.AwaitReadable();
+  Packet packet = ReceivePacket(socket.fd());
+  if (packet.bytes.empty()) throw Error(Code::kInternal, "a process that starts sandboxes died");
+  return packet;
+}
+
+void RequireSuccess(const Packet& packet) {
+  if (const auto reply = Decode<SpawnReply>(packet.bytes); reply.error) throw Error(*reply.error);
+}
+
+}  // namespace
+
+std::vector<Fd> AwaitReady(Stream& socket) {
+  Packet packet = AwaitReply(socket);
+  RequireSuccess(packet);
+  return std::move(packet.fds);
+}
+
+pid_t PidOf(const Child& clone) {
+  const std::string about = ReadFile(fmt::format("/proc/self/fdinfo/{}", clone.pidfd()));
+  const std::string_view rest = std::string_view(about).substr(about.find("\nPid:"));
+  const pid_t pid = ParseNumber<pid_t>(Words(rest).at(1)).value_or(0);
+  if (pid <= 0) throw Error(Code::kLost, "the sandbox has ended");
+  return pid;
+}
+
+Child Cloner::Clone(std::string_view request, std::span<const int> fds) {
+  const auto turn = turn_.Take();
+  // An answer that was left unread would be taken for the next one.
+  const Shield shield;
+  SendPacket(socket_.fd(), request, fds);
+  Packet packet = AwaitReply(socket_);
+  std::optional<Child> clone;
+  if (!packet.fds.empty()) clone.emplace(0, std::move(packet.fds[0]));
+  RequireSuccess(packet);
+  if (!clone) throw Error(Code::kInternal, "out of descriptors");
+  return std::move(*clone);
+}
 
 void Spawner::Restart() {
+  const Shield shield;
   auto [ours, theirs] = MakeSocketPair(SOCK_SEQPACKET);
   // From sealed memory, so that no path from a container leads to a program that could be changed.
   const Fd program = SealedFile("dsec-guest", guest::Program());
-  process_ = std::make_unique<Child>(Program{.argv = {"dsec-guest"},
-                                             .file = PathOf(kSpawnerSocket + 1),
-                                             .environment = Environment(),
-                                             .fds = {-1, -1, -1, theirs.get(), program.get()}});
+  cloner_.emplace(Child(Program{.argv = {"dsec-guest"},
+                                .file = PathOf(kSpawnerSocket + 1),
+                                .environment = Environment(),
+                                .fds = {-1, -1, -1, theirs.get(), program.get()}}),
+                  std::move(ours));
   theirs.Close();
-  socket_ = std::make_unique<Stream>(std::move(ours));
-  static const std::string kFilter = CompileSyscallFilter();
-  Packet packet = Exchange(Encode(SpawnerSettings{kFilter, ids_}),
-                           neighbour_ ? std::vector{*neighbour_} : std::vector<int>());
-  if (const auto reply = Decode<SpawnReply>(packet.bytes); reply.error) throw Error(*reply.error);
-  if (!id_namespace_) id_namespace_ = std::move(packet.fds.at(0));
+  static const std::string kFilter = CompileSyscallFilter(Confined::kContainer);
+  SendPacket(cloner_->socket().fd(), Encode(SpawnerSettings{kFilter, ids_, shun_siblings_}),
+             neighbour_ ? std::vector{*neighbour_} : std::vector<int>());
+  std::vector<Fd> ready = AwaitReady(cloner_->socket());
+  if (!id_namespace_) id_namespace_ = std::move(ready.at(0));
 }
 
 Child Spawner::Spawn(const SpawnPlan& plan, std::span<const int> fds) {
   const auto turn = turn_.Take();
-  // An answer that was left unread would be taken for the next one.
-  const Shield shield;
-  if (process_->WaitUntil(Clock::now())) Restart();
-  Packet packet = Exchange(Encode(plan), fds);
-  const auto reply = Decode<SpawnReply>(packet.bytes);
-  if (packet.fds.empty()) throw reply.error.value_or(Error(Code::kInternal, "out of descriptors"));
-  Child child(reply.pid, std::move(packet.fds[0]));
-  if (reply.error) throw Error(*reply.error);
-  return child;
+  if (!cloner_ || !cloner_->IsAlive()) Restart();
+  return cloner_->Clone(Encode(plan), fds);
 }
 
-Packet Spawner::Exchange(std::string_view request, std::span<const int> fds) {
-  SendPacket(socket_->fd(), request, fds);
-  socket_->AwaitReadable();
-  Packet packet = ReceivePacket(socket_->fd());
-  if (packet.bytes.empty()) throw Error(Code::kInternal, "the container spawner died");
-  return packet;
+const Fd& Spawner::IdNamespace() {
+  if (!id_namespace_) Restart();
+  return id_namespace_;
 }
 
 }  // namespace dsec::backend

@@ -1,3 +1,5 @@
+// The node's side of spawn_plan.h.
+
 #pragma once
 
 #include <optional>
@@ -9,29 +11,49 @@
 
 namespace dsec::backend {
 
-// The node's handle on its spawner (spawner_main.cc), which it starts again if it dies.
+// The descriptors that the process at the other end is ready with. Throws why it is not.
+std::vector<Fd> AwaitReady(Stream& socket);
+
+// Where the node sees it. Throws if it has been reaped.
+pid_t PidOf(const Child& clone);
+
+// A process that clones others on request.
+class Cloner {
+ public:
+  Cloner(Child process, Fd socket) : process_(std::move(process)), socket_(std::move(socket)) {}
+
+  Child Clone(std::string_view request, std::span<const int> fds);
+
+  bool IsAlive() { return !process_.WaitUntil(Clock::now()); }
+  Stream& socket() { return socket_; }
+
+ private:
+  Child process_;
+  Stream socket_;
+  Semaphore turn_;
+};
+
+// The one that clones containers (spawner_main.cc). It is started again if it dies.
 class Spawner {
  public:
   // It has the network of the container with the pidfd `neighbour`, or else the host's.
-  explicit Spawner(const IdSpace& ids, std::optional<int> neighbour = {})
-      : ids_(ids), neighbour_(neighbour) {
-    Restart();
-  }
+  explicit Spawner(const IdSpace& ids, bool shun_siblings, std::optional<int> neighbour = {})
+      : ids_(ids), shun_siblings_(shun_siblings), neighbour_(neighbour) {}
 
-  // The container's PID 1. `fds` are as SpawnPlan lists them.
+  // `fds` are as SpawnPlan lists them.
   Child Spawn(const SpawnPlan& plan, std::span<const int> fds);
 
-  [[nodiscard]] const Fd& id_namespace() const { return id_namespace_; }
+  // A user namespace with the sandboxes' id map.
+  const Fd& IdNamespace();
 
  private:
   void Restart();
-  Packet Exchange(std::string_view request, std::span<const int> fds);
 
   IdSpace ids_;
+  bool shun_siblings_;
   std::optional<int> neighbour_;
   Semaphore turn_;
-  std::unique_ptr<Stream> socket_;
-  std::unique_ptr<Child> process_;
+  std::optional<Cloner> cloner_;
   Fd id_namespace_;
 };
 

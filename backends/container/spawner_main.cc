@@ -3,7 +3,6 @@
 // belongs to the host's user namespace, where no capability inside the container reaches it.
 
 #include <fcntl.h>
-#include <linux/sched.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -14,7 +13,10 @@
 #include <array>
 #include <csignal>
 
+#include "backends/container/cloning.h"
 #include "backends/container/containment.h"
+#include "backends/fncall/pool_main.h"
+#include "backends/guest/guest.h"
 #include "base/defer.h"
 #include "base/file.h"
 #include "base/wire.h"
@@ -29,11 +31,6 @@ void MapIds(pid_t pid, const IdSpace& ids) {
   }
 }
 
-pid_t Clone(clone_args arguments) {
-  return static_cast<pid_t>(
-      Check(syscall(SYS_clone3, &arguments, sizeof(arguments)), "create a user namespace"));
-}
-
 void EnterSkeleton(const IdSpace& ids) {
   umask(0);
   Check(unshare(CLONE_NEWNS), "create a mount namespace");
@@ -46,7 +43,8 @@ void EnterSkeleton(const IdSpace& ids) {
 
 // A user namespace with the containers' id map, for id-mapped mounts.
 Fd MakeIdNamespace(const IdSpace& ids) {
-  const pid_t pid = Clone({.flags = CLONE_NEWUSER, .exit_signal = SIGCHLD});
+  const auto pid = static_cast<pid_t>(Check(
+      syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0L, 0L, 0L, 0L), "create a user namespace"));
   if (pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (;;) pause();
@@ -59,35 +57,58 @@ Fd MakeIdNamespace(const IdSpace& ids) {
   return Open("/proc/" + std::to_string(pid) + "/ns/user", O_RDONLY);
 }
 
-void Answer(const SpawnReply& reply, const Fd& fd) {
-  const std::array numbers = {fd.get()};
-  SendPacket(kSpawnerSocket, Encode(reply), std::span(numbers).first(fd ? 1 : 0));
+struct Order {
+  SpawnPlan plan;
+  std::vector<Fd> fds;  // As SpawnPlan lists them.
+  Pipe ids_mapped;      // The spawner writes a byte when they are.
+  const MountPlan& mounts;
+  const SpawnerSettings& settings;
+};
+
+void HandOver(const Fd& socket, const Fd& listener, const Fd& names) {
+  const std::array fds = {listener.get(), names.get()};
+  SendPacket(socket.get(), "!", std::span(fds).first(names ? 2 : 1));
 }
 
-// The container becomes the node's child, so that the node reaps it and learns how it ended.
-void Spawn(Packet request, const MountPlan& mounts, const SpawnerSettings& settings) {
-  int pidfd = -1;
-  SpawnReply reply;
-  try {
-    Containment containment{.plan = Decode<SpawnPlan>(request.bytes),
-                            .fds = std::move(request.fds),
-                            .ids_mapped = MakePipe(),
-                            .mounts = mounts,
-                            .settings = settings};
-    clone_args arguments{.flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_PARENT | CLONE_PIDFD,
-                         .pidfd = reinterpret_cast<uintptr_t>(&pidfd)};
-    if (containment.plan.unified_cgroup) {
-      arguments.flags |= CLONE_INTO_CGROUP;
-      arguments.cgroup = static_cast<uint64_t>(containment.fds.at(SpawnPlan::kFirstEntrance).get());
-    }
-    reply.pid = Clone(arguments);
-    if (reply.pid == 0) EnterSandbox(containment);
-    MapIds(reply.pid, settings.ids);
-    WriteAll(containment.ids_mapped.write.get(), "!");
-  } catch (const std::exception& failure) {
-    reply.error = AsError(failure);
-  }
-  Answer(reply, Fd(reply.pid > 0 ? pidfd : -1));
+// Starts in new user and PID namespaces. The others are made here, so that the spawner is free
+// sooner and their cost is the sandbox's.
+[[noreturn]] void EnterSandbox(Order& order) {
+  const SpawnPlan& plan = order.plan;
+  Fd channel = std::move(order.fds.at(SpawnPlan::kChannel));
+  PrepareGuest(channel, [&] {
+    if (!plan.unified_cgroup) JoinCgroup(std::span(order.fds).subspan(SpawnPlan::kFirstEntrance));
+    CreateNamespaces(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
+                     (plan.own_network ? CLONE_NEWNET : 0));
+    const Fd names = plan.own_network ? SetUpLoopback() : Fd();
+    BecomeSandboxRoot(order.ids_mapped, order.settings.ids);
+    MountRoot(order.fds.at(SpawnPlan::kRoot), order.mounts);
+    SetProcessLimits(plan.limits);
+    HandOver(order.fds.at(SpawnPlan::kHandover), LoadSyscallFilter(order.settings.syscall_filter),
+             names);
+    BoundCapabilities();
+    DropPrivileges();
+    CloseAllBut({channel.get()});
+  });
+  guest::RunGuest(std::move(channel));
+}
+
+[[noreturn]] void EnterPool(Order& order) {
+  const int socket = order.fds.at(SpawnPlan::kChannel).get();
+  LiveOrReport(socket, [&] {
+    BecomeSandboxRoot(order.ids_mapped, order.settings.ids);
+    CloseAllBut({socket});
+    RunPool(socket, order.mounts);
+  });
+}
+
+void Spawn(Order order, Clone& clone) {
+  const uint64_t namespaces = CLONE_NEWUSER | (order.plan.is_pool ? 0 : CLONE_NEWPID);
+  clone = order.plan.unified_cgroup
+              ? CloneForNode(namespaces, order.fds.at(SpawnPlan::kFirstEntrance))
+              : CloneForNode(namespaces);
+  if (clone.pid == 0) order.plan.is_pool ? EnterPool(order) : EnterSandbox(order);
+  MapIds(clone.pid, order.settings.ids);
+  WriteAll(order.ids_mapped.write.get(), "!");
 }
 
 SpawnerSettings ReceiveSettings() {
@@ -98,28 +119,26 @@ SpawnerSettings ReceiveSettings() {
   return Decode<SpawnerSettings>(settings.bytes);
 }
 
-void Serve() {
+// Core scheduling: the cookie is inherited, and no sandbox sees a process that has another.
+void ShunSiblings() {
+  Check(prctl(PR_SCHED_CORE, PR_SCHED_CORE_CREATE, 0, PR_SCHED_CORE_SCOPE_THREAD_GROUP, 0),
+        "use core scheduling");
+}
+
+[[noreturn]] void Serve() {
   prctl(PR_SET_NAME, "dsec-guest");
   const SpawnerSettings settings = ReceiveSettings();
+  if (settings.shun_siblings) ShunSiblings();
   EnterSkeleton(settings.ids);
   const MountPlan mounts = ContainerPlan();
-  Answer({}, MakeIdNamespace(settings.ids));
-  for (;;) {
-    Packet request = ReceivePacket(kSpawnerSocket);
-    if (request.bytes.empty()) return;
-    Spawn(std::move(request), mounts, settings);
-  }
+  SayReady(kSpawnerSocket, {MakeIdNamespace(settings.ids).get()});
+  ServeClones(kSpawnerSocket, [&](Packet request, Clone& clone) {
+    const auto plan = Decode<SpawnPlan>(request.bytes);
+    Spawn({plan, std::move(request.fds), MakePipe(), mounts, settings}, clone);
+  });
 }
 
 }  // namespace
 }  // namespace dsec::backend
 
-int main() {
-  try {
-    dsec::backend::Serve();
-    return 0;
-  } catch (const std::exception& failure) {
-    dsec::BestEffort([&] { dsec::backend::Answer({.error = dsec::AsError(failure)}, {}); });
-    return 1;
-  }
-}
+int main() { dsec::backend::LiveOrReport(dsec::backend::kSpawnerSocket, dsec::backend::Serve); }

@@ -1,10 +1,7 @@
 #include "backends/container/supervisor.h"
 
-#include <linux/seccomp.h>
 #include <netinet/in.h>
-#include <poll.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -21,9 +18,10 @@ namespace dsec::backend {
 namespace {
 
 constexpr size_t kMostConnections = 256;
+constexpr size_t kMostTaken = 1024;
 
 // Blocks: the page may have to be read in.
-std::optional<Endpoint> AddressArgument(const seccomp_notif& call) {
+std::optional<Endpoint> AddressArgument(const InterceptedCall& call) {
   SocketAddress address;
   const size_t size = std::min<size_t>(static_cast<uint32_t>(call.data.args[2]), address.size);
   const iovec ours{address.get(), size};
@@ -34,7 +32,7 @@ std::optional<Endpoint> AddressArgument(const seccomp_notif& call) {
 }
 
 // Empty if the caller has gone, or has no such descriptor.
-Fd SocketArgument(int listener, const seccomp_notif& call) {
+Fd SocketArgument(const InterceptedCall& call) {
   std::string status;
   BestEffort([&] { status = ReadFile(fmt::format("/proc/{}/status", call.pid)); });
   constexpr std::string_view kLabel = "\nTgid:";
@@ -43,8 +41,7 @@ Fd SocketArgument(int listener, const seccomp_notif& call) {
   const pid_t leader =
       ParseNumber<pid_t>(Words(status.substr(at + kLabel.size(), 16)).at(0)).value_or(0);
   const Fd process(static_cast<int>(syscall(SYS_pidfd_open, leader, 0)));
-  // While the call still waits, its process ids have not passed to another.
-  if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) != 0) return {};
+  if (!call.IsWaiting()) return {};
   return Fd(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), call.data.args[0], 0)));
 }
 
@@ -67,52 +64,60 @@ bool IsOwn(const IpAddress& address) {
 
 }  // namespace
 
-Supervisor::Supervisor(Fd listener, int pidfd, std::shared_ptr<NameServer> names, Egress& egress,
+Supervisor::Supervisor(int pidfd, std::shared_ptr<NameServer> names, Egress& egress,
                        IncidentLog& incidents)
-    : listener_(std::move(listener)),
-      pidfd_(pidfd),
+    : pidfd_(pidfd),
       names_(std::move(names)),
       egress_(egress),
       incidents_(incidents),
       membership_(names_ ? names_->Join(egress) : nullptr) {}
 
-void Supervisor::Run() {
-  for (int refusals = 0;; Yield()) {
-    listener_.AwaitReadable();
-    // Receiving would block, whatever the descriptor's flags, had no call come.
-    pollfd state{.fd = listener_.fd(), .events = POLLIN};
-    poll(&state, 1, 0);
-    if ((state.revents & POLLHUP) != 0) return;
-    seccomp_notif call{};
-    if (state.revents == 0 || ioctl(state.fd, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue;
-
-    std::optional<Refusal> refusal = RefusalOf(call.data);
-    if (!refusal) {
-      Connect(call);
-      continue;
-    }
-    incidents_.Record(std::move(refusal->incident));
-    Finish(call, refusal->cause);
-    if (++refusals > 100) SleepFor(1ms);  // The time that this takes is the node's.
+void Supervisor::Serve(Stream& listener) {
+  for (; const std::optional<InterceptedCall> call = InterceptedCall::Await(listener); Yield()) {
+    Answer(*call);
   }
 }
 
-void Supervisor::Connect(const seccomp_notif& call) {
+void Supervisor::Take(const InterceptedCall& call) {
+  if (taken_.size() >= kMostTaken) {
+    call.Finish(EAGAIN);
+    return;
+  }
+  taken_.Spawn([this, call] {
+    const auto turn = turn_.Take();
+    BestEffort([&] { Answer(call); });
+  });
+}
+
+void Supervisor::Answer(const InterceptedCall& call) {
+  if (std::optional<Refusal> refusal = RefusalOf(call.data)) {
+    if (refusal->incident) incidents_.Record(std::move(*refusal->incident));
+    call.Finish(refusal->cause);
+    if (++refusals_ > 100) SleepFor(1ms);  // The time that this takes is the node's.
+  } else if (NameOfCall(call.data) == "connect") {
+    Connect(call);
+  } else {
+    has_used_network_ = true;
+    call.LeaveToKernel();
+  }
+}
+
+void Supervisor::Connect(const InterceptedCall& call) {
   const auto asked = names_ ? Offload([&] { return AddressArgument(call); }) : std::nullopt;
   if (!asked || IsOwn(asked->address) ||
       (asked->address.is_loopback() && !egress_.Claims(*asked))) {
-    LeaveToKernel(call);
+    call.LeaveToKernel();
   } else if (connections_.size() >= kMostConnections) {
-    Finish(call, ENOBUFS);
+    call.Finish(ENOBUFS);
   } else {
     connections_.Spawn([this, call, asked] {
-      if (!BestEffort([&] { ConnectOutside(call, *asked); })) Finish(call, ECONNABORTED);
+      if (!BestEffort([&] { ConnectOutside(call, *asked); })) call.Finish(ECONNABORTED);
     });
   }
 }
 
-void Supervisor::ConnectOutside(const seccomp_notif& call, const Endpoint& asked) {
-  Fd socket = SocketArgument(listener_.fd(), call);
+void Supervisor::ConnectOutside(const InterceptedCall& call, const Endpoint& asked) {
+  Fd socket = SocketArgument(call);
   const Destination destination{names_->NameOf(asked.address), asked.address, asked.port};
   if (!socket || OptionOf(socket, SO_TYPE) != SOCK_STREAM ||
       OptionOf(socket, SO_PROTOCOL) != IPPROTO_TCP || PeerOf(socket.get())) {
@@ -121,16 +126,16 @@ void Supervisor::ConnectOutside(const seccomp_notif& call, const Endpoint& asked
         !asked.address.is_loopback()) {
       egress_.RefuseDatagrams(destination);
     }
-    LeaveToKernel(call);
+    call.LeaveToKernel();
     return;
   }
   const int cause = egress_.Carry(destination, [&] {
     Stream inside = Tether(socket, asked);
     socket.Close();  // Or the caller's own close would not end the connection.
-    Finish(call, 0);
+    call.Finish(0);
     return inside;
   });
-  if (cause != 0) Finish(call, cause);
+  if (cause != 0) call.Finish(cause);
 }
 
 // Connects `socket`, the caller's very own, to one of ours in its namespace, and returns that.
@@ -150,17 +155,6 @@ Stream Supervisor::Tether(const Fd& socket, const Endpoint& asked) const {
     if (PeerOf(inside.fd()) == Endpoint::OfSocket(socket.get())) return inside;
   }
   throw Error(Code::kUnavailable, "the sandbox's socket does not connect");
-}
-
-// Either fails only if the caller has been killed.
-void Supervisor::Finish(const seccomp_notif& call, int cause) {
-  seccomp_notif_resp response{.id = call.id, .error = -cause};
-  ioctl(listener_.fd(), SECCOMP_IOCTL_NOTIF_SEND, &response);
-}
-
-void Supervisor::LeaveToKernel(const seccomp_notif& call) {
-  seccomp_notif_resp response{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-  ioctl(listener_.fd(), SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 }  // namespace dsec::backend

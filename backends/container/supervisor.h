@@ -9,35 +9,40 @@
 
 #include <memory>
 
+#include "backends/container/intercepted_call.h"
 #include "backends/network/name_server.h"
-
-struct seccomp_notif;  // NOLINT(readability-identifier-naming): the kernel's name.
 
 namespace dsec::backend {
 
 class Supervisor {
  public:
   // `pidfd` is the container's first process. Without `names`, it has the host's network.
-  Supervisor(Fd listener, int pidfd, std::shared_ptr<NameServer> names, Egress& egress,
-             IncidentLog& incidents);
+  Supervisor(int pidfd, std::shared_ptr<NameServer> names, Egress& egress, IncidentLog& incidents);
 
-  // Until the container's last process is gone.
-  void Run();
+  // Answers the calls of one filter, until its last process is gone.
+  void Serve(Stream& listener);
+  // Answers one of a filter that other sandboxes share, without making those wait.
+  void Take(const InterceptedCall& call);
+
+  // Under a filter that hands over the opening of sockets.
+  [[nodiscard]] bool has_used_network() const { return has_used_network_; }
 
  private:
-  void Connect(const seccomp_notif& call);
-  void ConnectOutside(const seccomp_notif& call, const Endpoint& asked);
+  void Answer(const InterceptedCall& call);
+  void Connect(const InterceptedCall& call);
+  void ConnectOutside(const InterceptedCall& call, const Endpoint& asked);
   Stream Tether(const Fd& socket, const Endpoint& asked) const;
-  void Finish(const seccomp_notif& call, int cause);
-  void LeaveToKernel(const seccomp_notif& call);
 
-  Stream listener_;
   int pidfd_;
   std::shared_ptr<NameServer> names_;
   Egress& egress_;
   IncidentLog& incidents_;
   std::shared_ptr<void> membership_;
+  int refusals_ = 0;
+  bool has_used_network_ = false;
+  Semaphore turn_;
   FiberGroup connections_;
+  FiberGroup taken_;
 };
 
 }  // namespace dsec::backend

@@ -31,6 +31,13 @@ constexpr std::array kRefusedCalls = {
     "swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "syslog", "iopl", "ioperm", "uselib",
     "vm86", "vm86old"};
 
+constexpr auto kCallsOfSlot = std::to_array<std::string_view>(
+    {"mount", "umount2", "pivot_root", "move_mount", "mount_setattr"});
+constexpr uint32_t kNamespacesOfCall = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC;
+
+// The first reaches past the network namespace; the second is the kernel's cipher interface.
+constexpr std::array<uint32_t, 2> kRefusedFamilies = {AF_VSOCK, AF_ALG};
+
 // Runtimes, browsers and debuggers try these, and do without.
 constexpr auto kRoutineCalls =
     std::to_array<std::string_view>({"add_key", "bpf", "clone", "io_uring_setup", "keyctl",
@@ -108,21 +115,33 @@ class Filter {
 
 }  // namespace
 
-std::string CompileSyscallFilter() {
+std::string CompileSyscallFilter(Confined confined, Pass pass) {
   Filter filter;
-  for (const char* call : kRefusedCalls) filter.HandOver(call);
+  const bool is_slot = confined == Confined::kSlot;
+  const scmp_arg_cmp lacks_pass{.arg = 5, .op = SCMP_CMP_NE, .datum_a = pass};
+  for (const std::string_view call : kRefusedCalls) {
+    const bool opens = (is_slot && std::ranges::count(kCallsOfSlot, call) > 0) ||
+                       (confined == Confined::kInterpreter && call == "setns");
+    opens ? filter.HandOver(call, {lacks_pass}) : filter.HandOver(call);
+  }
   for (const uint32_t flag : kNamespaceFlags) {
-    filter.HandOver("clone",
-                    {{.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = flag, .datum_b = flag}});
+    const scmp_arg_cmp asks{.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = flag, .datum_b = flag};
+    is_slot && (flag & kNamespacesOfCall) != 0 ? filter.HandOver("clone", {asks, lacks_pass})
+                                               : filter.HandOver("clone", {asks});
   }
   // Its flags lie in memory, where a filter cannot look. On ENOSYS the C library uses clone.
   filter.Refuse("clone3", ENOSYS);
   for (const uint32_t request : kRefusedIoctls) {
     filter.HandOver("ioctl", {Low32Equals(1, request)});
   }
-  // The first reaches past the network namespace; the second is the kernel's cipher interface.
-  for (const uint32_t family : {AF_VSOCK, AF_ALG}) {
-    filter.Refuse("socket", EAFNOSUPPORT, {Low32Equals(0, family)});
+  if (confined == Confined::kContainer) {
+    for (const uint32_t family : kRefusedFamilies) {
+      filter.Refuse("socket", EAFNOSUPPORT, {Low32Equals(0, family)});
+    }
+  } else {
+    for (const char* call : {"socket", "socketpair"}) {
+      filter.HandOver(call, {{.arg = 0, .op = SCMP_CMP_NE, .datum_a = AF_UNIX}});
+    }
   }
   // 32-bit x86 also has socketcall, whose arguments lie in memory: there it opens no socket at all.
   filter.Refuse("socketcall", ENOSYS, {Low32Equals(0, SYS_SOCKET)});
@@ -140,21 +159,27 @@ std::string CompileSyscallFilter() {
   return filter.Export();
 }
 
-std::optional<Refusal> RefusalOf(const seccomp_data& call) {
+std::string NameOfCall(const seccomp_data& call) {
   const std::unique_ptr<char, void (*)(void*)> found(
       seccomp_syscall_resolve_num_arch(call.arch, call.nr), std::free);
-  const std::string name = found ? found.get() : std::to_string(call.nr);
+  return found ? found.get() : std::to_string(call.nr);
+}
+
+std::optional<Refusal> RefusalOf(const seccomp_data& call) {
+  const std::string name = NameOfCall(call);
   if (name == "connect") return std::nullopt;
+  if (name == "socket" || name == "socketpair") {
+    if (std::ranges::count(kRefusedFamilies, static_cast<uint32_t>(call.args[0])) == 0) return {};
+    return Refusal{.cause = EAFNOSUPPORT};
+  }
   const auto among = [&](const auto& calls) { return std::ranges::count(calls, name) > 0; };
-  Refusal refusal{.incident = {.subject = name, .routine = among(kRoutineCalls)},
-                  .cause = among(kSignalCalls) ? 0 : EPERM};
-  if (name == "ioctl") {
-    refusal.incident.subject += fmt::format(" {:#x}", static_cast<uint32_t>(call.args[1]));
-  }
+  Incident incident{.subject = name, .routine = among(kRoutineCalls)};
+  if (name == "ioctl")
+    incident.subject += fmt::format(" {:#x}", static_cast<uint32_t>(call.args[1]));
   if (among(kSignalCalls) || among(kIntrusiveCalls) || name == "ptrace" || name == "prlimit64") {
-    refusal.incident.kind = IncidentKind::kAttemptOnGuest;
+    incident.kind = IncidentKind::kAttemptOnGuest;
   }
-  return refusal;
+  return Refusal{.incident = std::move(incident), .cause = among(kSignalCalls) ? 0 : EPERM};
 }
 
 }  // namespace dsec::backend

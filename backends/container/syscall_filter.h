@@ -3,23 +3,33 @@
 #include <optional>
 #include <string>
 
+#include "backends/container/spawn_plan.h"
 #include "sdk/incident.h"
 
 struct seccomp_data;  // NOLINT(readability-identifier-naming): the kernel's name.
 
 namespace dsec::backend {
 
+enum class Confined : uint8_t {
+  kContainer,
+  // In these two, sockets other than Unix ones are handed over as well.
+  kSlot,         // With the pass, it can make a call's namespaces and mounts.
+  kInterpreter,  // With the pass, it can enter them.
+};
+
 // The seccomp program of every container, as BPF. It keeps from the kernel the parts that workloads
 // do not need and attacks do, on every syscall ABI of this machine. Those calls, and each connect,
 // wait for the node's answer (supervisor.h), and fail if the node is gone.
-std::string CompileSyscallFilter();
+std::string CompileSyscallFilter(Confined confined, Pass pass = 0);
 
 struct Refusal {
-  Incident incident;
+  std::optional<Incident> incident;
   int cause = 0;  // The errno for the caller.
 };
 
-// For a call that the filter has handed over. Empty only for a connect.
+// Of a call that the filter has handed over.
+std::string NameOfCall(const seccomp_data& call);
+// Empty for a connect, and for opening a socket that is allowed.
 std::optional<Refusal> RefusalOf(const seccomp_data& call);
 
 }  // namespace dsec::backend

@@ -6,7 +6,7 @@
 
 namespace dsec::guest {
 
-// A clock that stands still while its sandbox is suspended.
+// A clock that stands still while its sandbox is suspended or starved.
 class AwakeClock {
  public:
   [[nodiscard]] Deadline Now() const { return stopped_.value_or(Clock::now()) - asleep_; }
@@ -18,6 +18,9 @@ class AwakeClock {
     if (stopped_) asleep_ += Clock::now() - *stopped_;
     stopped_.reset();
   }
+
+  // Takes back time that has just passed.
+  void Skip(Duration time) { asleep_ += time; }
 
   // When this clock will show `deadline`, unless it stops before.
   [[nodiscard]] Deadline RealTime(Deadline deadline) const {

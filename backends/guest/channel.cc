@@ -4,7 +4,7 @@
 
 namespace dsec::guest {
 
-Channel::Channel(Fd socket) : stream_(std::move(socket)) {
+Channel::Channel(Fd socket, Duration slack) : stream_(std::move(socket)), slack_(slack) {
   // Awaited from the start, since a failed set-up may answer before it is asked.
   replies_[kFirstRequest];
   reader_.Spawn([this] {
@@ -22,7 +22,7 @@ std::string Channel::Exchange(Verb verb, std::string body, std::optional<Duratio
   if (frame.size() > kLargestFrame.count) {
     throw Error(Code::kTooLarge, "the request is larger than " + Format(kLargestFrame));
   }
-  const Deadline deadline = patience ? clock_.Now() + *patience : kNever;
+  const Deadline deadline = patience ? clock_.Now() + *patience + slack_ : kNever;
   std::optional<Reply>& reply = replies_[number];
   const Defer forget([&] { replies_.erase(number); });
   {

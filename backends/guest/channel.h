@@ -21,7 +21,8 @@ struct ChannelBroken {
 
 class Channel {
  public:
-  explicit Channel(Fd socket);
+  // `slack` is added to every request's patience.
+  explicit Channel(Fd socket, Duration slack = {});
 
   // Throws the guest's Error, or ChannelBroken. `patience` counts only time awake.
   template <class Argument, class Answer>
@@ -45,6 +46,7 @@ class Channel {
   void Break(std::string cause);
 
   Stream stream_;
+  Duration slack_;
   Semaphore writing_;
   AwakeClock clock_;
   uint64_t next_number_ = kFirstRequest;

@@ -10,15 +10,17 @@
 namespace dsec::guest {
 namespace {
 
-constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 // Linux refuses a single argument of 128 KiB.
 constexpr size_t kLongestInlineScript = KiB(120).count;
 constexpr Duration kSaveTimeout = 10s;
+constexpr Duration kMeteringInterval = 100ms;
+constexpr Duration kShortestMetering = 10ms;  // The tick of CPU times in /proc.
 
 }  // namespace
 
-Commands::Commands(Settings settings, const AwakeClock& clock)
-    : settings_(std::move(settings)), clock_(clock) {
+Commands::Commands(Settings settings, AwakeClock& clock, const WarmPython* python)
+    : settings_(std::move(settings)), clock_(clock), python_(python) {
+  if (settings_.best_effort_share) starvation_.emplace(*settings_.best_effort_share / 1000.0);
   EnsureWorkdir(settings_.workdir, AccountOf(""));
 }
 
@@ -33,6 +35,7 @@ Account Commands::AccountOf(const std::string& user) const {
 
 int64_t Commands::Start(const StartRequest& request) {
   const Command& command = request.command;
+  RestartMetering();
   ++family_.number;
   try {
     if (command.script && command.script->find('\0') != std::string::npos) {
@@ -52,10 +55,9 @@ LaunchPlan Commands::PlanFor(const Command& command) const {
                   .env = command.env,
                   .workdir = Resolve(command.workdir),
                   .account = AccountOf(command.user),
-                  .family = family_};
-  plan.env.insert(settings_.env.begin(), settings_.env.end());
-  plan.env.emplace("PATH", kDefaultPath);
-  plan.env.emplace("HOME", plan.account.home);
+                  .family = family_,
+                  .is_idle = starvation_.has_value()};
+  plan.env.merge(EnvironmentOf(settings_, plan.account));
   if (command.script) {
     plan.argv = settings_.shell;
     if (plan.argv.empty()) plan.argv = {"/bin/sh", "-c"};
@@ -73,6 +75,8 @@ int64_t Commands::StartProcess(const StartRequest& request) {
   plan.with_input = attached || !command.input.empty();
   plan.terminal = request.terminal;
   plan.merge_output = command.merge_output;
+  plan.python = python_;
+  if (python_ != nullptr) plan.invocation = python_->Match(command, settings_);
   const int64_t number = Add(Launch(plan));
   Process& process = *processes_[number];
   process.Begin(command, family_, attached ? Process::WhenFull::kWait : Process::WhenFull::kDrop);
@@ -120,6 +124,7 @@ Commands::Handle Commands::Find(int64_t number) const {
 }
 
 std::map<std::string, Commands::Handle> Commands::AskForStates() {
+  RestartMetering();
   std::map<std::string, Handle> asked;
   for (const auto& [session, number] : shells_) {
     const Handle& shell = processes_.at(number);
@@ -146,16 +151,33 @@ std::vector<std::string> Commands::Running() const {
   return names;
 }
 
-Deadline Commands::Watch(std::vector<pollfd>& fds) const {
+Deadline Commands::FirstTimeout() const {
   Deadline first = kNever;
-  for (const auto& [number, process] : processes_) {
-    process->Watch(fds);
-    first = std::min(first, process->deadline());
-  }
+  for (const auto& [number, process] : processes_) first = std::min(first, process->deadline());
   return first;
 }
 
+void Commands::RestartMetering() {
+  if (!starvation_) return;
+  if (FirstTimeout() != kNever) clock_.Skip(starvation_->Take(clock_.Now()));
+  starvation_->Restart(clock_.Now());
+}
+
+Deadline Commands::NextMetering() const {
+  const Deadline timeout = FirstTimeout();
+  if (!starvation_ || timeout == kNever) return kNever;
+  return std::clamp(timeout, starvation_->last() + kShortestMetering,
+                    starvation_->last() + kMeteringInterval);
+}
+
+Deadline Commands::Watch(std::vector<pollfd>& fds) const {
+  for (const auto& [number, process] : processes_) process->Watch(fds);
+  return std::min(FirstTimeout(), NextMetering());
+}
+
 void Commands::Pump() {
+  // Before the dead are reaped, since their waits go with them.
+  if (clock_.Now() >= NextMetering()) clock_.Skip(starvation_->Take(clock_.Now()));
   int status = 0;
   rusage usage{};
   // As PID 1, the guest also reaps every orphan.

@@ -9,6 +9,7 @@
 
 #include "backends/guest/process.h"
 #include "backends/guest/protocol.h"
+#include "backends/guest/starvation.h"
 
 namespace dsec::guest {
 
@@ -16,7 +17,8 @@ class Commands {
  public:
   using Handle = std::shared_ptr<Process>;
 
-  Commands(Settings settings, const AwakeClock& clock);
+  // `python` may be null.
+  Commands(Settings settings, AwakeClock& clock, const WarmPython* python);
 
   // A command that cannot start has ended at once, as a result. Returns its number.
   int64_t Start(const StartRequest& request);
@@ -42,10 +44,15 @@ class Commands {
   int64_t StartInSession(const Command& command);
   int64_t StartShell(const std::string& session);
   int64_t Add(Launched launched);
+  [[nodiscard]] Deadline FirstTimeout() const;
+  [[nodiscard]] Deadline NextMetering() const;
+  void RestartMetering();
 
   Settings settings_;
-  const AwakeClock& clock_;
-  Family family_;  // Of the latest command.
+  AwakeClock& clock_;
+  const WarmPython* python_;
+  std::optional<StarvationMeter> starvation_;  // Only if best-effort.
+  Family family_;                              // Of the latest command.
   int64_t last_number_ = 0;
   std::map<int64_t, Handle> processes_;
   std::map<std::string, int64_t> shells_;

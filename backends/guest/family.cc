@@ -1,6 +1,6 @@
 #include "backends/guest/family.h"
 
-#include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
@@ -17,6 +17,14 @@ namespace {
 constexpr uint64_t kFirstMark = 1'000'000;
 constexpr int kMostSweeps = 100;
 
+Duration TimeStarved(pid_t pid) {
+  const std::string statistics = ReadProc(pid, "schedstat");
+  const std::vector<std::string_view> numbers = Words(statistics);
+  return Duration(numbers.size() > 1 ? ParseNumber<int64_t>(numbers[1]).value_or(0) : 0);
+}
+
+}  // namespace
+
 std::vector<pid_t> OtherProcesses() {
   std::vector<pid_t> pids;
   for (const std::string& name : ListFolder("/proc")) {
@@ -25,20 +33,16 @@ std::vector<pid_t> OtherProcesses() {
   return pids;
 }
 
-// Empty if the process has gone meanwhile.
-std::string ReadProc(pid_t pid, const char* name) {
+std::string ReadProc(pid_t pid, const std::string& name) {
   std::string text;
   BestEffort([&] { text = ReadFile("/proc/" + std::to_string(pid) + "/" + name); });
   return text;
 }
 
-Duration TimeStarved(pid_t pid) {
-  const std::string statistics = ReadProc(pid, "schedstat");
-  const std::vector<std::string_view> numbers = Words(statistics);
-  return Duration(numbers.size() > 1 ? ParseNumber<int64_t>(numbers[1]).value_or(0) : 0);
+Duration CpuTimeOf(const rusage& usage) {
+  return std::chrono::seconds(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+         std::chrono::microseconds(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
 }
-
-}  // namespace
 
 void Family::Enrol(pid_t pid) const {
   rlimit limit{};
@@ -48,6 +52,9 @@ void Family::Enrol(pid_t pid) const {
 }
 
 Duration Family::Kill(pid_t leader) const {
+  // Whoever is left has the guest for an ancestor.
+  if (siginfo_t info{}; waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0)
+    return {};
   // All are stopped before any dies, or a fork bomb would fill each place as it came free.
   kill(-leader, SIGSTOP);
   std::set<pid_t> members;

@@ -7,11 +7,13 @@
 
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/units.h"
 
@@ -26,6 +28,12 @@ struct Family {
   // in that group are spared. Returns the longest time that a member has waited for a core.
   Duration Kill(pid_t leader) const;
 };
+
+// Everything in the sandbox but the guest.
+std::vector<pid_t> OtherProcesses();
+// A file in the process's folder of /proc. Empty if it has gone meanwhile.
+std::string ReadProc(pid_t pid, const std::string& name);
+Duration CpuTimeOf(const rusage& usage);
 
 // Everything in the sandbox but the guest and the dead, with its name.
 std::map<pid_t, std::string> LivingProcesses();

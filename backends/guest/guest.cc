@@ -1,5 +1,6 @@
 #include "backends/guest/guest.h"
 
+#include <malloc.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,12 +27,13 @@ struct Later {
 
 class Guest {
  public:
-  explicit Guest(Fd channel) : channel_(std::move(channel)), child_ended_(WatchChildren()) {}
+  Guest(Fd channel, const WarmPython* python)
+      : channel_(std::move(channel)), child_ended_(WatchChildren()), python_(python) {}
 
   [[noreturn]] void Run() {
     const Request first = ReadRequest();
     Attempt(first.number, [&] {
-      commands_ = std::make_unique<Commands>(Decode<Settings>(first.body), clock_);
+      commands_ = std::make_unique<Commands>(Decode<Settings>(first.body), clock_, python_);
       Finish(first.number, Nothing{});
     });
     while (commands_) {
@@ -223,6 +225,7 @@ class Guest {
   }
 
   Nothing Suspend(Suspension suspension) {
+    malloc_trim(0);
     clock_.Stop();
     stopped_processes_ = suspension.stop_processes;
     if (stopped_processes_) kill(-1, SIGSTOP);
@@ -237,6 +240,7 @@ class Guest {
 
   Fd channel_;
   Fd child_ended_;
+  const WarmPython* python_;
   AwakeClock clock_;
   bool stopped_processes_ = false;
   std::unique_ptr<Commands> commands_;
@@ -245,10 +249,10 @@ class Guest {
 
 }  // namespace
 
-void RunGuest(Fd channel) {
+void RunGuest(Fd channel, const WarmPython* python) {
   umask(022);
   try {
-    Guest(std::move(channel)).Run();
+    Guest(std::move(channel), python).Run();
   } catch (const std::exception&) {
     _exit(1);
   }

@@ -21,6 +21,8 @@
 namespace dsec::guest {
 namespace {
 
+constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 // The child's descriptors, by the number that each will have. All lie above those numbers.
 using ChildEnds = std::map<int, Fd>;
 
@@ -82,6 +84,20 @@ Launched Connect(const LaunchPlan& plan, ChildEnds& ends) {
   return launched;
 }
 
+// `pid` is 0 for the caller.
+void Enrol(pid_t pid, const LaunchPlan& plan) {
+  plan.family.Enrol(pid);
+  if (const sched_param none{}; plan.is_idle) sched_setscheduler(pid, SCHED_IDLE, &none);
+}
+
+// When memory runs out, the kernel should take any command before the guest or the node.
+void OfferToOutOfMemoryKiller(pid_t pid) {
+  const std::string score = "/proc/" + std::to_string(pid) + "/oom_score_adj";
+  if (const Fd file(open(score.c_str(), O_WRONLY | O_CLOEXEC)); file) {
+    std::ignore = write(file.get(), "1000", 4);
+  }
+}
+
 // Runs on a borrowed stack and in the guest's memory: it may not allocate or throw.
 int BecomeCommand(void* argument) {
   auto& handover = *static_cast<Handover*>(argument);
@@ -90,7 +106,7 @@ int BecomeCommand(void* argument) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  plan.family.Enrol(0);
+  Enrol(0, plan);
   setsid();
   for (const auto& [number, fd] : handover.ends) dup2(fd.get(), number);
   if (plan.terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
@@ -131,7 +147,27 @@ pid_t CloneAndExecute(Handover& handover) {
   }
 }
 
+// Returns 0 if nothing was started.
+pid_t ForkWarm(const LaunchPlan& plan, const ChildEnds& ends) {
+  if (!plan.invocation || plan.terminal) return 0;
+  const int input = plan.with_input ? ends.at(STDIN_FILENO).get() : STDIN_FILENO;
+  const std::optional<WarmPython::Forked> forked =
+      plan.python->Fork(*plan.invocation, plan.workdir, plan.account,
+                        {input, ends.at(STDOUT_FILENO).get(), ends.at(STDERR_FILENO).get()});
+  if (!forked) return 0;
+  Enrol(forked->pid, plan);
+  forked->Release();
+  return forked->pid;
+}
+
 }  // namespace
+
+Variables EnvironmentOf(const Settings& settings, const Account& account) {
+  Variables env = settings.env;
+  env.emplace("PATH", kDefaultPath);
+  env.emplace("HOME", account.home);
+  return env;
+}
 
 Launched Launch(const LaunchPlan& plan) {
   std::vector<std::string> variables;
@@ -149,12 +185,9 @@ Launched Launch(const LaunchPlan& plan) {
   Launched launched = Connect(plan, ends);
   Handover handover{
       .plan = plan, .ends = ends, .argv = CStrings(plan.argv), .env = CStrings(variables)};
-  launched.pid = CloneAndExecute(handover);
-  // When memory runs out, the kernel should take any command before the guest or the node.
-  const std::string score = "/proc/" + std::to_string(launched.pid) + "/oom_score_adj";
-  if (const Fd file(open(score.c_str(), O_WRONLY | O_CLOEXEC)); file) {
-    std::ignore = write(file.get(), "1000", 4);
-  }
+  launched.pid = ForkWarm(plan, ends);
+  if (launched.pid == 0) launched.pid = CloneAndExecute(handover);
+  OfferToOutOfMemoryKiller(launched.pid);
   return launched;
 }
 

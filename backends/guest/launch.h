@@ -8,6 +8,7 @@
 
 #include "backends/guest/account.h"
 #include "backends/guest/family.h"
+#include "backends/guest/warm_python.h"
 #include "base/fd.h"
 #include "sdk/command.h"
 
@@ -26,8 +27,12 @@ struct LaunchPlan {
   bool with_input = false;
   bool with_reports = false;
   bool merge_output = false;
+  bool is_idle = false;  // Runs under SCHED_IDLE.
   std::optional<WindowSize> terminal;
   std::optional<std::string> script;
+  // If set, that interpreter is asked first.
+  const WarmPython* python = nullptr;
+  std::optional<WarmPython::Invocation> invocation;
 };
 
 // The guest's ends, all non-blocking.
@@ -38,6 +43,9 @@ struct Launched {
   Fd err;
   Fd reports;
 };
+
+// What every command's variables start from.
+Variables EnvironmentOf(const Settings& settings, const Account& account);
 
 // Throws kNotFound if there is no such program, and other errors if it cannot run.
 Launched Launch(const LaunchPlan& plan);

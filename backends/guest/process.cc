@@ -27,10 +27,6 @@ std::string_view ReadSome(Fd& fd, std::span<char> buffer) {
   return {};
 }
 
-Duration DurationOf(timeval time) {
-  return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
-}
-
 }  // namespace
 
 void Process::Begin(const Command& command, Family family, WhenFull when_full) {
@@ -127,7 +123,7 @@ void Process::Reaped(int status, const rusage& usage) {
   if (run_ && !run_->ended) {
     if (run_->kill_children) run_->family.Kill(io_.pid);
     run_->result.session_ended = run_->in_session;
-    run_->result.usage.cpu = DurationOf(usage.ru_utime) + DurationOf(usage.ru_stime);
+    run_->result.usage.cpu = CpuTimeOf(usage);
     if (run_->result.exit == Exit::kTimedOut) {
       End(Exit::kTimedOut, ExecResult::kTimedOut);
     } else if (WIFSIGNALED(status)) {

@@ -89,6 +89,8 @@ struct Settings {
   Variables env;
   std::vector<std::string> shell;  // Empty for the default.
   SessionStates sessions;
+  // Set for a best-effort sandbox: the thousandths of a core that it is due. See starvation.h.
+  std::optional<int> best_effort_share;
 
   static void Fields(auto& self, auto&& field) {
     field("workdir", self.workdir);
@@ -96,6 +98,22 @@ struct Settings {
     field("env", self.env);
     field("shell", self.shell);
     field("sessions", self.sessions);
+    field("best_effort_share", self.best_effort_share);
+  }
+};
+
+// The most that a command of a best-effort sandbox may be late by.
+inline constexpr Duration kLongestStarvation = 60min;
+
+// What a warm interpreter says of itself.
+struct PythonTraits {
+  std::vector<std::string> programs;  // The names and paths by which a command would start it.
+  // The folders that it depends on, and the nanosecond when each last changed; -1 if absent.
+  std::map<std::string, int64_t> sources;
+
+  static void Fields(auto& self, auto&& field) {
+    field("programs", self.programs);
+    field("sources", self.sources);
   }
 };
 

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "base/error.h"
@@ -14,10 +16,28 @@ namespace {
 // Its own four, and a connection for a request in flight.
 constexpr uint64_t kDescriptorsPerSandbox = 5;
 constexpr uint64_t kSpareDescriptors = 256;
+constexpr Duration kYouth = 1s;
+constexpr double kMostMemoryStall = 0.1;
 
 Bytes MemoryFigure(std::string_view meminfo, std::string_view name) {
   const std::vector<std::string_view> words = Words(meminfo.substr(meminfo.find(name), 64));
   return KiB(ParseNumber<uint64_t>(words.at(1)).value_or(0));
+}
+
+// "some avg10=0.00 avg60=…\nfull avg10=0.00 …", in percent. A kernel may lack it, or have it off.
+double MemoryStall() {
+  std::string pressure;
+  BestEffort([&] { pressure = ReadFile("/proc/pressure/memory"); });
+  const std::vector<std::string_view> words = Words(pressure, " =\n");
+  const auto full = std::ranges::find(words, "full");
+  return words.end() - full > 2 ? ParseNumber<double>(full[2]).value_or(0) / 100 : 0;
+}
+
+// What is left once the young sandboxes, and one more, have grown as large as the average one.
+Bytes MemoryToSpare(const HostState& host, Bytes available) {
+  const uint64_t average = host.sandboxes_memory.count / std::max<uint64_t>(host.sandboxes, 1);
+  const uint64_t growth = host.sandboxes > 0 ? (host.young_sandboxes + 1) * average : 0;
+  return {available.count - std::min(available.count, growth)};
 }
 
 }  // namespace
@@ -28,29 +48,43 @@ Bytes FreeDisk(const Path& folder) {
   return {disk.f_bavail * disk.f_frsize};
 }
 
-HostState MeasureHost(const Path& scratch) {
+void Admission::Measure() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   const std::string meminfo = ReadFile("/proc/meminfo");
   const std::string load = ReadFile("/proc/loadavg");  // "0.1 0.2 0.3 RUNNING/TASKS LAST_PID"
-  return {.descriptor_limit = files.rlim_cur,
-          .tasks = ParseNumber<uint64_t>(Words(load, " /").at(4)).value_or(0),
-          .pid_limit = ParseNumber<uint64_t>(ReadFile("/proc/sys/kernel/pid_max")).value_or(0),
-          .memory_available = MemoryFigure(meminfo, "MemAvailable:"),
-          .memory_total = MemoryFigure(meminfo, "MemTotal:"),
-          .disk_free = FreeDisk(scratch)};
+  host_ = {.descriptor_limit = files.rlim_cur,
+           .tasks = ParseNumber<uint64_t>(Words(load, " /").at(4)).value_or(0),
+           .pid_limit = ParseNumber<uint64_t>(ReadFile("/proc/sys/kernel/pid_max")).value_or(0),
+           .memory_available = MemoryFigure(meminfo, "MemAvailable:"),
+           .memory_total = MemoryFigure(meminfo, "MemTotal:"),
+           .sandboxes_memory = cgroups_.WorkingSet(),
+           .sandboxes_memory_limit = cgroups_.memory(),
+           .memory_stall = MemoryStall(),
+           .disk_free = FreeDisk(scratch_)};
+  measured_ = Clock::now();
+}
+
+void Admission::Admit(uint64_t sandboxes, uint64_t extra_descriptors) {
+  if (Clock::now() > measured_ + 50ms) Measure();
+  while (!admitted_.empty() && admitted_.front() + kYouth < Clock::now()) admitted_.pop_front();
+  host_.sandboxes = sandboxes;
+  host_.young_sandboxes = std::min<uint64_t>(admitted_.size(), sandboxes);
+  host_.extra_descriptors = extra_descriptors;
+  RequireRoom(host_);
+  admitted_.push_back(Clock::now());
 }
 
 int MostConnections(uint64_t descriptor_limit) {
   return static_cast<int>(std::min<uint64_t>(descriptor_limit / 16, 1'000'000));
 }
 
-void Admit(const HostState& host) {
+void RequireRoom(const HostState& host) {
   const auto require = [](bool holds, const auto& shortage) {
     if (!holds) throw Error(Code::kBusy, "the node has no room: " + shortage());
   };
-  require((host.sandboxes + 1) * kDescriptorsPerSandbox + kSpareDescriptors +
-                  uint64_t{2} * MostConnections(host.descriptor_limit) <=
+  require((host.sandboxes + 1) * kDescriptorsPerSandbox + host.extra_descriptors +
+                  kSpareDescriptors + uint64_t{2} * MostConnections(host.descriptor_limit) <=
               host.descriptor_limit,
           [&] {
             return fmt::format("{} sandboxes are all that {} open files allow", host.sandboxes,
@@ -59,8 +93,20 @@ void Admit(const HostState& host) {
   require(host.tasks < host.pid_limit / 10 * 7, [&] {
     return fmt::format("{} of {} process ids are in use", host.tasks, host.pid_limit);
   });
-  require(host.memory_available.count > host.memory_total.count / 16, [&] {
+  require(MemoryToSpare(host, host.memory_available).count > host.memory_total.count / 16, [&] {
     return fmt::format("only {} of memory is available", Format(host.memory_available));
+  });
+  const uint64_t limit = host.sandboxes_memory_limit.count;
+  const Bytes unused{limit - std::min(limit, host.sandboxes_memory.count)};
+  require(MemoryToSpare(host, unused).count > limit / 16, [&] {
+    return fmt::format("its sandboxes use {} of the {} of memory that they may",
+                       Format(host.sandboxes_memory), Format(host.sandboxes_memory_limit));
+  });
+  // A sandbox that thrashes within its own limit stalls too, and must not close a roomy host.
+  const bool is_tight =
+      host.memory_available.count < host.memory_total.count / 4 || unused.count < limit / 4;
+  require(!is_tight || host.memory_stall < kMostMemoryStall, [&] {
+    return fmt::format("the host waits for memory {:.0f}% of the time", 100 * host.memory_stall);
   });
   require(host.disk_free > kDiskReserve,
           [&] { return fmt::format("only {} of disk is free", Format(host.disk_free)); });

@@ -5,24 +5,49 @@
 namespace dsec {
 namespace {
 
+using testing::ContainsRegex;
+
+HostState RoomyHost() {
+  return {.sandboxes = 3200,
+          .descriptor_limit = 20'000,
+          .tasks = 4000,
+          .pid_limit = 32'768,
+          .memory_available = GiB(8),
+          .memory_total = GiB(24),
+          .sandboxes_memory = GiB(12),
+          .sandboxes_memory_limit = GiB(21),
+          .disk_free = GiB(50)};
+}
+
+std::string VerdictWith(auto HostState::* member, auto value, HostState host = RoomyHost()) {
+  host.*member = value;
+  return FailureOf([&] { RequireRoom(host); });
+}
+
 TEST(AdmissionTest, EachShortageRefusesByName) {
-  const auto verdict = [](auto HostState::* member, auto value) {
-    HostState host{.sandboxes = 3200,
-                   .descriptor_limit = 20'000,
-                   .tasks = 4000,
-                   .pid_limit = 32'768,
-                   .memory_available = GiB(8),
-                   .memory_total = GiB(24),
-                   .disk_free = GiB(50)};
-    host.*member = value;
-    return FailureOf([&] { Admit(host); });
-  };
-  EXPECT_EQ(verdict(&HostState::sandboxes, 3200), "no error");
-  EXPECT_THAT(verdict(&HostState::sandboxes, 5000), testing::ContainsRegex("^busy.*open files"));
-  EXPECT_THAT(verdict(&HostState::tasks, 30'000), testing::ContainsRegex("^busy.*process ids"));
-  EXPECT_THAT(verdict(&HostState::memory_available, GiB(1)),
-              testing::ContainsRegex("^busy.*memory"));
-  EXPECT_THAT(verdict(&HostState::disk_free, MiB(100)), testing::ContainsRegex("^busy.*disk"));
+  EXPECT_EQ(VerdictWith(&HostState::sandboxes, 3200), "no error");
+  EXPECT_THAT(VerdictWith(&HostState::sandboxes, 5000), ContainsRegex("^busy.*open files"));
+  EXPECT_THAT(VerdictWith(&HostState::extra_descriptors, 2000), ContainsRegex("^busy.*open files"));
+  EXPECT_THAT(VerdictWith(&HostState::tasks, 30'000), ContainsRegex("^busy.*process ids"));
+  EXPECT_THAT(VerdictWith(&HostState::memory_available, GiB(1)), ContainsRegex("^busy.*memory"));
+  EXPECT_THAT(VerdictWith(&HostState::sandboxes_memory, GiB(20)),
+              ContainsRegex("^busy.*sandboxes use"));
+  EXPECT_THAT(VerdictWith(&HostState::disk_free, MiB(100)), ContainsRegex("^busy.*disk"));
+}
+
+TEST(AdmissionTest, YoungSandboxesCountAsTheyWillGrow) {
+  HostState host = RoomyHost();
+  host.sandboxes = 24;  // Of 512 MiB each.
+  EXPECT_EQ(VerdictWith(&HostState::young_sandboxes, 4, host), "no error");
+  EXPECT_THAT(VerdictWith(&HostState::young_sandboxes, 16, host), ContainsRegex("^busy.*memory"));
+}
+
+TEST(AdmissionTest, PressureRefusesOnlyWhereMemoryIsTight) {
+  HostState host = RoomyHost();
+  EXPECT_EQ(VerdictWith(&HostState::memory_stall, 0.5, host), "no error");
+  host.memory_available = GiB(4);
+  EXPECT_EQ(VerdictWith(&HostState::memory_stall, 0.01, host), "no error");
+  EXPECT_THAT(VerdictWith(&HostState::memory_stall, 0.5, host), ContainsRegex("^busy.*50%"));
 }
 
 }  // namespace

@@ -43,11 +43,12 @@ std::vector<std::string> LeftOutOfImages(const std::string& workdir) {
 
 }  // namespace
 
-HostedSandbox::HostedSandbox(SandboxInfo info, Image image, const Runtime& runtime,
-                             const Holder& hold, const NodeServices& services)
+HostedSandbox::HostedSandbox(SandboxInfo info, std::shared_ptr<const Image> image,
+                             const Runtime& runtime, const Holder& hold,
+                             const NodeServices& services)
     : info_(std::move(info)),
-      image_user_(image.runtime.user.value_or("root")),
-      image_(WithRuntime(std::move(image), runtime)),
+      stored_image_(std::move(image)),
+      image_(WithRuntime(*stored_image_, runtime)),
       limits_(Limits::Of(image_.runtime)),
       store_(services.store),
       tracker_(store_.layers(), hold, image_.digests(), image_.runtime.Workdir(), limits_.disk),
@@ -65,16 +66,22 @@ HostedSandbox::~HostedSandbox() {
   });
 }
 
-void HostedSandbox::SetUpGuest(const Snapshot& from) {
-  const Runtime runtime = Runtime{.env = site_.env}.With(image_.runtime);
+guest::Settings HostedSandbox::GuestSettings() const {
+  guest::Settings settings{.workdir = runtime().Workdir(),
+                           .user = runtime().user.value_or("root"),
+                           .env = runtime().env,
+                           .shell = runtime().shell.value_or(std::vector<std::string>())};
+  settings.env.insert(site_.env.begin(), site_.env.end());
+  if (limits_.qos == Qos::kBestEffort) {
+    settings.best_effort_share = static_cast<int>(1000 * std::min(limits_.cpus, 1.0));
+  }
+  return settings;
+}
+
+void HostedSandbox::SetUpGuest(guest::Settings settings, const Snapshot& from) {
+  settings.sessions = Recode(from.sessions, DecodeBase64);
   try {
-    backend_->guest().Ask(guest::kSetUp,
-                          {.workdir = runtime.Workdir(),
-                           .user = runtime.user.value_or("root"),
-                           .env = runtime.env,
-                           .shell = runtime.shell.value_or(std::vector<std::string>()),
-                           .sessions = Recode(from.sessions, DecodeBase64)},
-                          kGuestGrace);
+    backend_->guest().Ask(guest::kSetUp, settings, kGuestGrace);
   } catch (const guest::ChannelBroken& broken) {
     throw Error(Code::kInternal, "the sandbox did not start: " + broken.cause);
   } catch (const Error& error) {
@@ -153,9 +160,10 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
                          HostedSandbox* neighbour) {
   const Backend next_door = neighbour != nullptr ? neighbour->backend_ : nullptr;
   if (neighbour != nullptr && neighbour->fate_) throw Error(*neighbour->fate_);
-  backend::Plan plan{.name = info_.id.text,
+  backend::Plan plan{.image_hold = stored_image_,
                      .limits = limits_,
-                     .user = runtime().user.value_or("root"),
+                     .settings = GuestSettings(),
+                     .preload = runtime().preload.value_or(std::vector<std::string>()),
                      .egress = &egress_,
                      .incidents = &incidents_,
                      .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
@@ -166,7 +174,7 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
   is_bare&& layers_.AreAtHand(image_.digests()) ? restore() : Offload(restore);
   backend_ = backend.Start(plan);
   for (Capability& warning : backend_->warnings()) info_.warnings.push_back(std::move(warning));
-  SetUpGuest(request.from);
+  SetUpGuest(std::move(plan.settings), request.from);
 
   for (const std::string& path : request.decoys) PlantDecoy(NormalPath(runtime().Workdir(), path));
   if (request.relay) {
@@ -191,7 +199,9 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
 // As Docker runs it for a container that is only to stay up.
 void HostedSandbox::StartEntrypoint() {
   if (image_.entrypoint.empty() || !runtime().entrypoint.value_or(false)) return;
-  Command command{.argv = image_.entrypoint, .user = image_user_, .output_limit = {}};
+  Command command{.argv = image_.entrypoint,
+                  .user = stored_image_->runtime.user.value_or("root"),
+                  .output_limit = {}};
   command.argv.insert(command.argv.end(), {"sh", "-c", "sleep infinity"});
   Start({.command = std::move(command)});
 }
@@ -307,6 +317,19 @@ Paused HostedSandbox::Pause() {
     }
     const Bytes after = std::min(before, sandbox.MemoryUsed());
     return Paused{.released = {before.count - after.count}, .held = after};
+  });
+}
+
+void HostedSandbox::Shed() {
+  const auto alone = gate_.Take();
+  Use([&](backend::Sandbox& sandbox) {
+    if (info_.state != SandboxState::kRunning || sandbox.MemoryToRelease() < MiB(1)) return;
+    info_.state = SandboxState::kPaused;
+    BestEffort([&] {
+      sandbox.Freeze();
+      sandbox.ReleaseMemory();
+    });
+    WakeAlone(sandbox);
   });
 }
 

@@ -27,15 +27,14 @@ struct NodeServices {
 class HostedSandbox {
  public:
   // `runtime` is the one in force. `hold` names what the sandbox holds in the store.
-  HostedSandbox(SandboxInfo info, Image image, const Runtime& runtime, const Holder& hold,
-                const NodeServices& services);
+  HostedSandbox(SandboxInfo info, std::shared_ptr<const Image> image, const Runtime& runtime,
+                const Holder& hold, const NodeServices& services);
   HostedSandbox(const HostedSandbox&) = delete;
   HostedSandbox& operator=(const HostedSandbox&) = delete;
   ~HostedSandbox();
 
   // `neighbour` is the sandbox that `request.share` names.
   void Boot(backend::Backend& backend, const CreateRequest& request, HostedSandbox* neighbour);
-  // Returns once its processes are gone.
   void End(const Error& fate);
   // Frees what an ended sandbox still has on the host, as soon as no request is using it.
   void Vacate() { std::exchange(backend_, nullptr).reset(); }
@@ -56,6 +55,8 @@ class HostedSandbox {
 
   Paused Pause();
   void Wake();
+  // Gives back what memory it can, if that is worth a moment's pause.
+  void Shed();
 
   ChangeList Diff();
   SnapshotReply TakeSnapshot(const SnapshotRequest& request);
@@ -80,7 +81,8 @@ class HostedSandbox {
              std::optional<Duration> wait = 0s);
   template <class Body>
   auto WhileFrozen(const Body& body);
-  void SetUpGuest(const Snapshot& from);
+  [[nodiscard]] guest::Settings GuestSettings() const;
+  void SetUpGuest(guest::Settings settings, const Snapshot& from);
   void StartEntrypoint();
   void RequireSoundLayers(Duration timed_out_after = {});
   void PlantDecoy(const std::string& path);
@@ -91,8 +93,8 @@ class HostedSandbox {
   [[noreturn]] void Fail(const Error& fate);
 
   SandboxInfo info_;
-  std::string image_user_;
-  Image image_;
+  std::shared_ptr<const Image> stored_image_;  // Keeps it in the store.
+  Image image_;                                // With the runtime in force.
   Limits limits_;
   Store& store_;
   ChangeTracker tracker_;

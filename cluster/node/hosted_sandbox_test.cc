@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "envspec/store/store.h"
 #include "sdk/testing/test_home.h"
 
@@ -33,9 +34,9 @@ class SandboxStateTest : public HomeTest {
 TEST_F(SandboxStateTest, APausedSandboxStandsStillUntilAnyRequestWakesIt) {
   const OwnedSandbox sandbox = Create();
   sandbox.Exec({.script = "while :; do echo >> ticks; sleep 0.01; done &"});
-  const Path ticks = home().home().root / "scratch" / ("dsec-" + client().Node().id) /
-                     sandbox.id().text / "upper/workspace/ticks";
-  ASSERT_TRUE(Eventually([&] { return exists(ticks); }));
+  ASSERT_TRUE(Eventually([&] { return sandbox.Exec({.script = "test -e ticks"}).ok(); }));
+  const Path ticks =
+      Trim(HostShell("realpath scratch/*/*-upper/workspace/ticks", home().home().root));
   sandbox.Pause();
   const uintmax_t paused = file_size(ticks);
   SleepFor(200ms);

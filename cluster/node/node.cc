@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "backends/container/container_backend.h"
+#include "backends/fncall/fncall_backend.h"
 #include "base/child.h"
 #include "envspec/review.h"
 #include "sdk/config.h"
@@ -15,6 +16,10 @@ namespace dsec {
 namespace {
 
 constexpr Duration kUpkeepInterval = 200ms;
+constexpr Duration kIdleBeforeShedding = 5s;
+constexpr Duration kSheddingInterval = 40s;
+// A node that was killed may hold its folder this long after it has let go of its home.
+constexpr Duration kDyingTime = 2s;
 constexpr int kMostForks = 4096;
 constexpr int kForksAtOnce = 16;
 
@@ -24,7 +29,7 @@ std::string NodeIdOf(const ScratchFolder& state) {
 }
 
 // A dead node's sandboxes died with it, and its mounts with its namespace. The rest is here.
-ScratchFolder SweepAndClaim(const Path& scratch, Store& store) {
+void SweepDeadNodes(const Path& scratch, Store& store) {
   for (ScratchFolder& state : ScratchFolder::Abandoned(scratch)) {
     const bool swept = BestEffort([&] {
       backend::CgroupTree::Sweep(state.path());
@@ -32,6 +37,10 @@ ScratchFolder SweepAndClaim(const Path& scratch, Store& store) {
     });
     if (!swept) state.Abandon();
   }
+}
+
+ScratchFolder SweepAndClaim(const Path& scratch, Store& store) {
+  SweepDeadNodes(scratch, store);
   return ScratchFolder(scratch);
 }
 
@@ -56,15 +65,26 @@ Node::Node(const Home& home, const Path& scratch, const backend::IdSpace& ids)
       name_(HostName()),
       images_(store_, {"nodes/" + id_}),
       layers_(home, store_, ids, state_.path(), absolute(scratch)),
-      cgroups_(state_.path()) {
-  backends_[BackendKind::kContainer] = backend::MakeContainerBackend(state_.path(), ids, cgroups_);
-  capabilities_ = backends_[BackendKind::kContainer]->Capabilities();
+      cgroups_(state_.path()),
+      container_host_(state_.path(), ids, cgroups_),
+      admission_(state_.path(), cgroups_) {
+  backends_[BackendKind::kContainer] = backend::MakeContainerBackend(container_host_);
+  backends_[BackendKind::kFnCall] =
+      backend::MakeFnCallBackend(container_host_, *backends_[BackendKind::kContainer]);
+  for (const auto& [kind, backend] : backends_) {
+    std::ranges::move(backend->Capabilities(), std::back_inserter(capabilities_));
+  }
   capabilities_.push_back(layers_.Describe());
   for (Capability& limit : cgroups_.Capabilities()) capabilities_.push_back(std::move(limit));
   capabilities_.push_back(
       {"disk limit", Support::kPartial,
        "soft: usage is watched, so a fast writer passes it before it is stopped"});
+  upkeep_.Spawn([this] {
+    SleepFor(kDyingTime);
+    BestEffort([&] { Offload([&] { SweepDeadNodes(state_.path().parent_path(), store_); }); });
+  });
   Repeat(upkeep_, [this] { ExpireIdle(); });
+  Repeat(upkeep_, [this] { ShedIdle(); });
   Repeat(upkeep_, [this] { WatchDisk(); });
   Repeat(upkeep_, [this] { images_.ReleaseUnused(); });
 }
@@ -74,6 +94,7 @@ Node::~Node() {
   upkeep_.Abort();
   BestEffort([&] {
     StopAll();
+    backends_.clear();
     store_.layers().Release({"nodes/" + id_});
   });
 }
@@ -125,29 +146,39 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   for (const Capability& capability : capabilities_) {
     if (capability.support != Support::kFull) info.warnings.push_back(capability);
   }
-  if (Clock::now() > host_measured_ + 50ms) {
-    host_ = MeasureHost(state_.path());
-    host_measured_ = Clock::now();
-  }
-  host_.sandboxes = occupied_;
-  Admit(host_);
+  Admit();
 
-  auto owned = std::make_unique<HostedSandbox>(std::move(info), *image, runtime, NewHolder(),
+  auto owned = std::make_unique<HostedSandbox>(std::move(info), image, runtime, NewHolder(),
                                                NodeServices{store_, layers_, uplink_});
   ++occupied_;
-  const std::shared_ptr<HostedSandbox> sandbox(owned.release(),
-                                               [this, image](HostedSandbox* ended) {
-                                                 // Off the request's path: removing a sandbox's
-                                                 // files and cgroups takes as long as starting it.
-                                                 removals_.Spawn([this, ended, image] {
-                                                   std::default_delete<HostedSandbox>()(ended);
-                                                   --occupied_;
-                                                 });
-                                               });
+  // Off the request's path: removing a sandbox takes as long as starting it.
+  const auto remove = [this](HostedSandbox* ended) {
+    removals_.Spawn([this, ended] {
+      std::default_delete<HostedSandbox>()(ended);
+      --occupied_;
+    });
+  };
+  const std::shared_ptr<HostedSandbox> sandbox(owned.release(), remove);
   sandbox->Boot(*backend->second, request, neighbour ? neighbour->sandbox.get() : nullptr);
   tenants_[sandbox->info().id] =
       std::make_shared<Tenant>(Tenant{.sandbox = sandbox, .creation = operation});
   return sandbox->info();
+}
+
+// What is only kept warm makes way, for the next request at least.
+void Node::Admit() {
+  size_t descriptors = 0;
+  for (const auto& [kind, backend] : backends_) descriptors += backend->CountExtraDescriptors();
+  try {
+    admission_.Admit(occupied_, descriptors);
+  } catch (const Error&) {
+    Cool();
+    throw;
+  }
+}
+
+void Node::Cool() {
+  for (const auto& [kind, backend] : backends_) backend->Cool();
 }
 
 // The policy itself checks each connection against the ceiling. This only makes that known.
@@ -233,6 +264,7 @@ void Node::Release(const Holder& holder) {
 }
 
 void Node::Trim() {
+  Cool();
   Offload([&] { layers_.Trim(); });
 }
 
@@ -284,6 +316,26 @@ void Node::ExpireIdle() {
   for (const SandboxId& id : expired) {
     // A request may have come while an earlier one was being stopped.
     if (tenants_.contains(id) && is_expired(*tenants_[id])) Stop(id);
+  }
+}
+
+// Again after a while, since files cannot be let go until they have reached the disk.
+void Node::ShedIdle() {
+  const Deadline now = Clock::now();
+  const auto is_due = [&](const Tenant& tenant) {
+    return tenant.requests == 0 && now > tenant.last_request + kIdleBeforeShedding &&
+           (tenant.last_shed < tenant.last_request || now > tenant.last_shed + kSheddingInterval);
+  };
+  std::vector<std::weak_ptr<Tenant>> due;
+  for (const auto& [id, tenant] : tenants_) {
+    if (is_due(*tenant)) due.push_back(tenant);
+  }
+  for (const std::weak_ptr<Tenant>& each : due) {
+    if (const std::shared_ptr<Tenant> tenant = each.lock(); tenant && is_due(*tenant)) {
+      tenant->last_shed = now;
+      BestEffort([&] { tenant->sandbox->Shed(); });
+    }
+    Yield();
   }
 }
 

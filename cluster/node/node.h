@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "backends/cgroup_tree.h"
+#include "backends/container/container_host.h"
 #include "base/lock.h"
 #include "cluster/node/admission.h"
 #include "cluster/node/hosted_sandbox.h"
@@ -51,6 +51,7 @@ class Node {
     int requests = 0;
     Deadline last_request = Clock::now();
     Deadline last_measured = Clock::now();
+    Deadline last_shed;
     Duration measuring{};  // How long that took.
     Bytes disk_used;
   };
@@ -58,10 +59,13 @@ class Node {
   SandboxInfo Boot(const CreateRequest& request, const OperationId& operation);
   [[nodiscard]] std::shared_ptr<Tenant> Find(const SandboxId& id) const;
   void ApplyCeiling(SandboxInfo& info) const;
+  void Admit();
+  void Cool();
   Holder NewHolder();
   template <class Body>
   auto WithHolder(const Body& body);
   void ExpireIdle();
+  void ShedIdle();
   void WatchDisk();
 
   backend::Uplink uplink_;
@@ -72,6 +76,7 @@ class Node {
   ImageHolds images_;
   LayerSupply layers_;
   backend::CgroupTree cgroups_;
+  backend::ContainerHost container_host_;
   std::map<BackendKind, std::unique_ptr<backend::Backend>> backends_;
   std::vector<Capability> capabilities_;
 
@@ -79,8 +84,7 @@ class Node {
   std::map<OperationId, std::optional<SandboxId>> creations_;  // Empty while under way.
   Condition created_;
   uint64_t occupied_ = 0;  // Counts sandboxes that are still starting or being removed too.
-  HostState host_;
-  Deadline host_measured_;
+  Admission admission_;
   Bytes free_at_full_watch_;
   FiberGroup removals_;
   FiberGroup upkeep_;

@@ -62,6 +62,27 @@ TEST_F(NodeTest, AnIdleSandboxExpiresAndABusyOneDoesNot) {
   EXPECT_THAT(FailureOf([&] { sandbox.Renew(); }), StartsWith("lost"));
 }
 
+TEST_F(NodeTest, LimitsDoNotAddUpInAdmission) {
+  std::vector<OwnedSandbox> sandboxes;
+  while (sandboxes.size() < 20) sandboxes.push_back(Create({.memory = GiB(1024)}));
+  EXPECT_EQ(OutputOf(sandboxes.back(), "echo alive"), "alive\n");
+}
+
+TEST_F(NodeTest, AnIdleSandboxGivesCachedFilesBack) {
+  if (!Enforces("memory limit")) GTEST_SKIP() << "there is no memory cgroup to divide";
+  const OwnedSandbox sandbox = Create();
+  sandbox.Exec({.script = "head -c 64M /dev/zero > file; sleep 1000 &"});
+  const Path folder = home().home().root / "scratch" / ("dsec-" + client().Node().id);
+  const auto cached = [&] {
+    return std::stod(
+        HostShell("sync *-upper/workspace/file; fincore -nb *-upper/workspace/file", folder));
+  };
+  EXPECT_GT(cached(), 60e6);
+  EXPECT_TRUE(Eventually([&] { return cached() < 16e6; }));
+  EXPECT_EQ(OutputOf(sandbox, "wc -c < file; cat /proc/[0-9]*/comm | grep -c sleep"),
+            "67108864\n1\n");
+}
+
 TEST_F(NodeTest, StoppingASandboxEndsItsRequests) {
   const OwnedSandbox sandbox = Create();
   std::thread stopper([&] {
@@ -76,12 +97,12 @@ TEST_F(NodeTest, StoppingASandboxEndsItsRequests) {
 TEST_F(NodeTest, WaitingSandboxesCostNoThreadAndFewDescriptors) {
   constexpr size_t kCount = 100;
   std::vector<OwnedSandbox> sandboxes;
-  sandboxes.push_back(Create());
+  for (int i = 0; i < 2; ++i) sandboxes.push_back(Create());  // Spares come with the second.
   const size_t threads = CountInNode("task");
   const size_t descriptors = CountInNode("fd");
   while (sandboxes.size() <= kCount) sandboxes.push_back(Create());
   EXPECT_EQ(CountInNode("task"), threads);
-  EXPECT_LE(CountInNode("fd") - descriptors, 4 * kCount);
+  EXPECT_TRUE(Eventually([&] { return CountInNode("fd") - descriptors <= 4 * kCount; }));
 }
 
 TEST_F(NodeTest, APrivateNodeOutlivesItsClientWhileItHasASandboxAndThenLeavesNothing) {
@@ -99,6 +120,7 @@ TEST_F(NodeTest, APrivateNodeOutlivesItsClientWhileItHasASandboxAndThenLeavesNot
 TEST_F(NodeTest, TheNextNodeSweepsWhatAKilledOneLeft) {
   const std::string node = client().Node().id;
   const Sandbox running = client().Create({.image = kFixtureImage});
+  client().Create({.image = kFixtureImage, .runtime = {.backend = BackendKind::kFnCall}}).Pause();
   running.Exec({.script = "echo x > file; sleep 1000 &"});
   running.Fork(1).front().Pause();
   home().KillNode();

@@ -13,6 +13,9 @@ void SandboxLayers::Provide(const std::vector<Digest>& image, const std::vector<
   for (const Digest& layer : image) {
     plan.image.push_back(*ready_.emplace_back(supply_.OfImage(layer)));
   }
+  plan.image_hold =
+      std::make_shared<const std::pair<std::shared_ptr<const void>, decltype(ready_)>>(
+          plan.image_hold, ready_);
   for (const Digest& layer : changes) {
     plan.changes.push_back(*ready_.emplace_back(supply_.OfChanges(layer)));
   }

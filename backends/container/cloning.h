@@ -1,0 +1,34 @@
+// The side of spawn_plan.h that clones. Whoever uses it has one thread.
+
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <vector>
+
+#include "backends/container/spawn_plan.h"
+#include "base/fd.h"
+
+namespace dsec::backend {
+
+struct Clone {
+  pid_t pid = 0;  // 0 in the clone itself.
+  Fd pidfd;
+};
+
+// Like fork, into the new `namespaces`. The clone becomes the node's child, so that the node reaps
+// it and learns how it ended.
+Clone CloneForNode(uint64_t namespaces, Pass pass = 0);
+// The same, born in the version 2 `cgroup`.
+Clone CloneForNode(uint64_t namespaces, const Fd& cgroup);
+
+void SayReady(int socket, const std::vector<int>& fds = {});
+
+// Answers each request with the clone that `serve` makes, and exits when the node hangs up.
+[[noreturn]] void ServeClones(int socket, const std::function<void(Packet, Clone&)>& serve);
+
+// Runs `life`, which does not return. If it throws, the node is told on `socket`.
+[[noreturn]] void LiveOrReport(int socket, const std::function<void()>& life);
+
+}  // namespace dsec::backend

@@ -1,0 +1,133 @@
+#include "backends/container/container_host.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <fmt/format.h>
+
+namespace dsec::backend {
+namespace {
+
+// Layers that come and go with one sandbox should not pile up, nor an image's be mounted anew
+// between one sandbox and the next.
+constexpr Duration kUnusedLayerGrace = 2s;
+constexpr const char* kHowToGetIds =
+    "install uidmap, and give this user 65536 ids in /etc/subuid and /etc/subgid";
+
+// The folders and files that every container needs, whatever its image has.
+std::string WriteScaffold(const IdSpace& ids, const std::string& name, std::string_view hosts,
+                          std::string_view resolver) {
+  const Path root = name;
+  const auto hand_over = [&](const Path& path, mode_t mode) {
+    Check(chown(path.c_str(), ids.first, ids.first), "hand over", path.native());
+    Check(chmod(path.c_str(), mode), "hand over", path.native());
+  };
+  for (const std::string folder : {"dev", "proc", "sys", "etc", "tmp"}) {
+    MakeFolders(root / folder);
+    hand_over(root / folder, folder == "tmp" ? 01777 : 0755);
+  }
+  const auto write = [&](const char* file, const std::string& content) {
+    WriteFile(root / file, content);
+    hand_over(root / file, 0644);
+  };
+  write("etc/hostname", fmt::format("{}\n", kSandboxHostName));
+  write("etc/hosts", fmt::format("{}\n127.0.0.1 {}\n", hosts, kSandboxHostName));
+  write("etc/resolv.conf", std::string(resolver));
+  return name;
+}
+
+// The kernel refuses if it lacks the feature, or the machine has one thread for each core.
+bool HasCoreScheduling() {
+  uint64_t cookie = 0;
+  return prctl(PR_SCHED_CORE, PR_SCHED_CORE_GET, 0, PR_SCHED_CORE_SCOPE_THREAD, &cookie) == 0;
+}
+
+}  // namespace
+
+ContainerHost::MountFolder::MountFolder(Path path) : path_(std::move(path)) {
+  if (unshare(CLONE_NEWNS) != 0) {
+    throw Error(Code::kUnsupported, SystemError("create a mount namespace").message(),
+                "dsec lacks CAP_SYS_ADMIN here, as it does in an unprivileged container; see "
+                "docs/rootless.md");
+  }
+  // The host's mounts still reach us, and none of ours reach the host.
+  Check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make mounts private");
+  MakeFolders(path_);
+  // Calls write here too, each within its memory limit.
+  Check(mount("tmpfs", path_.c_str(), "tmpfs", MS_NOSUID | MS_NODEV,
+              "mode=700,size=100%,nr_inodes=0"),
+        "mount a tmpfs");
+  Check(chdir(path_.c_str()), "enter", path_.native());
+  MakeFolders(kSkeletonFolder);
+}
+
+ContainerHost::MountFolder::~MountFolder() { umount2(path_.c_str(), MNT_DETACH); }
+
+ContainerHost::ContainerHost(const Path& state, const IdSpace& ids, const CgroupTree& cgroups)
+    : ids_(ids),
+      cgroups_(cgroups),
+      has_core_scheduling_(HasCoreScheduling()),
+      mounts_(state / "mounts"),
+      confined_scaffold_(WriteScaffold(ids, "confined", "127.0.0.1 localhost\n::1 localhost",
+                                       fmt::format("nameserver {}\n", kNameServerAddress))),
+      unconfined_scaffold_(WriteScaffold(ids, "unconfined",
+                                         ReadFileIfPresent("/etc/hosts").value_or(""),
+                                         ReadFileIfPresent("/etc/resolv.conf").value_or(""))),
+      spawner_(ids, false),
+      best_effort_spawner_(ids, true),
+      layers_(spawner_.IdNamespace().get()) {
+  upkeep_.Spawn([this] {
+    for (;;) {
+      SleepFor(kUnusedLayerGrace);
+      Offload([&] { layers_.ReleaseUnused(); });
+    }
+  });
+}
+
+std::vector<Capability> ContainerHost::Fit(Plan& plan) const {
+  const std::string& user = plan.settings.user;
+  if (ids_.count == 1 && user != "root" && user != "0" && user != "0:0") {
+    throw Error(Code::kInvalid,
+                fmt::format("nothing can run as '{}' here: sandboxes have only root", user),
+                kHowToGetIds);
+  }
+  std::vector<Capability> warnings;
+  Limits& limits = plan.limits;
+  if (limits.memory > cgroups_.largest_memory()) {
+    limits.memory = cgroups_.largest_memory();
+    warnings.push_back({"memory limit", Support::kPartial,
+                        "lowered to " + Format(limits.memory) + " to fit this host"});
+  }
+  if (limits.pids > cgroups_.most_pids()) {
+    limits.pids = cgroups_.most_pids();
+    warnings.push_back({"pids limit", Support::kPartial,
+                        fmt::format("lowered to {} to fit this host", limits.pids)});
+  }
+  return warnings;
+}
+
+ProcessLimits ContainerHost::ProcessLimitsOf(const Limits& limits) const {
+  const bool has_cgroup = cgroups_.Has(Controller::kPids);
+  return {limits.disk, has_cgroup ? std::nullopt : std::optional(limits.pids)};
+}
+
+std::vector<Capability> ContainerHost::Capabilities() const {
+  Capability containers{
+      "containers", Support::kFull,
+      fmt::format("namespaces and seccomp; root inside is host user {}", ids_.first_on_host)};
+  if (ids_.count == 1) {
+    containers.support = Support::kPartial;
+    containers.detail = fmt::format(
+        "root inside is your own user and the only one, so most package installs fail; {}",
+        kHowToGetIds);
+  }
+  return {containers,
+          {"best-effort", Support::kFull,
+           fmt::format("SCHED_IDLE{}; {} core scheduling",
+                       cgroups_.Has(Controller::kCpu) ? " and an idle cgroup" : "",
+                       has_core_scheduling_ ? "with" : "this host has no")}};
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,54 @@
+#include "backends/container/root.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/digest.h"
+
+namespace dsec::backend {
+
+// The current folder is a tmpfs, within the node's folder on disk.
+Root::Root(Medium medium) : prefix_((medium == Medium::kDisk ? "../" : "") + RandomHex(12)) {}
+
+Root::~Root() {
+  BestEffort([&] {
+    // All that overlayfs has there, unless it was cut short. Naming them saves reading each folder.
+    unlink((work() + "/work/incompat/volatile/dirty").c_str());
+    for (const char* folder : {"/work/incompat/volatile", "/work/incompat", "/work"}) {
+      rmdir((work() + folder).c_str());
+    }
+    for (const std::string& folder : {work(), upper()}) {
+      if (rmdir(folder.c_str()) != 0) RemoveTree(folder);
+    }
+  });
+}
+
+Fd Root::Mount(ContainerHost& host, const Plan& plan) {
+  Check(mkdir(work().c_str(), 0700), "create", work());
+  Check(mkdir(upper().c_str(), 0755), "create", upper());
+  Check(chown(upper().c_str(), host.ids().first, host.ids().first), "hand over", upper());
+
+  std::vector<std::string> lower;
+  const auto stack = [&](const std::vector<Path>& layers, std::vector<LayerMounts::Mount>& mounts) {
+    for (const Path& layer : layers) {
+      mounts.push_back(host.layers().Acquire(layer));
+      // overlayfs refuses a layer that comes twice, and the higher one covers the lower anyway.
+      std::erase(lower, *mounts.back());
+      lower.push_back(*mounts.back());
+    }
+  };
+  stack(plan.image, image_);
+  lower.push_back(host.ScaffoldFor(plan));
+  stack(plan.changes, changes_);
+  return MountOverlay(lower, upper(), work(), host.ids());
+}
+
+bool Root::HasChanged(const std::string& path) const {
+  return std::ranges::any_of(changes_, [&](const LayerMounts::Mount& layer) {
+    return TryOpenBeneath(Open(*layer, O_PATH).get(), "./" + path, O_PATH) || errno != ENOENT;
+  });
+}
+
+}  // namespace dsec::backend

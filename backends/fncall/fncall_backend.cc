@@ -1,0 +1,135 @@
+#include "backends/fncall/fncall_backend.h"
+
+#include <algorithm>
+#include <list>
+
+#include "backends/container/spares.h"
+#include "backends/fncall/pool.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr Duration kSlotsStayWarm = 2s;
+constexpr Duration kPoolsStayWarm = 30s;
+constexpr size_t kMostIdlePools = 16;
+
+std::string PoolKindOf(const Plan& plan) {
+  const std::vector<std::string> image(plan.image.begin(), plan.image.end());
+  const guest::Settings& settings = plan.settings;
+  return Encode(image, settings.workdir, settings.user, settings.env, plan.preload,
+                plan.limits.qos);
+}
+
+class FnCallBackend final : public Backend {
+ public:
+  FnCallBackend(ContainerHost& host, Backend& containers) : host_(host), containers_(containers) {
+    upkeep_.Spawn([this] {
+      for (;; SleepFor(kSlotsStayWarm / 4)) Trim(kSlotsStayWarm, kPoolsStayWarm);
+    });
+  }
+
+  std::unique_ptr<Sandbox> Start(Plan plan) override {
+    if (plan.neighbour != nullptr || plan.unconfined_network) {
+      return containers_.Start(std::move(plan));
+    }
+    std::vector<Capability> warnings = host_.Fit(plan);
+    std::unique_ptr<Container> call = spares_.Take(PoolKindOf(plan) + KindOf(plan.limits), plan);
+    call->Assign(plan, std::move(warnings));
+    return call;
+  }
+
+  [[nodiscard]] std::vector<Capability> Capabilities() const override {
+    return {{"fncall", Support::kFull,
+             medium() == Medium::kMemory ? "calls write to memory" : "calls write to disk"}};
+  }
+
+  [[nodiscard]] size_t CountExtraDescriptors() const override {
+    size_t count = spares_.CountDescriptors();
+    for (const Entry& entry : pools_) count += entry.pool ? entry.pool->CountDescriptors() : 0;
+    return count;
+  }
+
+  void Cool() override { Trim(0s, 0s); }
+
+ private:
+  struct Entry {
+    std::string kind;
+    std::shared_ptr<Pool> pool;  // Null while it starts.
+    Deadline last_used;
+
+    [[nodiscard]] bool is_idle() const { return pool.use_count() == 1; }
+  };
+
+  // Only a cgroup keeps a call from filling the memory with files. Without root, overlayfs needs
+  // attributes that a tmpfs has had only since Linux 6.6.
+  [[nodiscard]] Medium medium() const {
+    return host_.cgroups().Has(Controller::kMemory) && !host_.ids().rootless ? Medium::kMemory
+                                                                             : Medium::kDisk;
+  }
+
+  std::unique_ptr<Container> Make(const Plan& plan) {
+    return Container::Start(host_, plan, medium(), PoolFor(plan)->House(plan.limits));
+  }
+
+  std::shared_ptr<Pool> PoolFor(const Plan& plan) {
+    const std::string kind = PoolKindOf(plan);
+    // Without a cgroup, processes are counted for a whole pool, which then takes one call at a
+    // time.
+    const bool is_shared = host_.cgroups().Has(Controller::kPids);
+    started_.Await([&] {
+      return !is_shared || std::ranges::none_of(pools_, [&](const Entry& entry) {
+        return !entry.pool && entry.kind == kind;
+      });
+    });
+    const auto found = std::ranges::find_if(pools_, [&](const Entry& entry) {
+      return entry.kind == kind && entry.pool && (is_shared || entry.is_idle()) &&
+             entry.pool->IsAlive();
+    });
+    if (found == pools_.end()) return StartPool(kind, plan);
+    found->last_used = Clock::now();
+    pools_.splice(pools_.begin(), pools_, found);
+    return found->pool;
+  }
+
+  std::shared_ptr<Pool> StartPool(const std::string& kind, const Plan& plan) {
+    if (!filters_) filters_ = PoolFilters::Compile();
+    const auto entry = pools_.insert(pools_.begin(), {.kind = kind});
+    const Defer announce([&] {
+      if (!entry->pool) pools_.erase(entry);
+      started_.NotifyAll();
+    });
+    entry->pool = std::make_shared<Pool>(host_, *filters_, plan);
+    entry->last_used = Clock::now();
+    return entry->pool;
+  }
+
+  void Trim(Duration slots_unused, Duration pools_unused) {
+    spares_.Trim(slots_unused);
+    // Held here, since removing anything waits, and meanwhile others come to the list.
+    std::vector<std::shared_ptr<Pool>> held;
+    size_t idle = 0;
+    pools_.remove_if([&](const Entry& entry) {
+      const bool goes = entry.is_idle() &&
+                        (++idle > kMostIdlePools || entry.last_used + pools_unused <= Clock::now());
+      if (entry.pool) held.push_back(entry.pool);
+      return goes;
+    });
+    for (const std::shared_ptr<Pool>& pool : held) pool->Trim(slots_unused);
+  }
+
+  ContainerHost& host_;
+  Backend& containers_;
+  std::optional<PoolFilters> filters_;
+  std::list<Entry> pools_;  // The latest used first.
+  Condition started_;
+  Spares spares_{[this](const Plan& plan) { return Make(plan); }};
+  FiberGroup upkeep_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeFnCallBackend(ContainerHost& host, Backend& containers) {
+  return std::make_unique<FnCallBackend>(host, containers);
+}
+
+}  // namespace dsec::backend

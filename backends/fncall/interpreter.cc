@@ -1,0 +1,83 @@
+#include "backends/fncall/interpreter.h"
+
+#include <algorithm>
+
+#include "backends/guest/program.h"
+#include "base/text.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr Duration kLongestPreload = 5min;
+
+// Its own, since calls with any limits share it. Its priority is normal, for a fork has to be quick
+// even to become best-effort.
+Limits LimitsOfInterpreter(const ContainerHost& host, const Limits& of_call) {
+  return {.cpus = Limits::kMostCpus,
+          .memory =
+              std::min(std::max(Limits().memory, of_call.memory), host.cgroups().largest_memory())};
+}
+
+}  // namespace
+
+Interpreter::~Interpreter() {
+  listening_.Abort();
+  member_.reset();
+  Offload([&] { root_.reset(); });
+}
+
+void Interpreter::Start(ContainerHost& host, Cloner& pool, const PoolFilters& filters,
+                        const Plan& plan) {
+  root_ = std::make_unique<Root>(Medium::kMemory);
+  const Plan image_alone{.image = plan.image};
+  const Fd root = Offload([&] { return root_->Mount(host, image_alone); });
+  const Fd script = SealedFile("interpreter.py", guest::InterpreterScript());
+  const MemberPlan member{.member = Member::kInterpreter,
+                          .syscall_filter = filters.interpreter,
+                          .pass = PoolFilters::kInterpreterPass,
+                          .settings = plan.settings,
+                          .preload = plan.preload};
+  std::vector<Fd> ready = member_.emplace().Start(
+      host, pool, member, LimitsOfInterpreter(host, plan.limits), {root.get(), script.get()});
+  listening_.Spawn([this, listener = std::make_shared<Stream>(std::move(ready.at(0)))] {
+    for (; const auto call = InterceptedCall::Await(*listener); Yield()) dispatch_(*call);
+  });
+  try {
+    AwaitTraits();
+  } catch (const Error&) {
+    if (!plan.preload.empty()) throw;
+  }
+}
+
+// Words between NUL bytes: "python", a failure, the programs, an empty one, and then "TIME FOLDER"
+// for each source.
+void Interpreter::AwaitTraits() {
+  Stream& socket = member_->process().socket();
+  if (!socket.AwaitReadable(After(kLongestPreload))) {
+    throw Error(Code::kInvalid, "preloading takes more than " + Format(kLongestPreload));
+  }
+  const std::string packet = ReceivePacket(socket.fd()).bytes;
+  const std::vector<std::string_view> words = Split(packet, '\0');
+  if (words.size() < 3 || words[0] != "python") {
+    throw Error(Code::kInvalid, "cannot preload: python3 does not start, or ends while it imports",
+                "the image needs Python 3.7 or later on its PATH, with ctypes");
+  }
+  if (!words[1].empty()) throw Error(Code::kInvalid, std::string(words[1]));
+  auto word = words.begin() + 2;
+  for (; word != words.end() && !word->empty(); ++word) traits_.programs.emplace_back(*word);
+  for (; word != words.end(); ++word) {
+    const size_t blank = word->find(' ');
+    if (const auto time = ParseNumber<int64_t>(word->substr(0, blank))) {
+      traits_.sources.emplace(word->substr(blank + 1), *time);
+    }
+  }
+}
+
+// The guest sees for itself what the call changes later.
+bool Interpreter::Suits(const Root& root) const {
+  return !traits_.programs.empty() &&
+         std::ranges::none_of(traits_.sources,
+                              [&](const auto& source) { return root.HasChanged(source.first); });
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,277 @@
+"""A warm Python, from which the Python commands of one pool's calls are forked.
+
+Arguments: its socket, the number and the pass of setns, the capabilities of a command,
+and the modules to preload. backends/guest/warm_python.h is the other side.
+
+It runs on the image's own Python 3, and imports as little as it can. It never reads a
+request itself: what one call has asked must not lie in the memory of the next.
+"""
+
+from __future__ import annotations
+
+import sys
+
+STARTUP_MODULES = frozenset(sys.modules) - {"__future__"}
+HAS_SCRIPT_FOLDER = not getattr(sys.flags, "safe_path", False)
+if HAS_SCRIPT_FOLDER:
+    del sys.path[0]
+
+import _signal  # type: ignore[import]  # noqa: E402
+import _socket  # noqa: E402
+import ctypes  # noqa: E402
+import gc  # noqa: E402
+import os  # noqa: E402
+import types  # noqa: E402
+
+CAP_SYS_ADMIN = 21
+CAPABILITY_VERSION_3 = 0x20080522
+PR_SET_DUMPABLE = 4
+PR_CAPBSET_DROP = 24
+LARGEST_PACKET = 128 * 1024
+NAMESPACES = 5  # Those that come with a request, besides that of process ids.
+
+SOCKET, SYS_SETNS, SETNS_PASS, CAPABILITIES = map(int, sys.argv[1:5])
+PRELOAD = sys.argv[5:]
+LIBC = ctypes.PyDLL(None, use_errno=True)  # type: ignore[arg-type]
+LIBC.syscall.argtypes = [ctypes.c_ulong] * 7
+LIBC.prctl.argtypes = [ctypes.c_ulong] * 5
+CAPSET = LIBC.capset
+CAPSET_HEADER = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0)
+CAPSET_DATA = (ctypes.c_uint32 * 6)(CAPABILITIES, CAPABILITIES)
+# A fork that leaves Python's own hooks to the os.fork that follows it.
+BARE_FORK = LIBC.fork
+THIS_MODULE = sys.modules["__main__"]
+
+
+def check(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), "a system call failed")
+    return result
+
+
+def enter(namespace: int) -> None:
+    check(LIBC.syscall(SYS_SETNS, namespace, 0, 0, 0, 0, SETNS_PASS))
+
+
+def receive(socket: _socket.socket, size: int) -> tuple[bytes, list[int]]:
+    data, control, _, _ = socket.recvmsg(size, 256)
+    return data, list(memoryview(control[0][2]).cast("i")) if control else []
+
+
+def pack(words: list[str]) -> bytes:
+    return b"\0".join(map(os.fsencode, words))
+
+
+def what_calls_would_share() -> str | None:
+    """Names something that a preloaded module holds, and that no fork could have anew."""
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        if fd > 2 and fd != SOCKET and os.path.lexists(f"/proc/self/fd/{fd}"):
+            return "keeps " + os.readlink(f"/proc/self/fd/{fd}") + " open"
+    with open("/proc/self/maps", "rb") as maps:
+        for mapping in map(bytes.split, maps):
+            # Only the image's files are read-only for good.
+            is_volatile = mapping[-1].startswith((b"/tmp/", b"/dev/", b"(deleted)"))
+            if mapping[1].endswith(b"s") and is_volatile:
+                return "maps shared memory"
+    if len(sys._current_frames()) > 1:
+        return "starts a thread"
+    return None
+
+
+def preload() -> str:
+    """Returns why it failed, if it did."""
+    for name in PRELOAD:
+        try:
+            __import__(name)
+        except BaseException as error:
+            return f"cannot preload '{name}': {type(error).__name__}: {error}"
+        shared = what_calls_would_share()
+        if shared:
+            return f"cannot preload '{name}': importing it {shared}"
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return ""
+
+
+def find_programs() -> dict[str, str]:
+    """The names by which a command starts this very Python, and where each leads."""
+    programs = {}
+    for name in ("python", "python3", "python%d.%d" % sys.version_info[:2]):
+        paths = (os.path.join(folder, name) for folder in os.get_exec_path())
+        path = next(filter(os.path.exists, paths), "")
+        is_beside = os.path.dirname(path) == os.path.dirname(sys.executable)
+        if is_beside and os.path.samefile(path, sys.executable):
+            programs[name] = programs[path] = path
+    return programs
+
+
+def find_sources() -> list[str]:
+    """The places where a change could make a fresh Python differ from this one."""
+    user_site = getattr(sys.modules.get("site"), "USER_SITE", None)
+    places = [*sys.path, *os.get_exec_path(), *filter(None, [user_site])]
+    return sorted({os.path.realpath(place) for place in places})
+
+
+def change_time(path: str) -> int:
+    return os.stat(path).st_ctime_ns if os.path.exists(path) else -1
+
+
+def join_call(guest: _socket.socket) -> list[str]:
+    """Becomes an ordinary process of the guest's call, and returns the command."""
+    request, fds = receive(guest, LARGEST_PACKET)
+    by_shell, workdir, ids, *argv = map(os.fsdecode, request.split(b"\0"))
+    uid, gid, *groups = map(int, ids.split())
+    for door in fds[3 + NAMESPACES :]:
+        os.write(door, b"0")
+    for namespace in fds[3 : 3 + NAMESPACES]:
+        enter(namespace)
+    for number, stream in enumerate(fds[:3]):
+        os.dup2(stream, number)
+    # Before the drop, after which the call's other processes can reach into this one.
+    os.closerange(3, guest.fileno())
+    os.closerange(guest.fileno() + 1, max(fds) + 1)
+    check(LIBC.prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN, 0, 0, 0))
+    check(CAPSET(CAPSET_HEADER, CAPSET_DATA))
+    if uid or gid:
+        os.setgroups(groups)
+        os.setgid(gid)
+        os.setuid(uid)
+        check(LIBC.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0))
+    os.chdir(workdir)
+    if by_shell:
+        os.environ["PWD"] = os.getcwd()
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    return argv
+
+
+def become_command(guest: _socket.socket) -> list[str]:
+    """On any failure the guest sees its socket close, and executes the command itself."""
+    try:
+        argv = join_call(guest)
+        if os.fork() == 0:  # An orphan, which the guest adopts.
+            guest.send(b"%d" % os.getpid())
+            os.setsid()
+            if guest.recv(1):
+                guest.close()
+                return argv
+    except BaseException:
+        pass
+    os._exit(0)
+
+
+def serve(guests: _socket.socket) -> list[str]:
+    """Returns only in a fork, with its command."""
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
+    gc.freeze()  # Or each fork's first collection would copy every page.
+    while True:
+        mark, fds = receive(guests, 1)
+        if not mark:
+            os._exit(0)
+        try:
+            processes, guest = fds
+            enter(processes)
+            if BARE_FORK() == 0:
+                guests.close()
+                return become_command(_socket.socket(fileno=guest))
+        except (OSError, ValueError):
+            pass  # The call has ended meanwhile.
+        for fd in fds:
+            os.close(fd)
+
+
+def renew_randomness() -> None:
+    """The standard module sees to itself."""
+    for module, seed in (("numpy.random", "seed"), ("torch", "seed")):
+        if module in sys.modules:
+            getattr(sys.modules[module], seed)()
+
+
+def load(argv: list[str], main: types.ModuleType) -> types.CodeType | None:
+    """Does what Python does with its command line. Returns no code for a module."""
+    folder, code = "", None
+    vars(main).update(__builtins__=sys.modules["builtins"])
+    vars(main).update(FRESH_MAIN)
+    if argv[1] == "-m":
+        sys.argv, folder = ["-m", *argv[3:]], os.getcwd()
+    elif argv[1] == "-c":
+        sys.argv = ["-c", *argv[3:]]
+        code = compile(argv[2], "<string>", "exec", dont_inherit=True)
+    else:
+        sys.argv, folder = argv[1:], os.path.dirname(os.path.realpath(argv[1]))
+        is_absolute = sys.version_info >= (3, 9)
+        path = os.path.join(os.getcwd(), argv[1]) if is_absolute else argv[1]
+        if not os.path.isfile(path):
+            raise OSError("reading it could take it from a fresh Python")
+        with open(path, "rb", buffering=0) as script:
+            code = compile(script.read(), path, "exec", dont_inherit=True)
+        loader = FILE_LOADER("__main__", path)
+        vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+    if HAS_SCRIPT_FOLDER:
+        names = {name.partition(".")[0] for name in os.listdir(folder or ".")}
+        if not names.isdisjoint(IMPORTED):
+            raise ImportError("a file here would be found before a loaded module")
+        sys.path.insert(0, folder)
+    return code
+
+
+def hide_own_frames() -> None:
+    """Has the exception that ends the command reported without this file's frames."""
+    hook = sys.excepthook
+
+    def report(
+        kind: type[BaseException],
+        error: BaseException,
+        trace: types.TracebackType | None,
+    ) -> None:
+        while trace and trace.tb_frame.f_globals is globals():
+            trace = trace.tb_next
+        sys.excepthook = hook
+        hook(kind, error.with_traceback(trace), trace)
+
+    sys.excepthook = report
+
+
+def run(argv: list[str]) -> None:
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    sys.executable, sys.orig_argv = PROGRAMS[argv[0]], argv
+    try:
+        code = load(argv, main)
+    except Exception:
+        os.execv(sys.executable, argv)  # It knows best what to do, or what to say.
+    renew_randomness()
+    try:
+        if code:
+            exec(code, vars(main))
+        else:
+            __import__("runpy")._run_module_as_main(argv[2])
+    except SystemExit:
+        raise
+    except BaseException:
+        hide_own_frames()
+        raise
+
+
+def start() -> _socket.socket:
+    """Lets go of all but the socket, on which the node waits for a first packet."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(null, stream)
+    os.closerange(3, SOCKET)
+    os.closerange(SOCKET + 1, 256)
+    return _socket.socket(fileno=SOCKET)
+
+
+FILE_LOADER = type(globals()["__loader__"])
+FRESH_MAIN: dict[str, object] = {"__loader__": sys.__loader__}  # type: ignore[attr-defined]
+if sys.version_info < (3, 14):
+    FRESH_MAIN["__annotations__"] = {}
+GUESTS = start()
+PROGRAMS = find_programs()
+FAILURE = preload()
+# Held, so that at the end Python empties them: what is frozen is never collected.
+LOADED = list(sys.modules.values())
+IMPORTED = {name.partition(".")[0] for name in sys.modules} - STARTUP_MODULES
+SOURCES = [f"{change_time(place)} {place}" for place in find_sources()]
+GUESTS.send(pack(["python", FAILURE[:1000], *PROGRAMS, "", *SOURCES]))
+if not FAILURE:
+    run(serve(GUESTS))

@@ -1,0 +1,161 @@
+// A forked Python against a fresh one, which a container gives.
+
+#include <set>
+
+#include "sdk/testing/test_home.h"
+
+namespace dsec {
+namespace {
+
+constexpr const char* kIsWarm = "import sys; print('colorsys' in sys.modules)";
+
+class InterpreterTest : public HomeTest {
+ protected:
+  using Files = std::map<std::string, std::string>;
+
+  OwnedSandbox Warm(Runtime runtime = {}) {
+    runtime.backend = BackendKind::kFnCall;
+    if (!runtime.preload) runtime.preload = {{"colorsys", "logging", "random", "threading"}};
+    return Create(runtime);
+  }
+
+  // All that can be seen of it, the file "kept" included.
+  static std::string Observe(const Sandbox& sandbox, const Command& command, const Files& files) {
+    for (const auto& [path, content] : files) sandbox.WriteFile(path, content);
+    const ExecResult result = sandbox.Exec(command);
+    return result.Describe() + "\n" + result.out.Text() + "\n--\n" + result.err.Text() + "\n--\n" +
+           OutputOf(sandbox, "cat kept 2>/dev/null");
+  }
+
+  void ExpectAlike(const Command& command, const Files& files = {}, const Runtime& runtime = {}) {
+    EXPECT_EQ(Observe(Warm(runtime), command, files), Observe(Create(runtime), command, files));
+  }
+
+  void ExpectScriptAlike(const std::string& program) {
+    ExpectAlike({.argv = {"python3", "main.py"}, .input = "one\ntwo é\n"}, {{"main.py", program}});
+  }
+};
+
+TEST_F(InterpreterTest, OnlyWhatAForkCanDoFaithfullyIsWarm) {
+  const OwnedSandbox call = Warm();
+  call.WriteFile("main.py", kIsWarm);
+  const auto says = [&](const Command& command) { return call.Exec(command).out.Text(); };
+  EXPECT_EQ(says({.argv = {"python3", "main.py"}}), "True\n");
+  EXPECT_EQ(says({.argv = {"/usr/bin/python3", "-c", kIsWarm}}), "True\n");
+  EXPECT_EQ(says({.argv = {"python3", "-m", "main"}}), "True\n");
+  EXPECT_EQ(says({.script = "python3 main.py\n"}), "True\n");
+  EXPECT_EQ(says({.script = "python3 main.py | cat"}), "False\n");
+  EXPECT_EQ(says({.argv = {"python3", "-O", "main.py"}}), "False\n");
+  EXPECT_EQ(says({.argv = {"python3", "main.py"}, .env = {{"PYTHONHASHSEED", "1"}}}), "False\n");
+}
+
+TEST_F(InterpreterTest, ItStartsAsAFreshOneDoes) {
+  const std::string program = R"(
+print({k: v if isinstance(v, (str, dict)) else type(v) for k, v in sorted(globals().items())})
+import __main__, os, resource, signal, sys
+print(sys.argv, sys.orig_argv, sys.path, sys.executable, sys.flags, vars(__main__) is globals())
+print(sorted(os.environ.items()), os.getcwd(), os.umask(0), sorted(os.listdir('/proc/self/fd')))
+print(os.getppid(), os.getsid(0) == os.getpid(), os.getresuid(), os.getresgid(), os.getgroups())
+print([signal.getsignal(s) for s in (signal.SIGCHLD, signal.SIGINT, signal.SIGPIPE)])
+print(resource.getrlimit(resource.RLIMIT_FSIZE), resource.getrlimit(resource.RLIMIT_CORE))
+print([(s.encoding, s.errors, s.line_buffering, s.seekable()) for s in (sys.stdout, sys.stderr)])
+print([line for line in open('/proc/self/status') if line.startswith(('Cap', 'Sec', 'NoNew'))])
+)";
+  const Files files = {{"sub/main.py", program}};
+  ExpectAlike({.argv = {"python3", "sub/main.py", "-x", "é", ""}}, files);
+  ExpectAlike({.argv = {"python3", "-m", "main", "a b"}, .workdir = "sub"}, files);
+  ExpectAlike({.argv = {"python3", "-c", program, "a"}}, {}, {.env = {{"A", "b"}}});
+  ExpectAlike(
+      {.script = "python3 ./main.py a=1"},
+      {{"main.py", "import os, sys; print(sys.argv, __file__, sorted(os.environ.items()))"}});
+  if (BestEffort([&] { Create({.user = "nobody"}); })) {
+    ExpectAlike({.argv = {"python3", "sub/main.py"}}, files, {.user = "nobody"});
+  }
+}
+
+TEST_F(InterpreterTest, ItEndsAsAFreshOneDoes) {
+  for (const char* program : {
+           "import sys; print(input()); print(sys.stdin.read(), end=''); sys.exit(3)",
+           "raise SystemExit('a reason')",
+           "def f():\n  raise ValueError('x') from KeyError(1)\nprint('before')\nf()",
+           "def broken(:",
+           "raise KeyboardInterrupt",
+           "import os; print('lost'); os._exit(7)",
+           "import os; os.abort()",
+           "import sys; sys.excepthook = lambda *e: print(e[2].tb_lineno)\n1 / 0",
+           "import atexit; atexit.register(print, 1); atexit.register(print, 2); 1 / 0",
+           "import threading, time\n"
+           "threading.Thread(target=lambda: (time.sleep(0.05), print('late'))).start()\n"
+           "threading.Thread(target=time.sleep, args=[1000], daemon=True).start()",
+           "file = open('kept', 'w'); file.write('never closed')",
+           "import logging; logging.basicConfig(filename='kept'); logging.error('logged')",
+           "import random; random.file = open('kept', 'w'); random.file.write('on a module')",
+           "class A:\n  def __del__(self): print('deleted')\na = A()",
+           "import sys; sys.stdout = open('kept', 'w'); print('redirected')",
+           "import ctypes; ctypes.CDLL(None).printf(b'from C')",
+           "import multiprocessing\ndef f(x): return x * x\n"
+           "with multiprocessing.Pool(2) as pool: print(pool.map(f, [2, 3]))",
+           "\xEF\xBB\xBFprint('a BOM')\r\n\r\nprint(__doc__)\r\n",
+       }) {
+    SCOPED_TRACE(program);
+    ExpectScriptAlike(program);
+  }
+  ExpectAlike({.argv = {"python3", "absent.py"}});
+  ExpectAlike({.argv = {"python3", "-m", "absent"}});
+  ExpectAlike({.argv = {"python3", "-c", "1 / 0"}});
+  ExpectAlike({.argv = {"python3", "-c", "pass"}, .workdir = "absent"});
+}
+
+TEST_F(InterpreterTest, EachForkHasRandomNumbersOfItsOwn) {
+  std::set<std::string> numbers;
+  for (int i = 0; i < 4; ++i) {
+    numbers.insert(Warm()
+                       .Exec({.argv = {"python3", "-c", "import random; print(random.random())"}})
+                       .out.Text());
+  }
+  EXPECT_EQ(numbers.size(), 4);
+}
+
+TEST_F(InterpreterTest, ALoadedModuleThatIsShadowedOrChangedIsReadAnew) {
+  const Command command{.argv = {"python3", "-c", "import colorsys"}};
+  EXPECT_THAT(Observe(Warm(), command, {{"colorsys.py", "print('mine')"}}),
+              testing::HasSubstr("mine"));
+
+  const OwnedSandbox changed = Warm();
+  changed.Exec(
+      {.script = "for f in /usr/lib/python3*/colorsys.py; do echo 'print(42)' > $f; done"});
+  EXPECT_EQ(changed.Exec(command).out.Text(), "42\n");
+  const OwnedSandbox fork(changed.Fork(1).front());
+  EXPECT_EQ(fork.Exec(command).out.Text(), "42\n");
+}
+
+TEST_F(InterpreterTest, AModuleThatCannotBeSharedIsRefusedByName) {
+  const OwnedSandbox builder = Create();
+  builder.WriteFile("/opt/holder.py", "file = open('/tmp/state', 'w')");
+  builder.WriteFile("/opt/mapper.py", "import mmap; state = mmap.mmap(-1, 4096)");
+  builder.WriteFile("/opt/worker.py", "import threading; threading.Timer(1000, print).start()");
+  builder.Pack({.name = "modules"});
+  const auto preloading = [&](const std::string& module) {
+    const Runtime runtime{
+        .backend = BackendKind::kFnCall, .env = {{"PYTHONPATH", "/opt"}}, .preload = {{module}}};
+    return FailureOf(
+        [&] { OwnedSandbox(client().Create({.image = "modules", .runtime = runtime})); });
+  };
+  EXPECT_THAT(preloading("nunpy"),
+              testing::StartsWith("invalid: cannot preload 'nunpy': ModuleNotFoundError"));
+  EXPECT_THAT(preloading("holder"), testing::HasSubstr("keeps /tmp/state open"));
+  EXPECT_THAT(preloading("mapper"), testing::HasSubstr("maps shared memory"));
+  EXPECT_THAT(preloading("worker"), testing::HasSubstr("starts a thread"));
+  EXPECT_EQ(preloading("json"), "no error");
+}
+
+TEST_F(InterpreterTest, AnImageNeedsPythonOnlyToPreload) {
+  const Variables nowhere = {{"PATH", "/nowhere"}};
+  EXPECT_TRUE(
+      Create({.backend = BackendKind::kFnCall, .env = nowhere}).Exec({.argv = {"/bin/true"}}).ok());
+  EXPECT_THAT(FailureOf([&] { Warm({.env = nowhere}); }),
+              testing::HasSubstr("python3 does not start"));
+}
+
+}  // namespace
+}  // namespace dsec

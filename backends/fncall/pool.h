@@ -1,0 +1,48 @@
+// The node's side of one pool (pool_plan.h).
+
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "backends/container/container.h"
+#include "backends/fncall/interpreter.h"
+#include "backends/fncall/slot.h"
+#include "backends/shelf.h"
+
+namespace dsec::backend {
+
+// It serves the calls that have one image, environment, user, preload and priority.
+class Pool : public std::enable_shared_from_this<Pool> {
+ public:
+  // Throws kInvalid if the plan's modules cannot be preloaded.
+  Pool(ContainerHost& host, const PoolFilters& filters, const Plan& plan);
+
+  // A slot that is free, or else a new one. It keeps the pool alive.
+  std::unique_ptr<Housing> House(const Limits& limits);
+  // Removes the slots that have been free for this long.
+  void Trim(Duration unused) { free_.TakeOlderThan(unused); }
+
+  bool IsAlive() {
+    return !reaper_->WaitUntil(Clock::now()) && process_->IsAlive() && interpreter_->IsAlive();
+  }
+  [[nodiscard]] size_t CountDescriptors() const { return 6 + (4 * slots_.size()); }
+
+ private:
+  class Lease;
+
+  std::unique_ptr<Slot> MakeSlot(const Limits& limits);
+  void Dispatch(const InterceptedCall& call);
+
+  ContainerHost& host_;
+  const PoolFilters& filters_;
+  std::shared_ptr<const void> image_hold_;
+  // In this order: the reaper cannot end until the node has reaped the members beneath it.
+  std::unique_ptr<Cloner> process_;
+  std::optional<Child> reaper_;
+  Slot::Directory slots_;
+  std::unique_ptr<Interpreter> interpreter_;
+  Shelf<Slot> free_;
+};
+
+}  // namespace dsec::backend

@@ -1,0 +1,149 @@
+#include "backends/fncall/pool_main.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "backends/container/cloning.h"
+#include "backends/container/containment.h"
+#include "backends/fncall/pool_plan.h"
+#include "backends/guest/guest.h"
+#include "backends/guest/launch.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace dsec::backend {
+namespace {
+
+struct Membership {
+  MemberPlan plan;
+  std::vector<Fd> fds;  // As MemberPlan lists them.
+  const MountPlan& mounts;
+
+  [[nodiscard]] int socket() const { return fds.at(MemberPlan::kSocket).get(); }
+  [[nodiscard]] std::span<const Fd> doors() const {
+    return std::span(fds).subspan(plan.first_door());
+  }
+};
+
+[[noreturn]] void RunReaper() {
+  std::ignore = signal(SIGCHLD, SIG_IGN);
+  close_range(STDERR_FILENO + 1, ~0U, 0);
+  for (;;) pause();
+}
+
+// Every call can reach the interpreter's files through /proc/self/exe, so none may be writable.
+MountPlan InterpreterPlan(MountPlan plan) {
+  plan.insert(plan.begin(), {MountStep::Kind::kSeal, "."});
+  plan.push_back({MountStep::Kind::kFilesystem, "tmp", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"});
+  return plan;
+}
+
+[[noreturn]] void ExecutePython(const Membership& self) {
+  // Python looks once at what kind of file its streams are, and those of a command are pipes.
+  const Pipe streams = MakePipe();
+  dup2(streams.read.get(), STDIN_FILENO);
+  for (const int output : {STDOUT_FILENO, STDERR_FILENO}) dup2(streams.write.get(), output);
+  const int script = self.fds.at(MemberPlan::kScript).get();
+  for (const int inherited : {self.socket(), script}) fcntl(inherited, F_SETFD, 0);
+
+  std::vector<std::string> argv = {"python3",
+                                   PathOf(script),
+                                   std::to_string(self.socket()),
+                                   std::to_string(SYS_setns),
+                                   std::to_string(self.plan.pass),
+                                   std::to_string(kCommandCapabilities)};
+  argv.insert(argv.end(), self.plan.preload.begin(), self.plan.preload.end());
+  const guest::Settings& settings = self.plan.settings;
+  clearenv();
+  for (const auto& [name, value] :
+       guest::EnvironmentOf(settings, guest::FindAccount(settings.user))) {
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+  umask(022);
+  std::ignore = chdir(settings.workdir.c_str());
+  execvp(argv[0].c_str(), CStrings(argv).data());
+  throw PathError("run", argv[0]);
+}
+
+// Contained as a command is, but that it may enter its pool's calls.
+[[noreturn]] void RunInterpreter(const Membership& self) {
+  JoinCgroup(self.doors());
+  CreateNamespaces(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET);
+  MountRoot(self.fds.at(MemberPlan::kRoot), InterpreterPlan(self.mounts));
+  SetProcessLimits({});
+  SayReady(self.socket(), {LoadSyscallFilter(self.plan.syscall_filter).get()});
+  BoundCapabilities(kCommandCapabilities | 1U << CAP_SYS_ADMIN);
+  ExecutePython(self);
+}
+
+// The slot's cgroup, network, limits and filter are inherited.
+[[noreturn]] void EnterCall(Membership& slot, Packet& request) {
+  Fd channel = std::move(request.fds.at(SpawnPlan::kChannel));
+  std::optional<guest::WarmPython> python;
+  PrepareGuest(channel, [&] {
+    MountRoot(request.fds.at(SpawnPlan::kRoot), slot.mounts, slot.plan.pass);
+    DropPrivileges();
+    std::vector<int> kept = {channel.get()};
+    if (Decode<CallPlan>(request.bytes).may_use_interpreter) {
+      python.emplace(slot.plan.python, slot.fds.at(MemberPlan::kInterpreter), slot.doors());
+      for (const Fd& fd : std::span(slot.fds).subspan(MemberPlan::kInterpreter)) {
+        kept.push_back(fd.get());
+      }
+    }
+    CloseAllBut(kept);
+  });
+  guest::RunGuest(std::move(channel), python ? &*python : nullptr);
+}
+
+// The first line of /proc/net/sockstat, which counts those of one network namespace.
+std::string CountSockets(const Fd& statistics) {
+  std::string text(32, '\0');
+  Check(pread(statistics.get(), text.data(), text.size(), 0), "count sockets");
+  return text.substr(0, text.find('\n'));
+}
+
+[[noreturn]] void RunSlot(Membership& self) {
+  JoinCgroup(self.doors());
+  CreateNamespaces(CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET);
+  Fd names = SetUpLoopback();
+  const Fd statistics = Open("/proc/self/net/sockstat", O_RDONLY);
+  const std::string untouched = CountSockets(statistics);
+  SetProcessLimits(self.plan.limits);
+  SayReady(self.socket(), {LoadSyscallFilter(self.plan.syscall_filter).get(), names.get()});
+  names.Close();
+  BoundCapabilities();
+  ServeClones(self.socket(), [&](Packet request, Clone& call) {
+    // Unix sockets that hold each other outlive their processes, until the kernel collects them.
+    if (CountSockets(statistics) != untouched) throw Error(Code::kConflict, "a socket survives");
+    call = CloneForNode(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC, self.plan.pass);
+    if (call.pid == 0) EnterCall(self, request);
+  });
+}
+
+[[noreturn]] void BecomeMember(Membership self, int pools_socket) {
+  guest::GuardSelf();
+  close(pools_socket);
+  if (self.plan.member == Member::kReaper) RunReaper();
+  LiveOrReport(self.socket(),
+               [&] { self.plan.member == Member::kSlot ? RunSlot(self) : RunInterpreter(self); });
+}
+
+}  // namespace
+
+void RunPool(int socket, const MountPlan& mounts) {
+  guest::GuardSelf();
+  Check(unshare(CLONE_NEWPID), "create a PID namespace");
+  SayReady(socket);
+  ServeClones(socket, [&](Packet request, Clone& member) {
+    auto plan = Decode<MemberPlan>(request.bytes);
+    member = CloneForNode(0);
+    if (member.pid == 0) BecomeMember({std::move(plan), std::move(request.fds), mounts}, socket);
+  });
+}
+
+}  // namespace dsec::backend
