@@ -95,7 +95,7 @@ class RunCodeTest : public ListeningNodeTest {
  protected:
   void Offer(const std::string& environment, const std::string& config = "") {
     WriteFile(home().home().root / "config.toml", config);
-    Serve({"--run-code", environment, "--set", "runtime.backend=container"});
+    Serve({"--run-code", environment});
   }
 
   // The keys of `more` are added, or replace these.
@@ -140,6 +140,7 @@ TEST_F(RunCodeTest, AnswersARequestAsVerlSendsIt) {
             "Success Finished 0 ");
   EXPECT_EQ(Verdict(RunCode("bash", R"(printf 'a\xffb')")), "Success Finished 0 a\uFFFDb");
   EXPECT_THAT(client().List(), IsEmpty());
+  EXPECT_THAT(node_->ErrSoFar(), HasSubstr("the fncall backend"));
 }
 
 TEST_F(RunCodeTest, RunsEachLanguageOfTheToolbox) {
@@ -176,8 +177,7 @@ TEST_F(RunCodeTest, WritesAndFetchesFiles) {
 }
 
 TEST_F(RunCodeTest, WhatTheCodeDoesIsAFailureOfItsOwn) {
-  Serve({"--run-code", kFixtureImage, "--set", "runtime.disk=1MiB", "--set",
-         "runtime.backend=container"});
+  Serve({"--run-code", kFixtureImage, "--set", "runtime.disk=1MiB"});
   EXPECT_EQ(Verdict(RunCode("python", "raise SystemExit(127)")), "Failed Finished 127 ");
   EXPECT_EQ(Verdict(RunCode("bash", "kill -SEGV $$")), "Failed Finished -11 ");
   EXPECT_EQ(Verdict(RunCode("bash", "sleep 1000", R"({"run_timeout": 0.1})")),

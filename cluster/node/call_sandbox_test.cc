@@ -1,5 +1,7 @@
 // Stateless calls, through the SDK and a real node.
 
+#include "cluster/node/call_sandbox.h"
+
 #include <csignal>
 #include <thread>
 #include <tuple>
@@ -18,9 +20,7 @@ using testing::StartsWith;
 class CallTest : public HomeTest {
  protected:
   static CallRequest Script(const std::string& script) {
-    return {.image = kFixtureImage,
-            .runtime = Runtime{.backend = BackendKind::kContainer},
-            .command = Command{.script = script, .timeout = 1min}};
+    return {.image = kFixtureImage, .command = Command{.script = script, .timeout = 1min}};
   }
 
   std::string FailureOfCall(const CallRequest& request, const OperationId& operation = {}) {
@@ -51,6 +51,14 @@ TEST_F(CallTest, WhatIsFetchedIsBoundedInAll) {
   EXPECT_TRUE(called.files.at("first") == request.files["first"]);
   EXPECT_THAT(called.too_large, ElementsAre("second"));
   EXPECT_EQ(called.files.at("third"), "fits\n");
+}
+
+TEST(CallBackendTest, ItIsFnCallUnlessTheRequestOrTheImageNamesAnother) {
+  const Image on_vm{.runtime = Runtime{.backend = BackendKind::kVm}};
+  EXPECT_EQ(CallSandbox::WithBackend({}, {}).backend, BackendKind::kFnCall);
+  EXPECT_EQ(CallSandbox::WithBackend({}, on_vm).backend, BackendKind::kVm);
+  EXPECT_EQ(CallSandbox::WithBackend({.backend = BackendKind::kContainer}, on_vm).backend,
+            BackendKind::kContainer);
 }
 
 TEST_F(CallTest, ARepeatedCallRunsOnce) {
