@@ -18,6 +18,8 @@ if HAS_SCRIPT_FOLDER:
 
 import _signal  # type: ignore[import]  # noqa: E402
 import _socket  # noqa: E402
+import _weakref  # noqa: E402
+import atexit  # noqa: E402
 import ctypes  # noqa: E402
 import gc  # noqa: E402
 import os  # noqa: E402
@@ -38,8 +40,11 @@ LIBC.prctl.argtypes = [ctypes.c_ulong] * 5
 CAPSET = LIBC.capset
 CAPSET_HEADER = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0)
 CAPSET_DATA = (ctypes.c_uint32 * 6)(CAPABILITIES, CAPABILITIES)
-# A fork that leaves Python's own hooks to the os.fork that follows it.
-BARE_FORK = LIBC.fork
+FLUSH = LIBC.fflush
+# os.fork in pieces, so that Python's hooks run once, and only in the command.
+FORK = LIBC.fork
+BEFORE_FORK = LIBC.PyOS_BeforeFork
+AFTER_FORK = LIBC.PyOS_AfterFork_Child
 THIS_MODULE = sys.modules["__main__"]
 
 
@@ -148,12 +153,15 @@ def become_command(guest: _socket.socket) -> list[str]:
     """On any failure the guest sees its socket close, and executes the command itself."""
     try:
         argv = join_call(guest)
-        if os.fork() == 0:  # An orphan, which the guest adopts.
-            guest.send(b"%d" % os.getpid())
-            os.setsid()
-            if guest.recv(1):
-                guest.close()
-                return argv
+        os.setsid()
+        while os.getppid() != 1:
+            os.sched_yield()  # Its first parent would discard its exit status.
+        guest.send(b"%d" % os.getpid())
+        if guest.recv(1):
+            guest.close()
+            BEFORE_FORK()
+            AFTER_FORK()
+            return argv
     except BaseException:
         pass
     os._exit(0)
@@ -162,6 +170,7 @@ def become_command(guest: _socket.socket) -> list[str]:
 def serve(guests: _socket.socket) -> list[str]:
     """Returns only in a fork, with its command."""
     _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
+    compile("", "", "exec")  # The first one builds a hundred types.
     gc.freeze()  # Or each fork's first collection would copy every page.
     while True:
         mark, fds = receive(guests, 1)
@@ -170,7 +179,9 @@ def serve(guests: _socket.socket) -> list[str]:
         try:
             processes, guest = fds
             enter(processes)
-            if BARE_FORK() == 0:
+            if FORK() == 0:
+                if FORK() != 0:
+                    os._exit(0)  # So that the guest adopts the orphan.
                 guests.close()
                 return become_command(_socket.socket(fileno=guest))
         except (OSError, ValueError):
@@ -214,21 +225,41 @@ def load(argv: list[str], main: types.ModuleType) -> types.CodeType | None:
     return code
 
 
-def hide_own_frames() -> None:
-    """Has the exception that ends the command reported without this file's frames."""
-    hook = sys.excepthook
+def report(error: BaseException) -> None:
+    """As Python reports the exception that ends it, without this file's frames."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals is globals():
+        trace = trace.tb_next
+    sys.last_type, sys.last_value, sys.last_traceback = type(error), error, trace
+    sys.excepthook(type(error), error.with_traceback(trace), trace)
 
-    def report(
-        kind: type[BaseException],
-        error: BaseException,
-        trace: types.TracebackType | None,
-    ) -> None:
-        while trace and trace.tb_frame.f_globals is globals():
-            trace = trace.tb_next
-        sys.excepthook = hook
-        hook(kind, error.with_traceback(trace), trace)
 
-    sys.excepthook = report
+def has_finalizers() -> bool:
+    """Whether the command has made anything that would notice being torn down."""
+    made = gc.get_objects()
+    if any(hasattr(kind, "__del__") for kind in set(map(type, made))):
+        return True
+    callbacks = (each.__callback__ for each in made if type(each) is _weakref.ref)
+    if types.FunctionType in map(type, callbacks):
+        return True
+    later = list(sys.modules.values())[len(LOADED) :]
+    return any(type(getattr(each, "__loader__", None)) is NATIVE_LOADER for each in later)
+
+
+def finish(status: int) -> None:
+    """Leaves out the teardown if nothing could tell: it copies every page of the fork."""
+    if "threading" in sys.modules:
+        sys.modules["threading"]._shutdown()
+    atexit._run_exitfuncs()
+    try:
+        if not has_finalizers():
+            for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+                stream.flush()
+            FLUSH(None)
+            os._exit(status % 256)
+    except Exception:
+        pass  # Python will meet it again, and report it.
+    sys.exit(status)
 
 
 def run(argv: list[str]) -> None:
@@ -244,11 +275,19 @@ def run(argv: list[str]) -> None:
             exec(code, vars(main))
         else:
             __import__("runpy")._run_module_as_main(argv[2])
-    except SystemExit:
-        raise
-    except BaseException:
-        hide_own_frames()
-        raise
+        status = 0
+    except SystemExit as request:
+        if not isinstance(request.code, (int, type(None))):
+            raise
+        status = request.code or 0
+    except KeyboardInterrupt as interrupt:
+        report(interrupt)
+        sys.excepthook = lambda *_: None
+        raise  # For Python to end by the signal.
+    except BaseException as error:
+        report(error)
+        status = 1
+    finish(status)
 
 
 def start() -> _socket.socket:
@@ -265,6 +304,7 @@ FILE_LOADER = type(globals()["__loader__"])
 FRESH_MAIN: dict[str, object] = {"__loader__": sys.__loader__}  # type: ignore[attr-defined]
 if sys.version_info < (3, 14):
     FRESH_MAIN["__annotations__"] = {}
+NATIVE_LOADER = sys.modules["_frozen_importlib_external"].ExtensionFileLoader
 GUESTS = start()
 PROGRAMS = find_programs()
 FAILURE = preload()
