@@ -12,8 +12,8 @@
 namespace dsec {
 namespace {
 
-constexpr int kRollouts = 50;
-constexpr int kSteps = 10;
+constexpr int kPreempted = 50;
+constexpr int kStepsEach = 10;
 
 class PreemptionTest : public JobTest {
  protected:
@@ -51,12 +51,12 @@ TEST_F(PreemptionTest, EveryStepTakesEffectOnceAndIsPaidForOnce) {
   FakeModel model([count = 0](const ModelRequest& request) mutable {
     const std::string serial = std::to_string(count++);
     SleepFor(20ms);
-    if (request.step > kSteps) return ModelSays(serial);
+    if (request.step > kStepsEach) return ModelSays(serial);
     return ModelSays(serial, {"n=$((n + 1)); sleep 0.03; echo $n >> log; sleep 0.03"});
   });
-  WriteTasks(kRollouts);
+  WriteTasks(kPreempted);
   WriteManifest(fmt::format("prompt = '{{{{id}}}}'\n{}[verify]\nrun = 'seq {} | diff - log'",
-                            model.AgentTable(), kSteps));
+                            model.AgentTable(), kStepsEach));
   const size_t layers = CountLayers();
 
   std::mt19937 random(static_cast<unsigned>(GTEST_FLAG_GET(random_seed)) + 1);
@@ -86,8 +86,8 @@ TEST_F(PreemptionTest, EveryStepTakesEffectOnceAndIsPaidForOnce) {
   EXPECT_EQ(runner->Wait().code, 0) << runner->ErrSoFar();
   RecordProperty("faults", fmt::format("{}", fmt::join(faults, " ")));
   EXPECT_THAT(faults, testing::Each(testing::Ge(3)));
-  EXPECT_THAT(Column("reward"), testing::AllOf(testing::SizeIs(kRollouts), testing::Each(1)));
-  EXPECT_THAT(Column("steps"), testing::Each(kSteps + 1));
+  EXPECT_THAT(Column("reward"), testing::AllOf(testing::SizeIs(kPreempted), testing::Each(1)));
+  EXPECT_THAT(Column("steps"), testing::Each(kStepsEach + 1));
   EXPECT_GT(Query("SELECT count(replayed) FROM attempts"), 0);
   ExpectNoRecordedReplyWasRequestedAgain(model.requests());
   EXPECT_EQ(Query("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);

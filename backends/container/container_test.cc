@@ -28,9 +28,8 @@ class ContainerTest : public HomeTest, public testing::WithParamInterface<Backen
 
   // Runs in the node's own folder, with its mounts.
   std::string InNodesFolder(const std::string& script) {
-    const NodeInfo node = client().Node();
-    const Path folder = home().home().root / "scratch" / ("dsec-" + node.id);
-    return HostShell(script, fmt::format("/proc/{}/root{}", node.pid, folder.native()));
+    return HostShell(fmt::format("env --chdir /proc/{}/cwd/.. {}", client().Node().pid, script),
+                     "/");
   }
 };
 

@@ -7,6 +7,9 @@ It runs on the image's own Python 3, and imports as little as it can. It never r
 request itself: what one call has asked must not lie in the memory of the next.
 """
 
+# It stands in for the interpreter's own main, which runs any code and catches anything.
+# ruff: noqa: BLE001, S102, S110
+
 from __future__ import annotations
 
 import sys
@@ -16,14 +19,14 @@ HAS_SCRIPT_FOLDER = not getattr(sys.flags, "safe_path", False)
 if HAS_SCRIPT_FOLDER:
     del sys.path[0]
 
-import _signal  # type: ignore[import]  # noqa: E402
-import _socket  # noqa: E402
-import _weakref  # noqa: E402
-import atexit  # noqa: E402
-import ctypes  # noqa: E402
-import gc  # noqa: E402
-import os  # noqa: E402
-import types  # noqa: E402
+import _signal  # type: ignore[import]
+import _socket
+import _weakref
+import atexit
+import ctypes
+import gc
+import os
+import types
 
 CAP_SYS_ADMIN = 21
 CAPABILITY_VERSION_3 = 0x20080522
@@ -34,7 +37,7 @@ NAMESPACES = 5  # Those that come with a request, besides that of process ids.
 
 SOCKET, SYS_SETNS, SETNS_PASS, CAPABILITIES = map(int, sys.argv[1:5])
 PRELOAD = sys.argv[5:]
-LIBC = ctypes.PyDLL(None, use_errno=True)  # type: ignore[arg-type]
+LIBC = ctypes.PyDLL(None, use_errno=True)
 LIBC.syscall.argtypes = [ctypes.c_ulong] * 7
 LIBC.prctl.argtypes = [ctypes.c_ulong] * 5
 CAPSET = LIBC.capset
@@ -101,7 +104,7 @@ def preload() -> str:
 def find_programs() -> dict[str, str]:
     """The names by which a command starts this very Python, and where each leads."""
     programs = {}
-    for name in ("python", "python3", "python%d.%d" % sys.version_info[:2]):
+    for name in ("python", "python3", "python{}.{}".format(*sys.version_info)):
         paths = (os.path.join(folder, name) for folder in os.get_exec_path())
         path = next(filter(os.path.exists, paths), "")
         is_beside = os.path.dirname(path) == os.path.dirname(sys.executable)
@@ -243,7 +246,9 @@ def has_finalizers() -> bool:
     if types.FunctionType in map(type, callbacks):
         return True
     later = list(sys.modules.values())[len(LOADED) :]
-    return any(type(getattr(each, "__loader__", None)) is NATIVE_LOADER for each in later)
+    return any(
+        type(getattr(each, "__loader__", None)) is NATIVE_LOADER for each in later
+    )
 
 
 def finish(status: int) -> None:
@@ -301,7 +306,7 @@ def start() -> _socket.socket:
 
 
 FILE_LOADER = type(globals()["__loader__"])
-FRESH_MAIN: dict[str, object] = {"__loader__": sys.__loader__}  # type: ignore[attr-defined]
+FRESH_MAIN: dict[str, object] = {"__loader__": sys.__loader__}
 if sys.version_info < (3, 14):
     FRESH_MAIN["__annotations__"] = {}
 NATIVE_LOADER = sys.modules["_frozen_importlib_external"].ExtensionFileLoader
