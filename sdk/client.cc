@@ -112,6 +112,10 @@ std::optional<RelayedCall> Sandbox::AwaitCall(const NextCallRequest& request) co
 
 void Sandbox::Answer(const CallAnswer& answer) const { Call(api::kAnswer, answer); }
 
+Screenshot Sandbox::TakeScreenshot() const { return Call(api::kScreen, {}); }
+void Sandbox::PressKeys(const KeysRequest& request) const { Call(api::kKeys, request); }
+void Sandbox::UseMouse(const MouseRequest& request) const { Call(api::kMouse, request); }
+
 OwnedSandbox::~OwnedSandbox() {
   const Shield shield;
   if (owned_) BestEffort([&] { Stop(); });

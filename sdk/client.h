@@ -69,6 +69,11 @@ class Sandbox {
   [[nodiscard]] std::optional<RelayedCall> AwaitCall(const NextCallRequest& request) const;
   void Answer(const CallAnswer& answer) const;
 
+  // Only a full VM has these.
+  [[nodiscard]] Screenshot TakeScreenshot() const;
+  void PressKeys(const KeysRequest& request) const;
+  void UseMouse(const MouseRequest& request) const;
+
   // Tells the node, with the next request, that the outcome is no longer needed.
   void Acknowledge(const OperationId& operation) const;
 

@@ -10,6 +10,7 @@
 #include "sdk/node_info.h"
 #include "sdk/relay.h"
 #include "sdk/review.h"
+#include "sdk/screen.h"
 #include "sdk/state.h"
 #include "sdk/stateless_call.h"
 
@@ -61,6 +62,9 @@ inline constexpr Route<Network, SandboxInfo>           kNetwork  {"PUT",    "/v1
 inline constexpr Route<Nothing, IncidentList>          kIncidents{"GET",    "/v1/sandboxes/{id}/incidents"};
 inline constexpr Route<NextCallRequest, NextCall>      kNextCall {"POST",   "/v1/sandboxes/{id}/next-call"};
 inline constexpr Route<CallAnswer, Nothing>            kAnswer   {"POST",   "/v1/sandboxes/{id}/answer", Effect::kOnce};
+inline constexpr Route<Nothing, Screenshot>            kScreen   {"GET",    "/v1/sandboxes/{id}/screen"};
+inline constexpr Route<KeysRequest, Nothing>           kKeys     {"POST",   "/v1/sandboxes/{id}/keys", Effect::kOnce};
+inline constexpr Route<MouseRequest, Nothing>          kMouse    {"POST",   "/v1/sandboxes/{id}/mouse", Effect::kOnce};
 // clang-format on
 
 // The body of every answer but 200.

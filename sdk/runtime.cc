@@ -13,7 +13,8 @@ Runtime Runtime::With(const Runtime& overrides) const {
   };
   inherit(&Runtime::backend, &Runtime::workdir, &Runtime::user, &Runtime::shell, &Runtime::cpus,
           &Runtime::memory, &Runtime::disk, &Runtime::pids, &Runtime::idle_timeout, &Runtime::qos,
-          &Runtime::network, &Runtime::preload, &Runtime::entrypoint);
+          &Runtime::network, &Runtime::preload, &Runtime::entrypoint, &Runtime::dax,
+          &Runtime::guest);
   merged.env.insert(env.begin(), env.end());
   return merged;
 }

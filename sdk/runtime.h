@@ -42,6 +42,8 @@ struct Runtime {
   std::optional<Network> network;
   std::optional<std::vector<std::string>> preload;
   std::optional<bool> entrypoint;  // Whether the image's is started, in the background.
+  std::optional<bool> dax;         // Whether a microVM maps its layers, so that all share one copy.
+  std::optional<bool> guest;  // Whether a full VM's disk has our guest program. It has by default.
 
   [[nodiscard]] std::string Workdir() const { return workdir.value_or(kDefaultWorkdir); }
   // This runtime, with every key that `overrides` sets taken from there.
@@ -62,6 +64,8 @@ struct Runtime {
     field("network", self.network);
     field("preload", self.preload);
     field("entrypoint", self.entrypoint);
+    field("dax", self.dax);
+    field("guest", self.guest);
   }
 };
 

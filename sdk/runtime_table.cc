@@ -23,7 +23,7 @@ Runtime ParseRuntime(const Toml& document) {
   const std::optional<Toml> table = document.Find("runtime");
   if (!table) return runtime;
   table->Allow({"backend", "workdir", "user", "env", "shell", "cpus", "memory", "disk", "pids",
-                "idle_timeout", "qos", "network", "preload", "entrypoint"});
+                "idle_timeout", "qos", "network", "preload", "entrypoint", "dax", "guest"});
   table->Read("backend", runtime.backend, &Toml::Enum<BackendKind>);
   table->Read("workdir", runtime.workdir, ParseSandboxFolder);
   table->Read("user", runtime.user, &Toml::Scalar);
@@ -38,6 +38,8 @@ Runtime ParseRuntime(const Toml& document) {
   table->Read("network", runtime.network, ParseNetwork);
   table->Read("preload", runtime.preload, &Toml::Strings);
   table->Read("entrypoint", runtime.entrypoint, &Toml::Bool);
+  table->Read("dax", runtime.dax, &Toml::Bool);
+  table->Read("guest", runtime.guest, &Toml::Bool);
   return runtime;
 }
 
