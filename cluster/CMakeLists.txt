@@ -6,6 +6,7 @@ dsec_library(dsec_cluster
   SOURCES ${CMAKE_CURRENT_BINARY_DIR}/languages.cc
           node/admission.cc node/api.cc node/call_sandbox.cc node/change_tracker.cc
           node/hosted_sandbox.cc node/image_holds.cc node/layer_server.cc node/layer_supply.cc
+          node/machine_supply.cc
           node/node.cc node/operations.cc node/relay.cc node/run_code/service.cc
           node/run_code/settings.cc node/run_code/submission.cc node/sandbox_layers.cc node/scope.cc
           node/server.cc node/unpacked_layers.cc

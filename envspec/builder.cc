@@ -4,8 +4,11 @@
 
 #include "base/defer.h"
 #include "envspec/debian.h"
+#include "envspec/disk.h"
 #include "envspec/dockerfile/stages.h"
 #include "envspec/git.h"
+#include "envspec/kernel.h"
+#include "envspec/machine_layers.h"
 #include "envspec/oci.h"
 #include "envspec/overlap.h"
 #include "envspec/store/scan.h"
@@ -30,6 +33,11 @@ void Graft(Tree& tree, const std::string& dest, const Tree& files, const Globs& 
 BuiltImage Builder::Build(const Spec& spec) {
   BuiltImage built = Assemble(spec);
   pins_.Settle();
+  // The node would build it for the first sandbox, but could show no progress.
+  if (built.image.runtime.backend == BackendKind::kMicroVm &&
+      !workshop_.Has(built.image, kKernelFile)) {
+    Kernel(DefaultKernel());
+  }
   built.name = spec.name;
   built.digest = store_.PutImage(built.image);
   if (!built.name.name.empty()) store_.Name(built.name, built.digest);
@@ -52,6 +60,13 @@ BuiltImage Builder::Assemble(const Spec& spec) {
   const auto apart = std::span(built.image.layers).subspan(base.layers.size());
   for (std::string& warning : FindOverlaps(apart, store_.layers())) {
     built.warnings.push_back(std::move(warning));
+  }
+  // Last, so that another kernel builds nothing else again.
+  if (spec.kernel) {
+    if (workshop_.Has(base, kDiskFile)) {
+      throw Error(Code::kInvalid, "a disk boots the kernel that is on it", "remove [kernel]");
+    }
+    workshop_.Append(built, "kernel", LayerKind::kBase, Kernel(*spec.kernel));
   }
   return built;
 }
@@ -85,6 +100,17 @@ BuiltImage Builder::BuildBase(const FolderSource& source) {
     workshop_.Tell("base: packing " + source.folder.native());
     return std::move(root);
   }));
+}
+
+BuiltImage Builder::BuildBase(const DiskSource& source) {
+  const std::string name = source.file.filename();
+  const auto convert = [&](const Path& scratch) {
+    workshop_.Tell("disk: converting " + name);
+    return Within(name, [&] { return ConvertDisk(source.file, scratch); });
+  };
+  BuiltImage built = Only("disk", cache_.GetForFiles("disk", ScanFiles(source.file, {}), convert));
+  built.image.runtime.backend = BackendKind::kVm;
+  return built;
 }
 
 BuiltImage Builder::BuildBase(const SpecSource& source) { return Assemble(*source.spec); }
@@ -181,6 +207,10 @@ CachedLayer Builder::BuildFiles(const Section& section, const Image& base) {
     Graft(tree, "/", copied, nothing);
     return tree;
   });
+}
+
+CachedLayer Builder::Kernel(const KernelSource& source) {
+  return BuildKernel(cache_, source, [&](const std::string& work) { workshop_.Tell(work); });
 }
 
 // A commit needs no pin, and a folder's HEAD is followed as its files would be.

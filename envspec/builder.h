@@ -33,8 +33,10 @@ class Builder {
   BuiltImage BuildBase(const SpecSource& source);
   BuiltImage BuildBase(const ImageSource& written);
   BuiltImage BuildBase(const DockerfileSource& source);
+  BuiltImage BuildBase(const DiskSource& source);
   BuiltImage Only(std::string name, const CachedLayer& layer);
   CachedLayer BuildFiles(const Section& section, const Image& base);
+  CachedLayer Kernel(const KernelSource& source);
   GitSource Pinned(GitSource source);
 
   Workshop& workshop_;

@@ -20,6 +20,34 @@ std::string HostTargets() {
   return result.termination.ok() ? result.output : "";
 }
 
+Tree RunMmdebstrap(const std::string& variant, const DebianSource& source, const Path& scratch) {
+  const Path archive = scratch / "root.tar";
+  // In this mode its mounts are in a namespace of their own, so killing it leaves none.
+  Program program{.argv = {FindProgram("mmdebstrap", "mmdebstrap"), "--mode=unshare",
+                           "--variant=" + variant, "--format=tar"},
+                  .environment = CurrentEnvironment()};
+  if (!source.packages.empty()) {
+    program.argv.push_back(fmt::format("--include={}", fmt::join(source.packages, ",")));
+  }
+  program.argv.insert(program.argv.end(), {source.suite, archive});
+  const std::vector<std::string> mirrors = source.mirror.empty()
+                                               ? SourcesLikeHost(source.suite, HostTargets())
+                                               : std::vector{source.mirror};
+  program.argv.insert(program.argv.end(), mirrors.begin(), mirrors.end());
+  // It would clamp file times, which makes every .pyc file stale.
+  program.environment->erase("SOURCE_DATE_EPOCH");
+
+  const ProgramResult result = RunProgram(std::move(program));
+  if (!result.termination.ok()) {
+    constexpr size_t kShown = 4000;
+    const std::string_view output = Trim(result.output);
+    throw Error(Code::kInvalid,
+                fmt::format("mmdebstrap failed:\n{}",
+                            output.substr(output.size() - std::min(output.size(), kShown))));
+  }
+  return Offload([&] { return ReadTar(archive, scratch / "spool"); });
+}
+
 }  // namespace
 
 std::vector<std::string> SourcesLikeHost(std::string_view suite, std::string_view host_targets) {
@@ -43,32 +71,12 @@ std::vector<std::string> SourcesLikeHost(std::string_view suite, std::string_vie
   return sources;
 }
 
-Tree BootstrapDebian(const DebianSource& source, const Path& scratch) {
-  const Path archive = scratch / "root.tar";
-  // In this mode its mounts are in a namespace of their own, so killing it leaves none.
-  Program program{.argv = {FindProgram("mmdebstrap", "mmdebstrap"), "--mode=unshare",
-                           "--variant=minbase", "--format=tar"},
-                  .environment = CurrentEnvironment()};
-  if (!source.packages.empty()) {
-    program.argv.push_back(fmt::format("--include={}", fmt::join(source.packages, ",")));
-  }
-  program.argv.insert(program.argv.end(), {source.suite, archive});
-  const std::vector<std::string> mirrors = source.mirror.empty()
-                                               ? SourcesLikeHost(source.suite, HostTargets())
-                                               : std::vector{source.mirror};
-  program.argv.insert(program.argv.end(), mirrors.begin(), mirrors.end());
-  // It would clamp file times, which makes every .pyc file stale.
-  program.environment->erase("SOURCE_DATE_EPOCH");
+Tree ExtractDebian(const DebianSource& source, const Path& scratch) {
+  return RunMmdebstrap("extract", source, scratch);
+}
 
-  const ProgramResult result = RunProgram(std::move(program));
-  if (!result.termination.ok()) {
-    constexpr size_t kShown = 4000;
-    const std::string_view output = Trim(result.output);
-    throw Error(Code::kInvalid,
-                fmt::format("mmdebstrap failed:\n{}",
-                            output.substr(output.size() - std::min(output.size(), kShown))));
-  }
-  Tree root = Offload([&] { return ReadTar(archive, scratch / "spool"); });
+Tree BootstrapDebian(const DebianSource& source, const Path& scratch) {
+  Tree root = RunMmdebstrap("minbase", source, scratch);
   // It copies these from the host.
   root.erase("/etc/hostname");
   root.erase("/etc/resolv.conf");

@@ -9,6 +9,8 @@ namespace dsec {
 
 // A minimal Debian root, by mmdebstrap. Its content lives in `scratch`.
 Tree BootstrapDebian(const DebianSource& source, const Path& scratch);
+// Only the files of the source's packages and of those that they need. Nothing is installed.
+Tree ExtractDebian(const DebianSource& source, const Path& scratch);
 
 // The apt source lines for `suite`, from the host's "LABEL CODENAME COMPONENT URI" lines. The
 // host's update and security archives come along if they are for the same suite.

@@ -22,6 +22,18 @@ Path ExistingPath(const Toml& value) {
   return path;
 }
 
+Path ExistingFile(const Toml& value) {
+  Path path = ExistingPath(value);
+  if (!is_regular_file(path)) throw value.Complaint("expected a file");
+  return path;
+}
+
+Path ExistingFolder(const Toml& value) {
+  Path path = ExistingPath(value);
+  if (!is_directory(path)) throw value.Complaint("expected a folder");
+  return path;
+}
+
 std::string ParseNamePart(const Toml& value) {
   std::string part = value.Scalar();
   Within(value.Where(), [&] { ImageName::Validate(part); });
@@ -87,9 +99,9 @@ DockerfileSource ParseDockerfile(const Toml& table) {
 
 void ParseBase(const Toml& table, Spec& spec, int depth) {
   constexpr int kDeepestExtension = 16;
-  const std::vector<std::string_view> sources = {"debian", "image", "dockerfile",
-                                                 "tar",    "dir",   "spec"};
-  table.Allow({"debian", "image", "dockerfile", "tar", "dir", "spec", "packages", "mirror",
+  const std::vector<std::string_view> sources = {"debian", "image", "dockerfile", "tar",
+                                                 "dir",    "spec",  "disk"};
+  table.Allow({"debian", "image", "dockerfile", "tar", "dir", "spec", "disk", "packages", "mirror",
                "context", "target", "args", "timeout"});
   if (std::ranges::count_if(sources, [&](auto key) { return table.Find(key).has_value(); }) != 1) {
     throw table.Complaint(fmt::format("expected exactly one of {}", fmt::join(sources, ", ")));
@@ -116,8 +128,9 @@ void ParseBase(const Toml& table, Spec& spec, int depth) {
   } else if (const auto tar = table.Find("tar")) {
     spec.base = TarSource{ExistingPath(*tar)};
   } else if (const auto dir = table.Find("dir")) {
-    if (!is_directory(ExistingPath(*dir))) throw dir->Complaint("expected a folder");
-    spec.base = FolderSource{dir->HostPath()};
+    spec.base = FolderSource{ExistingFolder(*dir)};
+  } else if (const auto disk = table.Find("disk")) {
+    spec.base = DiskSource{ExistingFile(*disk)};
   } else {
     const Toml parent = table.Require("spec");
     if (depth == kDeepestExtension) {
@@ -127,6 +140,39 @@ void ParseBase(const Toml& table, Spec& spec, int depth) {
     spec.base = SpecSource{std::make_shared<const Spec>(
         ParseSpecAtDepth(TomlSource::Read(ExistingPath(parent)), depth + 1))};
   }
+}
+
+// depmod and modprobe know a kernel's modules by the name of their folder.
+Path ParseModulesFolder(const Toml& value) {
+  Path folder = canonical(ExistingFolder(value));
+  if (std::isdigit(static_cast<unsigned char>(folder.filename().native()[0])) == 0) {
+    throw value.Complaint("expected a folder that is named after the kernel's version",
+                          "as in lib/modules/6.12.0");
+  }
+  return folder;
+}
+
+KernelSource ParseKernel(const Toml& table) {
+  table.Allow({"file", "modules", "debian", "package", "mirror"});
+  if (table.Find("file").has_value() == table.Find("debian").has_value()) {
+    throw table.Complaint("expected exactly one of file, debian");
+  }
+  for (const auto& [key, source] :
+       {std::pair{"modules", "file"}, {"package", "debian"}, {"mirror", "debian"}}) {
+    if (const auto value = table.Find(key); value && !table.Find(source)) {
+      throw value->Complaint(fmt::format("needs '{}' beside it", source));
+    }
+  }
+  if (const auto file = table.Find("file")) {
+    KernelFiles files{.file = ExistingFile(*file)};
+    table.Read("modules", files.modules, ParseModulesFolder);
+    return files;
+  }
+  DebianSource debian{.suite = ParseDebianWord(table.Require("debian")),
+                      .packages = {kDefaultKernelPackage}};
+  table.Read("package", debian.packages.front(), ParseDebianWord);
+  table.Read("mirror", debian.mirror, ParseMirror);
+  return debian;
 }
 
 std::optional<GitSource> ParseGit(const Toml& table) {
@@ -176,10 +222,11 @@ Section ParseSection(const Toml& table, LayerKind kind) {
 
 Spec ParseSpecAtDepth(const TomlSource& source, int depth) {
   const Toml document = Toml::Parse(source);
-  document.Allow({"name", "version", "base", "workspace", "toolkit", "runtime"});
+  document.Allow({"name", "version", "base", "kernel", "workspace", "toolkit", "runtime"});
   Spec spec{.name = {.name = ParseNamePart(document.Require("name"))}};
   document.Read("version", spec.name.version, ParseNamePart);
   ParseBase(document.Require("base"), spec, depth);
+  document.Read("kernel", spec.kernel, ParseKernel);
   spec.runtime = ParseRuntime(document);
   spec.lock_file = (Path(source.folder) / Path(source.file).filename()).replace_extension(".lock");
   if (const auto workspace = document.Find("workspace")) {

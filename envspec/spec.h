@@ -32,6 +32,10 @@ struct FolderSource {
   Path folder;
 };
 
+struct DiskSource {
+  Path file;
+};
+
 struct DockerfileSource {
   Path file;
   Path context;
@@ -47,6 +51,14 @@ struct DockerfileSource {
 struct SpecSource {
   std::shared_ptr<const Spec> spec;
 };
+
+struct KernelFiles {
+  Path file;     // A .deb, a bzImage or a vmlinux.
+  Path modules;  // As /lib/modules/VERSION. May be empty.
+};
+
+using KernelSource = std::variant<DebianSource, KernelFiles>;
+inline constexpr const char* kDefaultKernelPackage = "linux-image-cloud-amd64";
 
 struct GitSource {
   std::string where;  // In the spec, for messages.
@@ -78,12 +90,14 @@ struct Section {
 
 struct Spec {
   ImageName name;
-  std::variant<DebianSource, TarSource, FolderSource, SpecSource, ImageSource, DockerfileSource>
+  std::variant<DebianSource, TarSource, FolderSource, SpecSource, ImageSource, DockerfileSource,
+               DiskSource>
       base;
   std::vector<std::string> base_packages;  // For a base that is not Debian's own.
   std::vector<Section> sections;           // The workspace, then the toolkits.
-  Runtime runtime;                         // Over the base's,
-  Runtime defaults;                        // and beneath it.
+  std::optional<KernelSource> kernel;
+  Runtime runtime;   // Over the base's,
+  Runtime defaults;  // and beneath it.
   Path lock_file;
 };
 

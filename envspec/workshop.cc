@@ -6,17 +6,25 @@
 
 #include "base/child.h"
 #include "base/text.h"
+#include "envspec/machine_layers.h"
 
 namespace dsec {
 namespace {
 
-Runtime BuildRuntime(const RunStep& step) {
-  Runtime runtime = step.runtime.With(
-      {.backend = BackendKind::kContainer,
-       .cpus = Limits::kMostCpus,
-       .memory = GiB(1024),
-       .disk = GiB(256),
-       .pids = 8192,
+// A container's limits only cap it, so it gets all there is. A machine is really of its size.
+Runtime BuildShape(bool has_disk) {
+  if (has_disk) {
+    return {.backend = BackendKind::kVm, .cpus = UsableCores(), .memory = GiB(2), .disk = GiB(16)};
+  }
+  return {.backend = BackendKind::kContainer,
+          .cpus = Limits::kMostCpus,
+          .memory = GiB(1024),
+          .disk = GiB(256)};
+}
+
+Runtime BuildRuntime(const RunStep& step, const Runtime& shape) {
+  Runtime runtime = step.runtime.With(shape).With(
+      {.pids = 8192,
        .idle_timeout = 1min,
        .network = Network{step.offline ? NetworkMode::kNone : NetworkMode::kUnconfinedHost},
        .entrypoint = false});
@@ -40,9 +48,14 @@ std::string RefusalsIn(const ExecResult& result) {
 
 }  // namespace
 
+bool Workshop::Has(const Image& image, std::string_view path) {
+  return Offload([&] { return store_.layers().Stacked(image.digests()).Find(path) != nullptr; });
+}
+
 Digest Workshop::Run(const RunStep& step, const Image& base, const Holder& holder) {
+  const Runtime runtime = BuildRuntime(step, BuildShape(Has(base, kDiskFile)));
   const OwnedSandbox sandbox(client_.Create({.image = store_.PutImage(base).text,
-                                             .runtime = BuildRuntime(step),
+                                             .runtime = runtime,
                                              .from = step.files,
                                              .labels = {{"build", step.title}}}));
   for (auto [command, shown] : step.commands) {

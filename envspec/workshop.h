@@ -51,6 +51,7 @@ class Workshop {
   std::map<std::string, std::string>& tags() { return tags_; }
   void Tell(const std::string& progress) const { progress_(progress); }
 
+  bool Has(const Image& image, std::string_view path);
   // Returns a layer that `holder` holds.
   Digest Run(const RunStep& step, const Image& base, const Holder& holder);
   void Append(BuiltImage& built, std::string name, LayerKind kind, const CachedLayer& layer);

@@ -38,7 +38,7 @@ install_build_packages() {
     "libboost$boost-dev" "libboost-context$boost-dev" libarchive-dev libcli11-dev \
     libcurl4-openssl-dev libfmt-dev libfuse3-dev libgit2-dev libseccomp-dev libsqlite3-dev libssl-dev \
     libpugixml-dev libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev \
-    mmdebstrap debian-archive-keyring skopeo uidmap
+    mmdebstrap debian-archive-keyring skopeo uidmap qemu-system-x86 qemu-utils kmod e2fsprogs
 }
 
 install_test_packages() {
@@ -67,7 +67,7 @@ build() {
 # The images that tests and benchmarks run in. Building them is their only use of the network.
 build_fixture() {
   local spec
-  for spec in python toolbox; do
+  for spec in python toolbox microvm; do
     as_root env DSEC_HOME="$PWD/build/fixture" build/dsec build "testdata/examples/$spec.toml" >/dev/null
   done
 }

@@ -36,19 +36,22 @@ LayerSupply::~LayerSupply() {
 }
 
 LayerSupply::Ready LayerSupply::OfImage(const Digest& layer) {
+  return unpacked_ ? unpacked_->Lasting(layer) : FileOf(layer);
+}
+
+LayerSupply::Ready LayerSupply::FileOf(const Digest& layer) {
   if (!store_.layers().IsWhole(layer) && has_fuse_) {
     const Ready served = std::make_shared<const Path>(Served() / HexOf(layer));
     // Opening it fetches its metadata.
     if (Fd(open(served->c_str(), O_RDONLY | O_CLOEXEC))) return served;
     throw Error(Code::kUnavailable, TroubleOf({served}).cause);
   }
-  if (unpacked_) return unpacked_->Lasting(layer);
   store_.layers().Complete(layer);
   return std::make_shared<const Path>(store_.layers().File(layer));
 }
 
 LayerSupply::Ready LayerSupply::OfChanges(const Digest& layer) {
-  return unpacked_ ? unpacked_->Passing(layer) : OfImage(layer);
+  return unpacked_ ? unpacked_->Passing(layer) : FileOf(layer);
 }
 
 bool LayerSupply::IsAtHand(const Digest& layer) const {

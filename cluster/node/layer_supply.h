@@ -30,6 +30,8 @@ class LayerSupply {
   // These block, and are safe from any thread.
   Ready OfImage(const Digest& layer);
   Ready OfChanges(const Digest& layer);
+  // Always an EROFS file, also without root: a virtual machine's kernel mounts it, not the host's.
+  Ready FileOf(const Digest& layer);
   // For the files in `layers` that are fetched on demand, all together.
   [[nodiscard]] LayerTrouble TroubleOf(const std::vector<Ready>& layers) const;
   // Removes the unpacked layers that the store no longer has.

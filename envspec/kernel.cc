@@ -1,0 +1,144 @@
+#include "envspec/kernel.h"
+
+#include <fmt/format.h>
+
+#include "base/child.h"
+#include "base/fiber.h"
+#include "base/text.h"
+#include "envspec/debian.h"
+#include "envspec/kernel_formats.h"
+#include "envspec/machine_layers.h"
+#include "envspec/store/content_reader.h"
+#include "envspec/store/scan.h"
+#include "envspec/workshop.h"
+
+namespace dsec {
+namespace {
+
+struct KernelParts {
+  Entry image;
+  std::string version;  // Empty if it has no modules.
+  Tree modules;         // As they lie in /lib/modules/VERSION.
+};
+
+KernelParts PartsOfPackage(const Tree& files) {
+  constexpr std::string_view kImagePrefix = "/boot/vmlinuz-";
+  KernelParts parts;
+  int kernels = 0;
+  for (const auto& [path, entry] : Beneath(files, "/boot")) {
+    if (!path.starts_with(kImagePrefix) || entry.kind != EntryKind::kFile) continue;
+    parts = {.image = entry, .version = path.substr(kImagePrefix.size())};
+    ++kernels;
+  }
+  if (kernels != 1) {
+    throw Error(Code::kInvalid, fmt::format("expected one {}VERSION in the package, and found {}",
+                                            kImagePrefix, kernels));
+  }
+  for (const char* parent : {"/lib/modules/", "/usr/lib/modules/"}) {
+    const std::string folder = parent + parts.version;
+    for (const auto& [path, entry] : Beneath(files, folder)) {
+      parts.modules.emplace(path.substr(folder.size()), entry);
+    }
+  }
+  return parts;
+}
+
+// Links are left out: they lead to the kernel's sources, on the machine that built it.
+void WriteModules(const Tree& modules, const Path& folder) {
+  ContentReader reader;
+  MakeFolders(folder);
+  for (const auto& [path, entry] : modules) {
+    if (entry.is_folder()) MakeFolders(folder.native() + path);
+    if (entry.kind == EntryKind::kFile) WriteFile(folder.native() + path, reader.ReadWhole(entry));
+  }
+}
+
+// Packages leave it to their installation to work out which module needs which.
+void IndexModules(const Path& root, const std::string& version) {
+  // Some builds of depmod look in usr/lib, and others in lib.
+  create_directory_symlink(".", root / "usr");
+  // By this name it is on every user's PATH. The host's configuration is not to shape a layer.
+  const ProgramResult result =
+      RunProgram({.argv = {"depmod", "--config", "/dev/null", "-b", root, version},
+                  .file = FindProgram("kmod", "kmod")});
+  if (!result.termination.ok()) {
+    throw Error(Code::kInvalid, fmt::format("depmod failed: {:.2000}", Trim(result.output)));
+  }
+}
+
+// Times and modes are made plain, so that one kernel gives the same layer on every machine.
+void AddPlainly(Tree& layer, const std::string& folder, const Tree& files) {
+  for (auto [path, entry] : files) {
+    entry.modified = {};
+    entry.mode = entry.is_folder() ? 0755 : 0644;
+    Insert(layer, folder + path, std::move(entry));
+  }
+}
+
+Tree KernelLayer(const KernelParts& parts, const Path& scratch) {
+  // Opaque, so that it replaces the kernel of a spec that this one extends.
+  Tree layer;
+  Insert(layer, kKernelFolder, {.opaque = true});
+  Insert(layer, kKernelModules, {});
+  Offload([&] {
+    const Path file = scratch / Path(kKernelFile).filename();
+    WriteFile(file, UncompressedKernel(ContentReader().ReadWhole(parts.image)));
+    AddPlainly(layer, kKernelFolder, ScanFiles(file, {}));
+  });
+  if (parts.modules.empty()) return layer;
+  const Path modules = scratch / "root/lib/modules";
+  Offload([&] { WriteModules(parts.modules, modules / parts.version); });
+  IndexModules(scratch / "root", parts.version);
+  Offload([&] { AddPlainly(layer, kKernelModules, ScanFiles(modules, {})); });
+  return layer;
+}
+
+using KernelProgress = std::function<void(const std::string&)>;
+
+CachedLayer KernelFrom(const DebianSource& source, LayerCache& cache, const KernelProgress& tell) {
+  const Digest key = KeyOf("kernel", Architecture(), source.suite, source.mirror, source.packages);
+  return cache.GetForTree(key, [&](const Path& scratch) {
+    FindProgram("kmod", "kmod");  // Before the download, not after it.
+    tell(fmt::format("kernel: downloading {}", fmt::join(source.packages, " ")));
+    return KernelLayer(PartsOfPackage(ExtractDebian(source, scratch)), scratch);
+  });
+}
+
+CachedLayer KernelFrom(const KernelFiles& source, LayerCache& cache, const KernelProgress& tell) {
+  const bool is_package = IsDebianPackage(source.file);
+  if (is_package && !source.modules.empty()) {
+    throw Error(Code::kInvalid, "a package brings its own modules", "remove 'modules'");
+  }
+  KernelParts parts{.image = ScanFiles(source.file, {}).begin()->second};
+  if (!source.modules.empty()) {
+    parts.version = canonical(source.modules).filename();
+    parts.modules = Offload([&] { return ScanFiles(source.modules, {}); });
+  }
+  Tree inputs = parts.modules;
+  inputs.emplace("image", parts.image);
+  return cache.GetForFiles(
+      Encode(std::string("kernel"), parts.version), inputs, [&](const Path& scratch) {
+        tell("kernel: reading " + source.file.filename().native());
+        return Within(source.file.filename().native(), [&] {
+          if (is_package) {
+            parts =
+                PartsOfPackage(Offload([&] { return ReadDebianPackage(source.file, scratch); }));
+          }
+          return KernelLayer(parts, scratch);
+        });
+      });
+}
+
+}  // namespace
+
+KernelSource DefaultKernel() {
+  return DebianSource{.suite = "bookworm", .packages = {kDefaultKernelPackage}};
+}
+
+CachedLayer BuildKernel(LayerCache& cache, const KernelSource& source, const KernelProgress& tell) {
+  return Within("kernel", [&] {
+    return std::visit([&](const auto& from) { return KernelFrom(from, cache, tell); }, source);
+  });
+}
+
+}  // namespace dsec

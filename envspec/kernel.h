@@ -1,0 +1,20 @@
+// Kernels for microVMs, as layers (machine_layers.h).
+
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "envspec/layer_cache.h"
+#include "envspec/spec.h"
+
+namespace dsec {
+
+// What a microVM boots if its image has no kernel.
+KernelSource DefaultKernel();
+
+// `tell` hears of it if there is real work to do.
+CachedLayer BuildKernel(LayerCache& cache, const KernelSource& source,
+                        const std::function<void(const std::string&)>& tell);
+
+}  // namespace dsec

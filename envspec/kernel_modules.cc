@@ -1,0 +1,66 @@
+#include "envspec/kernel_modules.h"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "envspec/kernel_formats.h"
+#include "envspec/machine_layers.h"
+#include "envspec/store/content_reader.h"
+
+namespace dsec {
+namespace {
+
+// As the kernel knows it: "kernel/drivers/md/dm-mod.ko.xz" is dm_mod.
+std::string ModuleName(std::string_view file) {
+  const std::string_view name = file.substr(file.rfind('/') + 1);
+  return Replace(name.substr(0, name.find('.')), "-", "_");
+}
+
+std::string ReadModuleFile(const Stack& kernel, const std::string& path) {
+  const Entry* entry = kernel.Find(path);
+  if (entry == nullptr || entry->kind != EntryKind::kFile || entry->size > GiB(1).count) {
+    throw Error(Code::kInvalid, fmt::format("the kernel lacks '{}'", path));
+  }
+  return ContentReader().ReadWhole(*entry);
+}
+
+// Empty for a kernel without modules.
+std::string FolderOfVersion(const Stack& kernel) {
+  for (const std::string& path : kernel.Descendants(kKernelModules)) {
+    if (path.ends_with("/modules.dep")) return std::string(ParentOf(path));
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<KernelModule> ReadModules(const Stack& kernel, std::span<const char* const> names) {
+  const std::string folder = FolderOfVersion(kernel);
+  if (folder.empty()) return {};
+  // A line is "FILE: FILE...". It has all that the first needs at any depth, to load from the
+  // right.
+  const std::string index = ReadModuleFile(kernel, folder + "/modules.dep");
+  std::map<std::string, std::vector<std::string_view>> files_of;
+  for (const std::string_view line : Words(index, "\n")) {
+    const std::vector<std::string_view> files = Words(line, ": ");
+    if (!files.empty()) files_of.emplace(ModuleName(files.front()), files);
+  }
+
+  std::vector<KernelModule> modules;
+  for (const char* wanted : names) {
+    for (const std::string_view file : std::views::reverse(files_of[wanted])) {
+      std::string name = ModuleName(file);
+      if (std::ranges::count(modules, name, &KernelModule::name) > 0) continue;
+      auto content = Decompress(ReadModuleFile(kernel, fmt::format("{}/{}", folder, file)));
+      if (!content) throw Error(Code::kInvalid, fmt::format("the module '{}' is damaged", file));
+      modules.push_back({std::move(name), std::move(*content)});
+    }
+  }
+  return modules;
+}
+
+}  // namespace dsec
