@@ -11,6 +11,6 @@ dsec_library(dsec_envspec
   PRIVATE LibArchive::LibArchive PkgConfig::git2)
 
 dsec_tests(envspec_test
-  SOURCES builder_test.cc debian_test.cc git_test.cc image_source_test.cc spec_test.cc
-          store/stack_test.cc store/store_test.cc
+  SOURCES builder_test.cc debian_test.cc disk_test.cc git_test.cc image_source_test.cc
+          kernel_test.cc spec_test.cc store/stack_test.cc store/store_test.cc
   USES dsec_envspec dsec_test_home)

@@ -54,6 +54,23 @@ TEST_F(BuilderTest, AnExtendingSpecOverridesTheRuntimeKeyByKey) {
   EXPECT_THAT(runtime.env, testing::IsSupersetOf(Variables{{"A", "1"}, {"B", "two"}}));
 }
 
+TEST_F(BuilderTest, AKernelIsTheLastLayerAndAnotherBuildsNothingElse) {
+  const std::string spec = "[kernel]\nfile = 'vmlinux'\n[workspace]\nrun = 'touch made'";
+  home().folder().Write("vmlinux", "\177ELF 1");
+  EXPECT_EQ(Build(spec).image.layers.back().name, "kernel");
+  home().folder().Write("vmlinux", "\177ELF 2");
+  EXPECT_THAT(Build(spec).cached, ElementsAre(true, true, false));
+}
+
+TEST_F(BuilderTest, ADiskIsOneCachedLayerForTheBackendVm) {
+  Shell("truncate -s 1M disk");
+  const std::string spec = "[base]\ndisk = 'disk'\n";
+  EXPECT_EQ(Build(spec).image.runtime.backend, BackendKind::kVm);
+  EXPECT_THAT(Build(spec).cached, ElementsAre(true));
+  EXPECT_THAT(FailureOf([&] { Build(spec + "[kernel]\nfile = 'disk'"); }),
+              HasSubstr("remove [kernel]"));
+}
+
 TEST_F(BuilderTest, OnlyWhatChangedIsBuiltAgain) {
   Shell("mkdir work tool; echo 1 | tee work/f tool/f");
   const std::string spec =
