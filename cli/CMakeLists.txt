@@ -1,8 +1,8 @@
 add_executable(dsec
-  attach.cc audit.cc build.cc cancel.cc check.cc command_line.cc doctor.cc drive.cc gc.cc images.cc
-  job_output.cc jobs.cc local.cc main.cc node.cc progress.cc regrade.cc replay.cc results.cc
-  resume.cc run.cc sandbox.cc sandbox_copy.cc sandbox_exec.cc sandbox_net.cc sandbox_state.cc
-  shell.cc show.cc status.cc terminal.cc transfer.cc)
+  attach.cc audit.cc build.cc cancel.cc check.cc command_line.cc doctor.cc drive.cc gc.cc guest.cc
+  images.cc job_output.cc jobs.cc local.cc main.cc node.cc progress.cc regrade.cc replay.cc
+  results.cc resume.cc run.cc sandbox.cc sandbox_copy.cc sandbox_exec.cc sandbox_net.cc
+  sandbox_screen.cc sandbox_state.cc shell.cc show.cc status.cc terminal.cc transfer.cc)
 target_link_libraries(dsec PRIVATE dsec_runner dsec_cluster CLI11::CLI11)
 
 if(DSEC_TESTS)
@@ -22,7 +22,8 @@ endif()
 dsec_tests(cli_test
   SHARDS 4
   SOURCES audit_test.cc chat_test.cc cheats_test.cc check_test.cc command_agent_test.cc
-          dockerfile_test.cc grading_test.cc harbor_test.cc isolation_test.cc network_test.cc
+          dockerfile_test.cc grading_test.cc guest_test.cc
+          harbor_test.cc isolation_test.cc network_test.cc
           oci_test.cc preemption_test.cc resume_test.cc run_code_test.cc run_test.cc
           sandbox_test.cc shared_store_test.cc tasks_test.cc trainer_test.cc
   USES dsec_cli_testing)

@@ -1,5 +1,7 @@
 #include <sys/utsname.h>
 
+#include <array>
+
 #include <fmt/format.h>
 
 #include "base/child.h"
@@ -17,6 +19,20 @@ struct DoctorOptions {
   bool json = false;
 
   void Declare(CommandLine command) { command.Json(json); }
+};
+
+struct OptionalProgram {
+  const char* feature;
+  const char* name;
+  const char* package;
+};
+
+constexpr std::array kOptionalPrograms = {
+    OptionalProgram{"debian bases", "mmdebstrap", "mmdebstrap"},
+    OptionalProgram{"oci images", "skopeo", "skopeo"},
+    OptionalProgram{"qemu", "qemu-system-x86_64", "qemu-system-x86"},
+    OptionalProgram{"vm kernels", "kmod", "kmod"},
+    OptionalProgram{"vm disks", "qemu-img", "qemu-utils"},
 };
 
 struct Diagnosis {
@@ -75,8 +91,10 @@ int Diagnose(const DoctorOptions& options) {
   }) && diagnosis.Try("trial sandbox", [&] { return TrySandbox(home, client); });
   diagnosis.checks.insert(diagnosis.checks.end(), node.capabilities.begin(),
                           node.capabilities.end());
-  diagnosis.Try("debian bases", [] { return FindProgram("mmdebstrap", "mmdebstrap").native(); });
-  diagnosis.Try("oci images", [] { return FindProgram("skopeo", "skopeo").native(); });
+  for (const OptionalProgram& program : kOptionalPrograms) {
+    diagnosis.Try(program.feature,
+                  [&] { return FindProgram(program.name, program.package).native(); });
+  }
   if (!home.shared_store.empty()) {
     diagnosis.Try("shared store", [&] {
       return WithoutPassword(home.shared_store) +

@@ -10,9 +10,9 @@ namespace {
 
 void DeclareCommands(CommandLine dsec) {
   for (const auto add :
-       {AddDoctor,  AddBuild,  AddImages,  AddPush,   AddPull,  AddGc,     AddShell,
-        AddSandbox, AddRun,    AddResume,  AddCancel, AddJobs,  AddStatus, AddResults,
-        AddShow,    AddReplay, AddRegrade, AddCheck,  AddAudit, AddNode}) {
+       {AddDoctor,  AddBuild,   AddImages, AddPush,    AddPull,   AddGc,    AddGuest,
+        AddShell,   AddSandbox, AddRun,    AddResume,  AddCancel, AddJobs,  AddStatus,
+        AddResults, AddShow,    AddReplay, AddRegrade, AddCheck,  AddAudit, AddNode}) {
     add(dsec);
   }
 }

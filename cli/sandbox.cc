@@ -75,6 +75,7 @@ void AddSandbox(CommandLine dsec) {
   sandbox.Add("ls", "List sandboxes", "dsec sandbox ls --json", ListSandboxes);
   AddSandboxState(sandbox);
   AddSandboxNet(sandbox);
+  AddSandboxScreen(sandbox);
   sandbox.Add("stop", "Stop sandboxes and drop their changes", "dsec sandbox stop $id",
               StopSandboxes);
 }

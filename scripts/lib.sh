@@ -42,7 +42,8 @@ install_build_packages() {
 }
 
 install_test_packages() {
-  install_packages libgtest-dev libgmock-dev libbenchmark-dev erofs-utils git buildah
+  install_packages libgtest-dev libgmock-dev libbenchmark-dev erofs-utils git buildah \
+    fdisk mtools syslinux syslinux-common
 }
 
 # The servers that tests start. They are unpacked into build/tools, since installing them would start
@@ -64,10 +65,21 @@ build() {
   cmake --build build --parallel "$(nproc)"
 }
 
+# The example's disk holds the guest program, so it is made again when that changes.
+make_example_disk() {
+  local script=testdata/examples/vm/make-disk.sh installed=build/vm/root/usr/sbin/dsec-guest
+  if [[ build/vm/disk.img -nt $installed && build/vm/disk.img -nt $script ]] &&
+    cmp --silent build/dsec-guest "$installed"; then
+    return
+  fi
+  as_root "$script"
+}
+
 # The images that tests and benchmarks run in. Building them is their only use of the network.
 build_fixture() {
   local spec
-  for spec in python toolbox microvm; do
+  make_example_disk
+  for spec in python toolbox microvm vm/vm; do
     as_root env DSEC_HOME="$PWD/build/fixture" build/dsec build "testdata/examples/$spec.toml" >/dev/null
   done
 }

@@ -509,6 +509,63 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/Nothing'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/screen:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    get:
+      operationId: screenshot
+      summary: Take a picture of a full VM's screen
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Screenshot'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/keys:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: pressKeys
+      summary: Type on a full VM's keyboard
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/KeysRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/mouse:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: useMouse
+      summary: Move or click a full VM's mouse
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/MouseRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/review:
     post:
       operationId: review
@@ -885,6 +942,12 @@ components:
         entrypoint:
           type: [boolean, 'null']
           description: Whether the image's entry point is started, in the background.
+        dax:
+          type: [boolean, 'null']
+          description: Whether a microVM maps its layers, so that all share one copy.
+        guest:
+          type: [boolean, 'null']
+          description: Whether a full VM's disk has the guest program. It has by default.
     PathFilter:
       type: object
       description: Globs, relative to the working directory.
@@ -1339,6 +1402,38 @@ components:
         content_type: {type: string, default: application/json}
         data: {type: string, contentEncoding: base64}
         last: {type: boolean, default: true}
+    Screenshot:
+      type: object
+      properties:
+        png: {$ref: '#/components/schemas/Base64'}
+        width: {type: integer}
+        height: {type: integer}
+    KeysRequest:
+      type: object
+      properties:
+        text:
+          type: string
+          description: Typed first, as on a US keyboard.
+        keys:
+          type: array
+          items: {type: string}
+          description: Pressed in turn. Each is one key or several at once, as in `ctrl+alt+f2`.
+    MouseRequest:
+      type: object
+      description: Moves to a pixel of the screenshot, if one is given, and then acts there.
+      properties:
+        x:
+          type: [integer, 'null']
+        y:
+          type: [integer, 'null']
+        action:
+          type: string
+          enum: [move, click, double_click, press, release]
+          default: move
+        button:
+          type: string
+          enum: [left, middle, right, wheel_up, wheel_down]
+          default: left
     ReviewRequest:
       type: object
       required: [image, snapshot]
