@@ -1,7 +1,9 @@
 dsec_library(dsec_guest
   SOURCES container/cloning.cc container/containment.cc container/mount_plan.cc fncall/pool_main.cc
           guest/account.cc guest/commands.cc guest/family.cc guest/files.cc guest/guest.cc
-          guest/launch.cc guest/process.cc guest/shell.cc guest/starvation.cc guest/warm_python.cc
+          guest/launch.cc guest/machine/init.cc guest/machine/machine.cc guest/machine/network.cc
+          guest/machine/root.cc guest/machine/upper.cc guest/process.cc guest/requests.cc
+          guest/shell.cc guest/starvation.cc guest/warm_python.cc
   USES dsec_base_core)
 add_executable(dsec-guest container/spawner_main.cc)
 target_link_libraries(dsec-guest PRIVATE dsec_guest)
@@ -15,7 +17,9 @@ dsec_library(dsec_backends
           container/supervisor.cc container/syscall_filter.cc fncall/fncall_backend.cc
           fncall/interpreter.cc fncall/member.cc fncall/pool.cc fncall/slot.cc guest/channel.cc
           guest/program.cc id_space.cc incident_log.cc network/dns_message.cc network/egress.cc
-          network/name_server.cc network/policy.cc network/site.cc
+          network/name_server.cc network/policy.cc network/site.cc vm/computer.cc
+          vm/initramfs.cc vm/jail.cc vm/key_codes.cc vm/private_pages.cc vm/qemu.cc vm/qemu_screen.cc
+          vm/shape.cc vm/templates.cc vm/upper_copy.cc vm/virtual_machine.cc vm/vm_backend.cc
   USES dsec_sdk
   PRIVATE PkgConfig::seccomp)
 add_dependencies(dsec_backends dsec-guest)
@@ -26,11 +30,14 @@ set_source_files_properties(guest/program.cc PROPERTIES
   OBJECT_DEPENDS "${guest};${interpreter}")
 
 dsec_tests(backends_test
+  SHARDS 3
   SOURCES cgroup_mounts_test.cc conformance_test.cc container/container_test.cc
           fncall/fncall_test.cc fncall/interpreter_test.cc guest/channel_test.cc
-          guest/starvation_test.cc network/egress_test.cc network/policy_test.cc
+          guest/starvation_test.cc network/egress_test.cc network/policy_test.cc vm/key_codes_test.cc
+          vm/vm_test.cc
   USES dsec_backends dsec_guest dsec_test_home)
 if(DSEC_TESTS)
   add_test(NAME backends_test_without_root
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/as-user $<TARGET_FILE:backends_test>)
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/as-user $<TARGET_FILE:backends_test>
+            --gtest_filter=-*vm:*Machine*)
 endif()

@@ -6,23 +6,27 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "backends/guest/channel.h"
+#include "backends/guest/machine_protocol.h"
+#include "backends/machine_files.h"
 #include "backends/network/egress.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "sdk/node_info.h"
 #include "sdk/runtime.h"
+#include "sdk/screen.h"
 
 namespace dsec::backend {
 
 class Sandbox;
 
 struct Plan {
-  // EROFS files, or without root folders, lowest first. The backend's own files (/etc/hosts and the
-  // like) go between the two lists, so that they cover the image's, and the sandbox's changes cover
-  // them.
+  // EROFS files, or for a container without root folders, lowest first. The backend's own files
+  // (/etc/hosts and the like) go between the two lists, so that they cover the image's, and the
+  // sandbox's changes cover them.
   std::vector<Path> image;
   std::vector<Path> changes;
   // Keeps `image` in place. A backend may hold on to it for what it keeps warm.
@@ -35,13 +39,42 @@ struct Plan {
   IncidentLog* incidents = nullptr;
   bool unconfined_network = false;  // The host's own, so that `egress` has no say.
   Sandbox* neighbour = nullptr;     // One of the same backend, whose network this one joins.
+
+  // For a virtual machine.
+  MachineFiles machine;
+  bool dax = false;
+  bool has_guest = true;
+  // From Sandbox::Capture, with the same plan. It then goes on as that one was, already set up.
+  std::shared_ptr<const void> captured;
 };
 
 // A sandbox's writable layer, in overlayfs's form.
-struct WritableLayer {
+struct UpperFolder {
   Path folder;
   uint32_t first_id = 0;  // The owner, on the host, of the sandbox's root.
   std::string_view opaque_mark;
+};
+
+// The same as a guest describes it, which may be with lies, and with its files' content.
+struct UpperListing {
+  struct Item {
+    guest::UpperEntry entry;
+    uint64_t offset = 0;  // In `content`. The same for hard links to one file.
+  };
+
+  std::vector<Item> items;
+  Path content;
+};
+
+using WritableLayer = std::variant<UpperFolder, UpperListing>;
+
+class Screen {
+ public:
+  virtual ~Screen() = default;
+
+  virtual Screenshot Look() = 0;
+  virtual void Press(const KeysRequest& request) = 0;
+  virtual void Point(const MouseRequest& request) = 0;
 };
 
 enum class OutOfMemory : uint8_t { kNo, kOwnLimit, kHost };
@@ -57,6 +90,9 @@ class Sandbox {
   // Before anything has run in it. `neighbour` is the plan's, and is frozen.
   virtual void ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidden) = 0;
   virtual void WatchDecoy(const std::string& path) = 0;
+  // After a change to the plan's egress.
+  virtual void FollowEgress() {}
+  virtual Screen* screen() { return nullptr; }
   // Records the incidents that show only when looked for.
   virtual void CollectIncidents() = 0;
 
@@ -71,7 +107,9 @@ class Sandbox {
   // Whether the kernel has killed a process of this sandbox for memory since the last call.
   virtual OutOfMemory TakeOutOfMemory() = 0;
 
-  [[nodiscard]] virtual WritableLayer writable_layer() const = 0;
+  // These two, of a frozen sandbox. The second saves its memory too, if it can; else it is null.
+  virtual WritableLayer ReadWritableLayer() = 0;
+  virtual std::shared_ptr<const void> Capture() { return nullptr; }
   // May stop counting once past `enough`.
   virtual Bytes DiskUsed(Bytes enough) = 0;
 
@@ -93,6 +131,8 @@ class Backend {
   [[nodiscard]] virtual size_t CountExtraDescriptors() const = 0;
   // Lets go of all that it keeps warm and no sandbox is using.
   virtual void Cool() = 0;
+  // The same for what it keeps on disk.
+  virtual void Purge() {}
 };
 
 }  // namespace dsec::backend

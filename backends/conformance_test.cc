@@ -23,6 +23,15 @@ std::string RandomBytes(size_t count) {
 
 class ConformanceTest : public HomeTest, public testing::WithParamInterface<BackendKind> {
  protected:
+  void SetUp() override {
+    HomeTest::SetUp();
+    if (!IsSkipped()) home().ShareBoots();
+  }
+
+  OwnedSandbox Create(const Runtime& runtime) {
+    return OwnedSandbox(client().Create({.image = ImageFor(GetParam()), .runtime = runtime}));
+  }
+
   const Sandbox& box() {
     if (!sandbox_) sandbox_.emplace(Create({.backend = GetParam()}));
     return *sandbox_;
@@ -266,7 +275,8 @@ TEST_P(ConformanceTest, SandboxesDoNotSeeEachOthersFiles) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, ConformanceTest,
-                         testing::Values(BackendKind::kContainer, BackendKind::kFnCall),
+                         testing::Values(BackendKind::kContainer, BackendKind::kFnCall,
+                                         BackendKind::kMicroVm, BackendKind::kVm),
                          [](const auto& each) { return std::string(NameOf(each.param)); });
 
 }  // namespace

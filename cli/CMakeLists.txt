@@ -21,7 +21,8 @@ endif()
 
 dsec_tests(cli_test
   SHARDS 4
-  SOURCES audit_test.cc chat_test.cc cheats_test.cc check_test.cc command_agent_test.cc
+  SOURCES audit_test.cc backends_test.cc
+          chat_test.cc cheats_test.cc check_test.cc command_agent_test.cc
           dockerfile_test.cc grading_test.cc guest_test.cc
           harbor_test.cc isolation_test.cc network_test.cc
           oci_test.cc preemption_test.cc resume_test.cc run_code_test.cc run_test.cc

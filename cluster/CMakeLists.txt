@@ -7,7 +7,7 @@ dsec_library(dsec_cluster
           node/admission.cc node/api.cc node/call_sandbox.cc node/change_tracker.cc
           node/hosted_sandbox.cc node/image_holds.cc node/layer_server.cc node/layer_supply.cc
           node/machine_supply.cc
-          node/node.cc node/operations.cc node/relay.cc node/run_code/service.cc
+          node/listed_layer.cc node/node.cc node/operations.cc node/relay.cc node/run_code/service.cc
           node/run_code/settings.cc node/run_code/submission.cc node/sandbox_layers.cc node/scope.cc
           node/server.cc node/unpacked_layers.cc
   USES dsec_backends dsec_envspec
@@ -15,5 +15,5 @@ dsec_library(dsec_cluster
 
 dsec_tests(cluster_test
   SOURCES node/admission_test.cc node/call_sandbox_test.cc node/hosted_sandbox_test.cc
-          node/node_test.cc
+          node/listed_layer_test.cc node/node_test.cc
   USES dsec_cluster dsec_test_home)

@@ -105,10 +105,11 @@ OutOfMemory Container::TakeOutOfMemory() {
   return cgroup().HasReachedMemoryLimit() ? OutOfMemory::kOwnLimit : OutOfMemory::kHost;
 }
 
-WritableLayer Container::writable_layer() const {
-  return {.folder = root_->upper(),
-          .first_id = host_.ids().first,
-          .opaque_mark = host_.ids().rootless ? "user.overlay.opaque" : "trusted.overlay.opaque"};
+WritableLayer Container::ReadWritableLayer() {
+  return UpperFolder{
+      .folder = root_->upper(),
+      .first_id = host_.ids().first,
+      .opaque_mark = host_.ids().rootless ? "user.overlay.opaque" : "trusted.overlay.opaque"};
 }
 
 Bytes Container::DiskUsed(Bytes enough) {

@@ -60,7 +60,7 @@ class Container final : public Sandbox {
   Bytes MemoryToRelease() override { return cgroup().Releasable(); }
   void ReleaseMemory() override;
   OutOfMemory TakeOutOfMemory() override;
-  [[nodiscard]] WritableLayer writable_layer() const override;
+  WritableLayer ReadWritableLayer() override;
   Bytes DiskUsed(Bytes enough) override;
   void Kill() override;
   Error Autopsy(const std::string& symptom) override;

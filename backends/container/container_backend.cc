@@ -50,14 +50,7 @@ class OwnHousing final : public Housing {
   }
 
   void Supervise(int pidfd, Egress& egress, IncidentLog& incidents) override {
-    std::vector<Fd> fds = [](Stream stream) {
-      stream.AwaitReadable();
-      return ReceivePacket(stream.fd()).fds;
-    }(Stream(std::move(handover_)));
-    if (fds.empty()) return;  // It failed to start, and says so on its channel.
-    if (fds.size() > 1) names_ = std::make_shared<NameServer>(std::move(fds[1]));
-    Stream listener(std::move(fds[0]));
-    Supervisor(pidfd, names_, egress, incidents).Serve(listener);
+    SuperviseHandedOver(std::move(handover_), pidfd, names_, egress, incidents);
   }
 
   std::shared_ptr<NameServer> LendNetwork() override { return names_; }

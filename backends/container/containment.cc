@@ -32,6 +32,11 @@ void Restrict(int resource, rlim_t most, const char* action) {
   if (setrlimit(resource, &limit) != 0 && errno != EPERM) throw SystemError(action);
 }
 
+sock_fprog ProgramOf(const std::string& filter) {
+  return {.len = static_cast<uint16_t>(filter.size() / sizeof(sock_filter)),
+          .filter = reinterpret_cast<sock_filter*>(const_cast<char*>(filter.data()))};
+}
+
 }  // namespace
 
 void JoinCgroup(std::span<const Fd> doors) {
@@ -92,9 +97,7 @@ void SetProcessLimits(const ProcessLimits& limits) {
 }
 
 Fd LoadSyscallFilter(const std::string& filter) {
-  const sock_fprog program{
-      .len = static_cast<uint16_t>(filter.size() / sizeof(sock_filter)),
-      .filter = reinterpret_cast<sock_filter*>(const_cast<char*>(filter.data()))};
+  const sock_fprog program = ProgramOf(filter);
   // With the second, a signal cannot restart a connect that the node has begun to carry out.
   const auto flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
   Fd listener(static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program)));
@@ -104,6 +107,11 @@ Fd LoadSyscallFilter(const std::string& filter) {
               is_taken ? "dsec runs where system calls are intercepted already, and Linux allows "
                          "that only once: run it outside"
                        : "containers need Linux 5.19 or later");
+}
+
+void AddSyscallFilter(const std::string& filter) {
+  const sock_fprog program = ProgramOf(filter);
+  Check(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program), "load a syscall filter");
 }
 
 void BoundCapabilities(uint32_t kept) {

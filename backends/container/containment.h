@@ -34,6 +34,8 @@ void MountRoot(const Fd& root, const MountPlan& mounts, Pass pass = 0);
 void SetProcessLimits(const ProcessLimits& limits);
 // Returns its listener. With CAP_SYS_ADMIN a filter needs no no_new_privs, so sudo keeps working.
 Fd LoadSyscallFilter(const std::string& filter);
+// One without a listener.
+void AddSyscallFilter(const std::string& filter);
 // No program that is executed from now on gets any other.
 void BoundCapabilities(uint32_t kept = kCommandCapabilities);
 // Leaves the caller what a guest needs, and out of its sandbox's reach.

@@ -10,6 +10,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "backends/id_space.h"
 #include "base/error.h"
@@ -58,14 +60,30 @@ struct SpawnPlan {
   static constexpr size_t kChannel = 0;
   static constexpr size_t kRoot = 1;
   static constexpr size_t kHandover = 2;
-  static constexpr size_t kFirstEntrance = 3;
+  // A jail has three more before those.
+  static constexpr size_t kInput = 3;
+  static constexpr size_t kOutput = 4;
+  static constexpr size_t kControl = 5;
+  // Where its program finds the channel and the last of them.
+  static constexpr int kChannelInJail = 3;
+  static constexpr int kControlInJail = 4;
 
   bool is_pool = false;  // No container, but a pool (fncall/pool_plan.h), with a channel alone.
   bool unified_cgroup = false;
   bool own_network = true;  // Otherwise it has the spawner's.
   ProcessLimits limits;
+  // If set, it is a jail: this program runs in place of a guest, with no capability, in nothing but
+  // the root as it is given, and under one more filter.
+  std::vector<std::string> argv;
+  std::string extra_filter;
+
+  [[nodiscard]] size_t first_entrance() const {
+    return argv.empty() ? kHandover + 1 : kControl + 1;
+  }
 
   static void Fields(auto& self, auto&& field) {
+    field("argv", self.argv);
+    field("extra_filter", self.extra_filter);
     field("is_pool", self.is_pool);
     field("unified_cgroup", self.unified_cgroup);
     field("own_network", self.own_network);

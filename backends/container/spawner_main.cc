@@ -17,8 +17,10 @@
 #include "backends/container/containment.h"
 #include "backends/fncall/pool_main.h"
 #include "backends/guest/guest.h"
+#include "backends/guest/machine/init.h"
 #include "base/defer.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "base/wire.h"
 
 namespace dsec::backend {
@@ -72,24 +74,49 @@ void HandOver(const Fd& socket, const Fd& listener, const Fd& names) {
 
 // Starts in new user and PID namespaces. The others are made here, so that the spawner is free
 // sooner and their cost is the sandbox's.
-[[noreturn]] void EnterSandbox(Order& order) {
+void Contain(Order& order, const MountPlan& mounts) {
   const SpawnPlan& plan = order.plan;
+  if (!plan.unified_cgroup) JoinCgroup(std::span(order.fds).subspan(plan.first_entrance()));
+  CreateNamespaces(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
+                   (plan.own_network ? CLONE_NEWNET : 0));
+  const Fd names = plan.own_network ? SetUpLoopback() : Fd();
+  BecomeSandboxRoot(order.ids_mapped, order.settings.ids);
+  MountRoot(order.fds.at(SpawnPlan::kRoot), mounts);
+  SetProcessLimits(plan.limits);
+  HandOver(order.fds.at(SpawnPlan::kHandover), LoadSyscallFilter(order.settings.syscall_filter),
+           names);
+}
+
+[[noreturn]] void EnterSandbox(Order& order) {
   Fd channel = std::move(order.fds.at(SpawnPlan::kChannel));
   PrepareGuest(channel, [&] {
-    if (!plan.unified_cgroup) JoinCgroup(std::span(order.fds).subspan(SpawnPlan::kFirstEntrance));
-    CreateNamespaces(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
-                     (plan.own_network ? CLONE_NEWNET : 0));
-    const Fd names = plan.own_network ? SetUpLoopback() : Fd();
-    BecomeSandboxRoot(order.ids_mapped, order.settings.ids);
-    MountRoot(order.fds.at(SpawnPlan::kRoot), order.mounts);
-    SetProcessLimits(plan.limits);
-    HandOver(order.fds.at(SpawnPlan::kHandover), LoadSyscallFilter(order.settings.syscall_filter),
-             names);
+    Contain(order, order.mounts);
     BoundCapabilities();
     DropPrivileges();
     CloseAllBut({channel.get()});
   });
   guest::RunGuest(std::move(channel));
+}
+
+[[noreturn]] void EnterJail(Order& order) {
+  const auto fd = [&](size_t place) { return order.fds.at(place).get(); };
+  dup2(fd(SpawnPlan::kInput), STDIN_FILENO);
+  for (const int output : {STDOUT_FILENO, STDERR_FILENO}) dup2(fd(SpawnPlan::kOutput), output);
+  try {
+    Contain(order, {});
+    AddSyscallFilter(order.plan.extra_filter);
+    BoundCapabilities(0);
+    guest::GuardSelf();
+    // In this order: the channel came first, so it may have the number that the other is to get.
+    dup2(fd(SpawnPlan::kChannel), SpawnPlan::kChannelInJail);
+    dup2(fd(SpawnPlan::kControl), SpawnPlan::kControlInJail);
+    CloseAllBut({SpawnPlan::kChannelInJail, SpawnPlan::kControlInJail});
+    execv(order.plan.argv[0].c_str(), CStrings(order.plan.argv).data());
+    throw SystemError("run", order.plan.argv[0]);
+  } catch (const std::exception& failure) {
+    BestEffort([&] { WriteAll(STDERR_FILENO, failure.what()); });
+  }
+  _exit(1);
 }
 
 [[noreturn]] void EnterPool(Order& order) {
@@ -104,9 +131,12 @@ void HandOver(const Fd& socket, const Fd& listener, const Fd& names) {
 void Spawn(Order order, Clone& clone) {
   const uint64_t namespaces = CLONE_NEWUSER | (order.plan.is_pool ? 0 : CLONE_NEWPID);
   clone = order.plan.unified_cgroup
-              ? CloneForNode(namespaces, order.fds.at(SpawnPlan::kFirstEntrance))
+              ? CloneForNode(namespaces, order.fds.at(order.plan.first_entrance()))
               : CloneForNode(namespaces);
-  if (clone.pid == 0) order.plan.is_pool ? EnterPool(order) : EnterSandbox(order);
+  if (clone.pid == 0) {
+    if (order.plan.is_pool) EnterPool(order);
+    order.plan.argv.empty() ? EnterSandbox(order) : EnterJail(order);
+  }
   MapIds(clone.pid, order.settings.ids);
   WriteAll(order.ids_mapped.write.get(), "!");
 }
@@ -141,4 +171,7 @@ void ShunSiblings() {
 }  // namespace
 }  // namespace dsec::backend
 
-int main() { dsec::backend::LiveOrReport(dsec::backend::kSpawnerSocket, dsec::backend::Serve); }
+int main(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "machine") dsec::guest::RunMachine();
+  dsec::backend::LiveOrReport(dsec::backend::kSpawnerSocket, dsec::backend::Serve);
+}

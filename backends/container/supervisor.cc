@@ -64,6 +64,18 @@ bool IsOwn(const IpAddress& address) {
 
 }  // namespace
 
+void SuperviseHandedOver(Fd handover, int pidfd, std::shared_ptr<NameServer>& names, Egress& egress,
+                         IncidentLog& incidents) {
+  std::vector<Fd> fds = [](Stream stream) {
+    stream.AwaitReadable();
+    return ReceivePacket(stream.fd()).fds;
+  }(Stream(std::move(handover)));
+  if (fds.empty()) return;  // It failed to start.
+  if (fds.size() > 1) names = std::make_shared<NameServer>(std::move(fds[1]));
+  Stream listener(std::move(fds[0]));
+  Supervisor(pidfd, names, egress, incidents).Serve(listener);
+}
+
 Supervisor::Supervisor(int pidfd, std::shared_ptr<NameServer> names, Egress& egress,
                        IncidentLog& incidents)
     : pidfd_(pidfd),

@@ -14,6 +14,11 @@
 
 namespace dsec::backend {
 
+// Supervises the container that hands over its filter on `handover` (spawn_plan.h), until it is
+// gone. `names` is set if it has a network of its own.
+void SuperviseHandedOver(Fd handover, int pidfd, std::shared_ptr<NameServer>& names, Egress& egress,
+                         IncidentLog& incidents);
+
 class Supervisor {
  public:
   // `pidfd` is the container's first process. Without `names`, it has the host's network.

@@ -1,5 +1,6 @@
 #include "backends/container/syscall_filter.h"
 
+#include <fcntl.h>
 #include <linux/net.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -156,6 +157,14 @@ std::string CompileSyscallFilter(Confined confined, Pass pass) {
     filter.HandOver(call, {Low32Equals(0, 1), sends});
   }
   filter.HandOver("connect");
+  return filter.Export();
+}
+
+std::string CompileMemoryFileFilter() {
+  Filter filter;
+  filter.Refuse("openat", 0, {Low32Equals(2, O_RDWR)});
+  for (const char* call : {"fallocate", "close"})
+    filter.Refuse(call, 0, {Low32Equals(0, STDIN_FILENO)});
   return filter.Export();
 }
 

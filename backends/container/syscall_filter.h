@@ -22,6 +22,12 @@ enum class Confined : uint8_t {
 // wait for the node's answer (supervisor.h), and fail if the node is gone.
 std::string CompileSyscallFilter(Confined confined, Pass pass = 0);
 
+// For QEMU, which maps a machine's memory from a file that its clones share. It insists on opening
+// that for writing, and on punching a hole in it for each page that its guest gives back. Here an
+// open with O_RDWR alone "returns" descriptor 0, which QEMU can neither punch nor close. So QEMU
+// can be given the file read-only, and goes on to free its own copy of the page.
+std::string CompileMemoryFileFilter();
+
 struct Refusal {
   std::optional<Incident> incident;
   int cause = 0;  // The errno for the caller.

@@ -97,7 +97,7 @@ MountPlan InterpreterPlan(MountPlan plan) {
     }
     CloseAllBut(kept);
   });
-  guest::RunGuest(std::move(channel), python ? &*python : nullptr);
+  guest::RunGuest(std::move(channel), {.python = python ? &*python : nullptr});
 }
 
 // The first line of /proc/net/sockstat, which counts those of one network namespace.

@@ -1,6 +1,8 @@
 #include "backends/guest/family.h"
 
+#include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -23,9 +25,48 @@ Duration TimeStarved(pid_t pid) {
   return Duration(numbers.size() > 1 ? ParseNumber<int64_t>(numbers[1]).value_or(0) : 0);
 }
 
+// There the guest shares /proc with the kernel's threads, and perhaps a whole system.
+bool IsInMachine() {
+  int is_subreaper = 0;
+  return prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) == 0 && is_subreaper != 0;
+}
+
+std::vector<pid_t> Descendants() {
+  std::vector<pid_t> pids = {getpid()};
+  for (size_t next = 0; next < pids.size(); ++next) {
+    const pid_t parent = pids[next];
+    std::vector<std::string> threads;
+    BestEffort([&] { threads = ListFolder("/proc/" + std::to_string(parent) + "/task"); });
+    for (const std::string& thread : threads) {
+      const std::string children = ReadProc(parent, "task/" + thread + "/children");
+      for (const std::string_view child : Words(children)) {
+        if (const auto pid = ParseNumber<pid_t>(child)) pids.push_back(*pid);
+      }
+    }
+  }
+  return {pids.begin() + 1, pids.end()};
+}
+
 }  // namespace
 
+void SignalOthers(int signal) {
+  if (!IsInMachine()) {
+    kill(-1, signal);
+    return;
+  }
+  // Until none has been born meanwhile. A stopped process has no more children.
+  std::set<pid_t> signalled;
+  for (int sweep = 0; sweep < (signal == SIGSTOP ? kMostSweeps : 1); ++sweep) {
+    const size_t known = signalled.size();
+    for (const pid_t pid : Descendants()) {
+      if (signalled.insert(pid).second) kill(pid, signal);
+    }
+    if (signalled.size() == known) break;
+  }
+}
+
 std::vector<pid_t> OtherProcesses() {
+  if (IsInMachine()) return Descendants();
   std::vector<pid_t> pids;
   for (const std::string& name : ListFolder("/proc")) {
     if (const pid_t pid = ParseNumber<pid_t>(name).value_or(1); pid != 1) pids.push_back(pid);

@@ -31,6 +31,7 @@ struct Family {
 
 // Everything in the sandbox but the guest.
 std::vector<pid_t> OtherProcesses();
+void SignalOthers(int signal);
 // A file in the process's folder of /proc. Empty if it has gone meanwhile.
 std::string ReadProc(pid_t pid, const std::string& name);
 Duration CpuTimeOf(const rusage& usage);

@@ -12,6 +12,7 @@
 
 #include "backends/guest/commands.h"
 #include "backends/guest/files.h"
+#include "backends/guest/requests.h"
 #include "base/file.h"
 
 namespace dsec::guest {
@@ -27,20 +28,20 @@ struct Later {
 
 class Guest {
  public:
-  Guest(Fd channel, const WarmPython* python)
-      : channel_(std::move(channel)), child_ended_(WatchChildren()), python_(python) {}
+  Guest(Fd channel, Surroundings surroundings)
+      : channel_(std::move(channel)), child_ended_(WatchChildren()), around_(surroundings) {}
 
   [[noreturn]] void Run() {
-    const Request first = ReadRequest();
-    Attempt(first.number, [&] {
-      commands_ = std::make_unique<Commands>(Decode<Settings>(first.body), clock_, python_);
+    const Request first = ReadRequest(channel_);
+    Attempt(channel_, first.number, [&] {
+      commands_ = std::make_unique<Commands>(Decode<Settings>(first.body), clock_, around_.python);
       Finish(first.number, Nothing{});
     });
     while (commands_) {
       const bool asked = AwaitEvents();
       // First, so that a request never meets a shell that has died or output from before it.
       commands_->Pump();
-      if (asked) Dispatch(ReadRequest());
+      if (asked) Dispatch(ReadRequest(channel_));
       AnswerWhatIsReady();
     }
     _exit(1);
@@ -83,29 +84,14 @@ class Guest {
     return fds[0].revents != 0;
   }
 
-  void ReadExactly(std::span<char> buffer) {
-    while (!buffer.empty()) {
-      const ssize_t count = TEMP_FAILURE_RETRY(read(channel_.get(), buffer.data(), buffer.size()));
-      if (count <= 0) _exit(0);
-      buffer = buffer.subspan(static_cast<size_t>(count));
-    }
-  }
-
-  Request ReadRequest() {
-    FrameLength length{};
-    ReadExactly(length);
-    std::string frame(std::bit_cast<uint32_t>(length), '\0');
-    ReadExactly(frame);
-    return Decode<Request>(frame);
-  }
-
   void Dispatch(const Request& request) {
-    const auto serve = [&]<class Argument, class Answer>(Call<Argument, Answer> call,
-                                                         auto handler) {
+    const auto serve_by = [&]<class Argument, class Answer>(
+                              auto* server, Call<Argument, Answer> call, auto handler) {
       if (call.verb != request.verb) return;
-      Attempt(request.number,
-              [&] { Finish(request.number, (this->*handler)(Decode<Argument>(request.body))); });
+      Attempt(channel_, request.number,
+              [&] { Finish(request.number, (server->*handler)(Decode<Argument>(request.body))); });
     };
+    const auto serve = [&](auto call, auto handler) { serve_by(this, call, handler); };
     serve(kExec, &Guest::Exec);
     serve(kStart, &Guest::Start);
     serve(kReceive, &Guest::Receive);
@@ -117,19 +103,18 @@ class Guest {
     serve(kSaveSessions, &Guest::SaveSessions);
     serve(kSuspend, &Guest::Suspend);
     serve(kResume, &Guest::Resume);
-  }
-
-  void Attempt(uint64_t number, const std::function<void()>& work) {
-    try {
-      work();
-    } catch (const Error& error) {
-      WriteAll(channel_.get(), Frame(Reply{.number = number, .error = error}));
-    }
+    if (around_.machine == nullptr) return;
+    serve(kRefresh, &Guest::Refresh);
+    serve_by(around_.machine, kList, &Machine::List);
+    serve_by(around_.machine, kRead, &Machine::Read);
+    serve_by(around_.machine, kForward, &Machine::Forward);
+    serve_by(around_.machine, kWatch, &Machine::Watch);
+    serve_by(around_.machine, kReport, &Machine::Report);
   }
 
   template <class Answer>
   void Finish(uint64_t number, const Answer& answer) {
-    WriteAll(channel_.get(), Frame(Reply{.number = number, .body = Encode(answer)}));
+    SendAnswer(channel_, number, answer);
   }
 
   template <class Answer>
@@ -141,7 +126,7 @@ class Guest {
   void AnswerWhatIsReady() {
     waiting_.remove_if([&](const Waiting& waiting) {
       if (!waiting.later.ready() && clock_.Now() < waiting.later.deadline) return false;
-      Attempt(waiting.number, [&] {
+      Attempt(channel_, waiting.number, [&] {
         WriteAll(channel_.get(),
                  Frame(Reply{.number = waiting.number, .body = waiting.later.answer()}));
       });
@@ -228,19 +213,25 @@ class Guest {
     malloc_trim(0);
     clock_.Stop();
     stopped_processes_ = suspension.stop_processes;
-    if (stopped_processes_) kill(-1, SIGSTOP);
+    if (stopped_processes_) SignalOthers(SIGSTOP);
     return {};
   }
 
   Nothing Resume(Nothing /*unused*/) {
-    if (std::exchange(stopped_processes_, false)) kill(-1, SIGCONT);
+    if (std::exchange(stopped_processes_, false)) SignalOthers(SIGCONT);
     clock_.Start();
     return {};
   }
 
+  Nothing Refresh(const Refreshment& refreshment) {
+    // A fork has a channel of its own, on which nobody has asked for these.
+    if (!refreshment.identity.empty()) waiting_.clear();
+    return around_.machine->Refresh(refreshment);
+  }
+
   Fd channel_;
   Fd child_ended_;
-  const WarmPython* python_;
+  Surroundings around_;
   AwakeClock clock_;
   bool stopped_processes_ = false;
   std::unique_ptr<Commands> commands_;
@@ -249,10 +240,10 @@ class Guest {
 
 }  // namespace
 
-void RunGuest(Fd channel, const WarmPython* python) {
+void RunGuest(Fd channel, Surroundings surroundings) {
   umask(022);
   try {
-    Guest(std::move(channel), python).Run();
+    Guest(std::move(channel), surroundings).Run();
   } catch (const std::exception&) {
     _exit(1);
   }

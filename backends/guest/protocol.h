@@ -45,11 +45,21 @@ enum class Verb : uint8_t {
   kSaveSessions,
   kSuspend,
   kResume,
+  // Those of machine_protocol.h.
+  kBoot,
+  kAssemble,
+  kRefresh,
+  kList,
+  kRead,
+  kForward,
+  kWatch,
+  kReport,
 };
 
 constexpr auto Names(Verb /*unused*/) {
-  return std::array{"set_up", "exec", "start", "receive",       "send",    "running",
-                    "put",    "get",  "stat",  "save_sessions", "suspend", "resume"};
+  return std::array{"set_up",  "exec", "start",         "receive", "send",   "running", "put",
+                    "get",     "stat", "save_sessions", "suspend", "resume", "boot",    "assemble",
+                    "refresh", "list", "read",          "forward", "watch",  "report"};
 }
 
 struct Request {

@@ -38,6 +38,13 @@ bool Egress::Claims(const Endpoint& loopback) const {
          policy_.AsAsked().Allows({.address = loopback.address, .port = loopback.port}, {});
 }
 
+std::vector<uint16_t> Egress::ClaimedPorts() const {
+  std::vector<uint16_t> ports = policy_.NamedPorts();
+  std::erase_if(ports, [&](uint16_t port) { return !Claims({IpAddress::V4(127, 0, 0, 1), port}); });
+  for (const auto& [port, serve] : offers_) ports.push_back(port);
+  return ports;
+}
+
 int Egress::Carry(const Destination& destination, const std::function<Stream()>& accept) {
   const auto turn = uplink_.connections.Take();
   if (destination.address.is_loopback() && offers_.contains(destination.port)) {

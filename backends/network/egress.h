@@ -37,6 +37,8 @@ class Egress {
   bool Lookup(const std::string& name);
   // Whether a connection to this loopback address belongs here, not within the sandbox.
   [[nodiscard]] bool Claims(const Endpoint& loopback) const;
+  // Those of 127.0.0.1 that it claims by their number.
+  [[nodiscard]] std::vector<uint16_t> ClaimedPorts() const;
 
   // Reaches `destination`, has `accept` connect the sandbox's side, and carries the data to its
   // end. Returns 0, or else, with `accept` not called, the errno for the sandbox.

@@ -76,6 +76,14 @@ bool Policy::Allows(const Destination& resolved, std::span<const IpAddress> own)
                              [&](const auto& rules) { return std::ranges::any_of(rules, allows); });
 }
 
+std::vector<uint16_t> Policy::NamedPorts() const {
+  std::vector<uint16_t> ports;
+  for (const NetworkRule& rule : lists_.front()) {
+    if (rule.port) ports.push_back(*rule.port);
+  }
+  return ports;
+}
+
 const Service* Policy::ServiceOf(const std::string& name, std::optional<uint16_t> port) const {
   const auto fits = [&](const NetworkRule& rule) {
     return rule.kind != RuleKind::kPublic && FitsName(rule, name, port);

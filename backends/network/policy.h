@@ -34,6 +34,9 @@ class Policy {
   // The last word, once the address is known. `own` are the node's addresses.
   [[nodiscard]] bool Allows(const Destination& resolved, std::span<const IpAddress> own) const;
 
+  // Those that the sandbox's own list spells out.
+  [[nodiscard]] std::vector<uint16_t> NamedPorts() const;
+
   // The same without the ceiling.
   [[nodiscard]] Policy AsAsked() const {
     Policy asked = *this;

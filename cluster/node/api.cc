@@ -123,6 +123,9 @@ HttpResponse Route(NodeApi& served, const HttpRequest& request) {
   call.OnSandbox(api::kNetwork, &HostedSandbox::SetNetwork);
   call.OnSandbox(api::kNextCall, &HostedSandbox::AwaitCall);
   call.OnSandbox(api::kAnswer, &HostedSandbox::Answer);
+  call.OnSandbox(api::kKeys, &HostedSandbox::Press);
+  call.OnSandbox(api::kMouse, &HostedSandbox::Point);
+  call.OnSandbox(api::kScreen, [](HostedSandbox& sandbox, Nothing) { return sandbox.Look(); });
   call.OnSandbox(api::kIncidents,
                  [](HostedSandbox& sandbox, Nothing) { return sandbox.Incidents(); });
   call.OnSandbox(api::kInfo, [](HostedSandbox& sandbox, Nothing) { return sandbox.info(); });

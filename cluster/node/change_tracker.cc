@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/fiber.h"
+#include "cluster/node/listed_layer.h"
 #include "envspec/store/scan.h"
 
 namespace dsec {
@@ -36,27 +37,38 @@ ChangeTracker::ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest
       limit_(limit) {}
 
 std::vector<Digest> ChangeTracker::Restore(const CreateRequest& request) {
-  baseline_ = request.from.baseline;
-  inherited_ = request.from.changes;
+  origin_.baseline = request.from.baseline;
+  origin_.inherited = request.from.changes;
   for (const auto* layers : {&request.from.baseline, &request.from.changes, &request.above}) {
     for (const Digest& layer : *layers) {
       layers_.Hold(layer, Hold("start"));
       layers_.Verify(layer);
     }
   }
-  if (!request.filter.empty() && !inherited_.empty()) {
+  if (!request.filter.empty() && !origin_.inherited.empty()) {
     const Tree whole = Merged({}, {});
     const Tree chosen = Filtered(whole, request.filter);
     const auto is_same = [](const auto& a, const auto& b) {
       return a.first == b.first && a.second.kind == b.second.kind && a.second.SameAccess(b.second);
     };
-    if (!std::ranges::equal(whole, chosen, is_same)) inherited_ = Publish(chosen, Hold("start"));
+    if (!std::ranges::equal(whole, chosen, is_same))
+      origin_.inherited = Publish(chosen, Hold("start"));
   }
-  inherited_.insert(inherited_.end(), request.above.begin(), request.above.end());
-  checkpoint_ = inherited_;
-  std::vector<Digest> layers = baseline_;
-  layers.insert(layers.end(), inherited_.begin(), inherited_.end());
-  return layers;
+  origin_.inherited.insert(origin_.inherited.end(), request.above.begin(), request.above.end());
+  checkpoint_ = origin_.inherited;
+  origin_.mounted = origin_.baseline;
+  std::ranges::copy(origin_.inherited, std::back_inserter(origin_.mounted));
+  return origin_.mounted;
+}
+
+std::vector<Digest> ChangeTracker::Inherit(const Origin& origin) {
+  origin_ = origin;
+  for (const auto* layers : {&origin.mounted, &origin.baseline}) {
+    for (const Digest& layer : *layers) layers_.Hold(layer, Hold("start"));
+  }
+  checkpoint_ = origin.inherited;
+  at_checkpoint_ = origin.at_baseline;
+  return origin.mounted;
 }
 
 bool ChangeTracker::Reserve(const std::string& path) {
@@ -64,9 +76,9 @@ bool ChangeTracker::Reserve(const std::string& path) {
   const std::string resolved = beneath.Resolve(path);
   for (std::string_view at = resolved; !at.empty() && beneath.Find(at) == nullptr;
        at = ParentOf(at)) {
-    reserved_.emplace(at);
+    origin_.reserved.emplace(at);
   }
-  return reserved_.contains(resolved);
+  return origin_.reserved.contains(resolved);
 }
 
 Snapshot ChangeTracker::Checkpoint(const backend::WritableLayer& upper, const Holder& holder) {
@@ -96,12 +108,12 @@ Snapshot ChangeTracker::Changes(const backend::WritableLayer& upper, const PathF
 Snapshot ChangeTracker::Baseline(const backend::WritableLayer& upper, const Holder& holder) {
   Tree scan = Scan(upper);
   for (Digest& layer : Publish(Merged(scan, {}), Hold("start"))) {
-    baseline_.push_back(std::move(layer));
+    origin_.baseline.push_back(std::move(layer));
   }
   OutwaitStamps(scan);
-  inherited_.clear();
+  origin_.inherited.clear();
   checkpoint_.clear();
-  at_checkpoint_ = at_baseline_ = std::move(scan);
+  at_checkpoint_ = origin_.at_baseline = std::move(scan);
   return Held({}, holder);
 }
 
@@ -114,8 +126,10 @@ void ChangeTracker::Release() {
 }
 
 Tree ChangeTracker::Scan(const backend::WritableLayer& upper) const {
-  Tree scan = ScanUpper(upper.folder, upper.first_id, upper.opaque_mark, limit_);
-  for (const std::string& path : std::views::reverse(reserved_)) {
+  const auto* own = std::get_if<backend::UpperFolder>(&upper);
+  Tree scan = own != nullptr ? ScanUpper(own->folder, own->first_id, own->opaque_mark, limit_)
+                             : TreeOfListing(std::get<backend::UpperListing>(upper), limit_);
+  for (const std::string& path : std::views::reverse(origin_.reserved)) {
     if (dsec::Beneath(scan, path).empty()) scan.erase(path);
   }
   return scan;
@@ -123,7 +137,7 @@ Tree ChangeTracker::Scan(const backend::WritableLayer& upper) const {
 
 Stack ChangeTracker::Beneath() {
   Stack stack = layers_.Stacked(image_);
-  for (const Digest& layer : baseline_) {
+  for (const Digest& layer : origin_.baseline) {
     stack.Push(std::make_shared<const Tree>(layers_.Read(layer)));
   }
   return stack;
@@ -131,8 +145,8 @@ Stack ChangeTracker::Beneath() {
 
 Tree ChangeTracker::Merged(const Tree& scan, const PathFilter& filter) {
   Tree tree;
-  for (const Digest& layer : inherited_) Squash(tree, layers_.Read(layer));
-  Squash(tree, at_baseline_.empty() ? scan : Delta(at_baseline_, scan));
+  for (const Digest& layer : origin_.inherited) Squash(tree, layers_.Read(layer));
+  Squash(tree, origin_.at_baseline.empty() ? scan : Delta(origin_.at_baseline, scan));
   const Stack beneath = Beneath();
   // Every sandbox creates its working directory, so an empty one is no change.
   for (std::string_view path = workdir_; beneath.Find(path) == nullptr; path = ParentOf(path)) {
@@ -157,9 +171,9 @@ std::vector<Digest> ChangeTracker::Publish(const Tree& tree, const Holder& holde
 }
 
 Snapshot ChangeTracker::Held(std::vector<Digest> changes, const Holder& holder) {
-  for (const Digest& layer : baseline_) layers_.Hold(layer, holder);
+  for (const Digest& layer : origin_.baseline) layers_.Hold(layer, holder);
   for (const Digest& layer : changes) layers_.Hold(layer, holder);
-  return {.baseline = baseline_, .changes = std::move(changes)};
+  return {.baseline = origin_.baseline, .changes = std::move(changes)};
 }
 
 Holder ChangeTracker::Hold(const std::string& purpose) {

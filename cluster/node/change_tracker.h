@@ -14,12 +14,24 @@ namespace dsec {
 
 class ChangeTracker {
  public:
+  // Where a sandbox's changes are counted from.
+  struct Origin {
+    std::vector<Digest> mounted;  // What lies between its image and its writable layer.
+    std::set<std::string> reserved;
+    std::vector<Digest> baseline;
+    std::vector<Digest> inherited;  // The changes that lie beneath the writable layer.
+    Tree at_baseline;               // The writable layer at the baseline.
+  };
+
   // `hold` is the sandbox's own holder, for the layers that it still needs.
   ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest> image, std::string workdir,
                 Bytes limit);
 
   // Starts from the layers that `request` names. Returns those to put on the image.
   std::vector<Digest> Restore(const CreateRequest& request);
+  // The same for a copy of a sandbox that has the same writable layer too.
+  std::vector<Digest> Inherit(const Origin& origin);
+  [[nodiscard]] const Origin& origin() const { return origin_; }
   // Returns whether those layers lack `path`. If so, neither it nor the folders made for it will
   // count as changes.
   bool Reserve(const std::string& path);
@@ -51,10 +63,7 @@ class ChangeTracker {
   std::string workdir_;
   Bytes limit_;
 
-  std::set<std::string> reserved_;
-  std::vector<Digest> baseline_;
-  std::vector<Digest> inherited_;  // The changes that lie beneath the writable layer.
-  Tree at_baseline_;               // The writable layer at the baseline.
+  Origin origin_;
   std::vector<Digest> checkpoint_;
   Tree at_checkpoint_;
 };

@@ -53,6 +53,7 @@ HostedSandbox::HostedSandbox(SandboxInfo info, std::shared_ptr<const Image> imag
       store_(services.store),
       tracker_(store_.layers(), hold, image_.digests(), image_.runtime.Workdir(), limits_.disk),
       layers_(services.layers),
+      machines_(services.machines),
       site_(services.uplink.site),
       egress_(services.uplink, info_.network, incidents_) {}
 
@@ -72,7 +73,7 @@ guest::Settings HostedSandbox::GuestSettings() const {
                            .env = runtime().env,
                            .shell = runtime().shell.value_or(std::vector<std::string>())};
   settings.env.insert(site_.env.begin(), site_.env.end());
-  if (limits_.qos == Qos::kBestEffort) {
+  if (limits_.qos == Qos::kBestEffort && !IsMachine(info_.backend)) {
     settings.best_effort_share = static_cast<int>(1000 * std::min(limits_.cpus, 1.0));
   }
   return settings;
@@ -101,7 +102,7 @@ void HostedSandbox::End(const Error& fate) {
 }
 
 void HostedSandbox::Fail(const Error& fate) {
-  if (backend_) BestEffort([&] { backend_->CollectIncidents(); });
+  if (const Backend sandbox = backend_) BestEffort([&] { sandbox->CollectIncidents(); });
   End(fate);
   Vacate();
   throw fate_.value_or(fate);
@@ -143,10 +144,10 @@ template <class Body>
 auto HostedSandbox::WhileFrozen(const Body& body) {
   return Use([&](backend::Sandbox& sandbox) {
     WakeAlone(sandbox);
-    std::optional<decltype(body(sandbox.writable_layer()))> result;
+    std::optional<decltype(body(sandbox))> result;
     try {
       sandbox.Freeze();
-      result = Offload([&] { return body(sandbox.writable_layer()); });
+      result = body(sandbox);
     } catch (const std::exception&) {
       sandbox.Thaw();
       throw;
@@ -156,34 +157,77 @@ auto HostedSandbox::WhileFrozen(const Body& body) {
   });
 }
 
-void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request,
-                         HostedSandbox* neighbour) {
-  const Backend next_door = neighbour != nullptr ? neighbour->backend_ : nullptr;
-  if (neighbour != nullptr && neighbour->fate_) throw Error(*neighbour->fate_);
-  backend::Plan plan{.image_hold = stored_image_,
-                     .limits = limits_,
-                     .settings = GuestSettings(),
-                     .preload = runtime().preload.value_or(std::vector<std::string>()),
-                     .egress = &egress_,
-                     .incidents = &incidents_,
-                     .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
-                     .neighbour = next_door.get()};
-  const auto restore = [&] { layers_.Provide(image_.digests(), tracker_.Restore(request), plan); };
+// The same, and `body` runs on a worker with the writable layer.
+template <class Body>
+auto HostedSandbox::WithChanges(const Body& body) {
+  return WhileFrozen([&](backend::Sandbox& sandbox) {
+    const backend::WritableLayer upper = sandbox.ReadWritableLayer();
+    return Offload([&] { return body(upper); });
+  });
+}
+
+template <class Body>
+auto HostedSandbox::WithScreen(const Body& body) {
+  const auto alone = gate_.Take();
+  return Use([&](backend::Sandbox& sandbox) {
+    if (sandbox.screen() == nullptr) {
+      throw Error(Code::kInvalid, "only a sandbox of the backend 'vm' has a screen");
+    }
+    WakeAlone(sandbox);
+    return body(*sandbox.screen());
+  });
+}
+
+void HostedSandbox::ProvideLayers(const CreateRequest& request, const Likeness* whole_parent,
+                                  backend::Plan& plan) {
+  const auto changes = [&] {
+    return whole_parent != nullptr ? tracker_.Inherit(whole_parent->origin)
+                                   : tracker_.Restore(request);
+  };
+  if (IsMachine(info_.backend)) {
+    MachineSupply::Supplied supplied = machines_.For(info_.backend, image_);
+    Offload([&] { layers_.Provide(std::move(supplied), changes(), plan); });
+    return;
+  }
+  const auto provide = [&] { layers_.Provide(image_.digests(), changes(), plan); };
   const bool is_bare =
       request.from.baseline.empty() && request.from.changes.empty() && request.above.empty();
-  is_bare&& layers_.AreAtHand(image_.digests()) ? restore() : Offload(restore);
-  backend_ = backend.Start(plan);
-  for (Capability& warning : backend_->warnings()) info_.warnings.push_back(std::move(warning));
-  SetUpGuest(std::move(plan.settings), request.from);
+  const bool is_quick = is_bare && layers_.AreAtHand(image_.digests());
+  is_quick ? provide() : Offload(provide);
+}
 
-  for (const std::string& path : request.decoys) PlantDecoy(NormalPath(runtime().Workdir(), path));
+void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request,
+                         HostedSandbox* neighbour, const Likeness* parent) {
+  const Backend next_door = neighbour != nullptr ? neighbour->backend_ : nullptr;
+  if (neighbour != nullptr && neighbour->fate_) throw Error(*neighbour->fate_);
+  backend::Plan plan{
+      .image_hold = stored_image_,
+      .limits = limits_,
+      .settings = GuestSettings(),
+      .preload = runtime().preload.value_or(std::vector<std::string>()),
+      .egress = &egress_,
+      .incidents = &incidents_,
+      .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
+      .neighbour = next_door.get(),
+      .dax = runtime().dax.value_or(false),
+      .has_guest = info_.backend != BackendKind::kVm || runtime().guest.value_or(true),
+      .captured = parent != nullptr ? parent->captured : nullptr};
+  ProvideLayers(request, plan.captured ? parent : nullptr, plan);
   if (request.relay) {
     egress_.Offer(kRelayPort, [this](Stream client) { relay_.Serve(std::move(client)); });
   }
-  if (neighbour == nullptr || !request.share) {
-    StartEntrypoint();
-    return;
-  }
+  backend_ = backend.Start(plan);
+  for (Capability& warning : backend_->warnings()) info_.warnings.push_back(std::move(warning));
+  if (!plan.has_guest) return;
+  if (!plan.captured) SetUpGuest(std::move(plan.settings), request.from);
+  Use([](backend::Sandbox& sandbox) { sandbox.FollowEgress(); });
+  if (plan.captured) return;
+
+  for (const std::string& path : request.decoys) PlantDecoy(NormalPath(runtime().Workdir(), path));
+  neighbour != nullptr&& request.share ? LieBeside(*neighbour, request) : StartEntrypoint();
+}
+
+void HostedSandbox::LieBeside(HostedSandbox& neighbour, const CreateRequest& request) {
   std::set<std::string> hidden;
   for (const std::string& path : request.share->hidden) {
     hidden.insert(NormalPath(runtime().Workdir(), path));
@@ -193,7 +237,7 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
       if (!entry.is_folder()) hidden.insert(path);
     }
   }
-  neighbour->LendFiles(*backend_, hidden);
+  neighbour.LendFiles(*backend_, hidden);
 }
 
 // As Docker runs it for a container that is only to stay up.
@@ -224,9 +268,8 @@ void HostedSandbox::PlantDecoy(const std::string& path) {
 
 void HostedSandbox::LendFiles(backend::Sandbox& borrower, const std::set<std::string>& hidden) {
   const auto alone = gate_.Take();
-  const Backend lender = backend_;
-  WhileFrozen([&](const auto& /*upper*/) {
-    borrower.ShareFiles(*lender, hidden);
+  WhileFrozen([&](backend::Sandbox& lender) {
+    Offload([&] { borrower.ShareFiles(lender, hidden); });
     return Nothing();
   });
 }
@@ -287,11 +330,13 @@ SandboxInfo HostedSandbox::SetNetwork(const Network& network) {
   if (fate_) throw Error(*fate_);
   egress_.SetPolicy(network);
   image_.runtime.network = info_.network = network;
+  const auto alone = gate_.Take();
+  Use([](backend::Sandbox& sandbox) { sandbox.FollowEgress(); });
   return info_;
 }
 
 IncidentList HostedSandbox::Incidents() {
-  if (backend_) backend_->CollectIncidents();
+  if (const Backend sandbox = backend_) sandbox->CollectIncidents();
   return {incidents_.all()};
 }
 
@@ -304,6 +349,20 @@ NextCall HostedSandbox::AwaitCall(const NextCallRequest& request) {
 Nothing HostedSandbox::Answer(const CallAnswer& answer) {
   Wake();
   relay_.Answer(answer);
+  return {};
+}
+
+Screenshot HostedSandbox::Look() {
+  return WithScreen([](backend::Screen& screen) { return screen.Look(); });
+}
+
+Nothing HostedSandbox::Press(const KeysRequest& request) {
+  WithScreen([&](backend::Screen& screen) { screen.Press(request); });
+  return {};
+}
+
+Nothing HostedSandbox::Point(const MouseRequest& request) {
+  WithScreen([&](backend::Screen& screen) { screen.Point(request); });
   return {};
 }
 
@@ -357,13 +416,13 @@ guest::SavedSessions HostedSandbox::SaveSessions() {
 
 ChangeList HostedSandbox::Diff() {
   const auto alone = gate_.Take();
-  return {WhileFrozen([&](const auto& upper) { return tracker_.Diff(upper); })};
+  return {WithChanges([&](const auto& upper) { return tracker_.Diff(upper); })};
 }
 
 SnapshotReply HostedSandbox::TakeSnapshot(const SnapshotRequest& request) {
   const auto alone = gate_.Take();
   if (request.kind != SnapshotKind::kCheckpoint) {
-    return {WhileFrozen([&](const auto& upper) {
+    return {WithChanges([&](const auto& upper) {
       return request.kind == SnapshotKind::kBaseline
                  ? tracker_.Baseline(upper, request.holder)
                  : tracker_.Changes(upper, request.filter, request.holder);
@@ -372,18 +431,22 @@ SnapshotReply HostedSandbox::TakeSnapshot(const SnapshotRequest& request) {
   const guest::SavedSessions sessions = SaveSessions();
   if (sessions.busy) return {};
   Snapshot snapshot =
-      WhileFrozen([&](const auto& upper) { return tracker_.Checkpoint(upper, request.holder); });
+      WithChanges([&](const auto& upper) { return tracker_.Checkpoint(upper, request.holder); });
   snapshot.sessions = sessions.states;
   return {std::move(snapshot)};
 }
 
-Snapshot HostedSandbox::Clone(const Holder& holder) {
+Likeness HostedSandbox::Clone(const Holder& holder) {
   const auto alone = gate_.Take();
+  if (IsMachine(info_.backend)) {
+    auto captured = WhileFrozen([](backend::Sandbox& sandbox) { return sandbox.Capture(); });
+    return {.captured = std::move(captured), .origin = tracker_.origin()};
+  }
   const guest::SavedSessions sessions = SaveSessions();
   Snapshot snapshot =
-      WhileFrozen([&](const auto& upper) { return tracker_.Changes(upper, {}, holder); });
+      WithChanges([&](const auto& upper) { return tracker_.Changes(upper, {}, holder); });
   snapshot.sessions = sessions.states;
-  return snapshot;
+  return {.snapshot = std::move(snapshot)};
 }
 
 Packed HostedSandbox::Pack(const PackRequest& request, const Holder& holder) {
@@ -392,7 +455,7 @@ Packed HostedSandbox::Pack(const PackRequest& request, const Holder& holder) {
   PathFilter filter{.exclude = LeftOutOfImages(runtime().Workdir())};
   filter.exclude.insert(filter.exclude.end(), request.exclude.begin(), request.exclude.end());
   const Snapshot snapshot =
-      WhileFrozen([&](const auto& upper) { return tracker_.Changes(upper, filter, holder); });
+      WithChanges([&](const auto& upper) { return tracker_.Changes(upper, filter, holder); });
   return Offload([&] {
     Packed packed{.name = name.Text()};
     Image image = image_;

@@ -20,7 +20,19 @@ namespace dsec {
 struct NodeServices {
   Store& store;
   LayerSupply& layers;
+  MachineSupply& machines;
   backend::Uplink& uplink;
+};
+
+constexpr bool IsMachine(BackendKind backend) {
+  return backend == BackendKind::kMicroVm || backend == BackendKind::kVm;
+}
+
+// What a sandbox's forks start from.
+struct Likeness {
+  Snapshot snapshot;                     // Its changes and its shells; or else
+  std::shared_ptr<const void> captured;  // all of it, with its processes.
+  ChangeTracker::Origin origin;
 };
 
 // Once it has ended, every request throws its fate: kCrashed or kLost.
@@ -33,8 +45,9 @@ class HostedSandbox {
   HostedSandbox& operator=(const HostedSandbox&) = delete;
   ~HostedSandbox();
 
-  // `neighbour` is the sandbox that `request.share` names.
-  void Boot(backend::Backend& backend, const CreateRequest& request, HostedSandbox* neighbour);
+  // `neighbour` is the sandbox that `request.share` names. `parent` is set for a fork.
+  void Boot(backend::Backend& backend, const CreateRequest& request, HostedSandbox* neighbour,
+            const Likeness* parent);
   void End(const Error& fate);
   // Frees what an ended sandbox still has on the host, as soon as no request is using it.
   void Vacate() { std::exchange(backend_, nullptr).reset(); }
@@ -53,6 +66,10 @@ class HostedSandbox {
   NextCall AwaitCall(const NextCallRequest& request);
   Nothing Answer(const CallAnswer& answer);
 
+  Screenshot Look();
+  Nothing Press(const KeysRequest& request);
+  Nothing Point(const MouseRequest& request);
+
   Paused Pause();
   void Wake();
   // Gives back what memory it can, if that is worth a moment's pause.
@@ -60,8 +77,7 @@ class HostedSandbox {
 
   ChangeList Diff();
   SnapshotReply TakeSnapshot(const SnapshotRequest& request);
-  // Its changes and its shells, whatever is running.
-  Snapshot Clone(const Holder& holder);
+  Likeness Clone(const Holder& holder);
   Packed Pack(const PackRequest& request, const Holder& holder);
 
   // Ends the sandbox if it is past its disk limit. Returns what it uses.
@@ -81,6 +97,13 @@ class HostedSandbox {
              std::optional<Duration> wait = 0s);
   template <class Body>
   auto WhileFrozen(const Body& body);
+  template <class Body>
+  auto WithChanges(const Body& body);
+  template <class Body>
+  auto WithScreen(const Body& body);
+  void ProvideLayers(const CreateRequest& request, const Likeness* whole_parent,
+                     backend::Plan& plan);
+  void LieBeside(HostedSandbox& neighbour, const CreateRequest& request);
   [[nodiscard]] guest::Settings GuestSettings() const;
   void SetUpGuest(guest::Settings settings, const Snapshot& from);
   void StartEntrypoint();
@@ -99,6 +122,7 @@ class HostedSandbox {
   Store& store_;
   ChangeTracker tracker_;
   SandboxLayers layers_;
+  MachineSupply& machines_;
   Operations operations_;
   const backend::Site& site_;
   backend::IncidentLog incidents_;

@@ -8,6 +8,7 @@
 
 #include "backends/container/container_backend.h"
 #include "backends/fncall/fncall_backend.h"
+#include "backends/vm/vm_backend.h"
 #include "base/child.h"
 #include "envspec/review.h"
 #include "sdk/config.h"
@@ -65,6 +66,7 @@ Node::Node(const Home& home, const Path& scratch, const backend::IdSpace& ids)
       name_(HostName()),
       images_(store_, {"nodes/" + id_}),
       layers_(home, store_, ids, state_.path(), absolute(scratch)),
+      machines_(store_, layers_, state_.path()),
       cgroups_(state_.path()),
       container_host_(state_.path(), ids, cgroups_),
       admission_(state_.path(), cgroups_) {
@@ -74,6 +76,8 @@ Node::Node(const Home& home, const Path& scratch, const backend::IdSpace& ids)
   for (const auto& [kind, backend] : backends_) {
     std::ranges::move(backend->Capabilities(), std::back_inserter(capabilities_));
   }
+  backends_[BackendKind::kVm] = backends_[BackendKind::kMicroVm] = backend::MakeVmBackend(
+      container_host_, state_.path(), state_.path().parent_path() / "machines");
   capabilities_.push_back(layers_.Describe());
   for (Capability& limit : cgroups_.Capabilities()) capabilities_.push_back(std::move(limit));
   capabilities_.push_back(
@@ -115,7 +119,8 @@ SandboxInfo Node::Create(const CreateRequest& request, const OperationId& operat
   return info;
 }
 
-SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operation) {
+SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operation,
+                       const Likeness* parent) {
   const Digest digest = store_.Resolve(request.image);
   const std::shared_ptr<const Image> image = images_.Hold(digest);
   const Runtime runtime = image->runtime.With(request.runtime);
@@ -138,18 +143,19 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
     throw Error(Code::kInvalid,
                 "only sandboxes of one backend, without the host's network, can share");
   }
-  const auto backend = backends_.find(info.backend);
-  if (backend == backends_.end()) {
-    throw Error(Code::kUnsupported,
-                fmt::format("this version of dsec has no '{}' backend", NameOf(info.backend)));
+  if (info.backend != BackendKind::kVm && !image->layers.empty() &&
+      image->layers[0].name == "disk") {
+    throw Error(Code::kInvalid, "an image whose base is a disk runs only on the backend 'vm'");
   }
   for (const Capability& capability : capabilities_) {
-    if (capability.support != Support::kFull) info.warnings.push_back(capability);
+    // Only the host's own limits on memory and CPU time bind a machine.
+    const bool applies = !IsMachine(info.backend) || capability.support == Support::kMissing;
+    if (applies && capability.support != Support::kFull) info.warnings.push_back(capability);
   }
   Admit();
 
   auto owned = std::make_unique<HostedSandbox>(std::move(info), image, runtime, NewHolder(),
-                                               NodeServices{store_, layers_, uplink_});
+                                               NodeServices{store_, layers_, machines_, uplink_});
   ++occupied_;
   // Off the request's path: removing a sandbox takes as long as starting it.
   const auto remove = [this](HostedSandbox* ended) {
@@ -159,7 +165,8 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
     });
   };
   const std::shared_ptr<HostedSandbox> sandbox(owned.release(), remove);
-  sandbox->Boot(*backend->second, request, neighbour ? neighbour->sandbox.get() : nullptr);
+  sandbox->Boot(*backends_.at(sandbox->info().backend), request,
+                neighbour ? neighbour->sandbox.get() : nullptr, parent);
   tenants_[sandbox->info().id] =
       std::make_shared<Tenant>(Tenant{.sandbox = sandbox, .creation = operation});
   return sandbox->info();
@@ -208,9 +215,10 @@ SandboxList Node::Fork(HostedSandbox& parent, int count) {
     throw Error(Code::kInvalid, fmt::format("a sandbox forks into 1 to {} others", kMostForks));
   }
   return WithHolder([&](const Holder& holder) {
+    const Likeness likeness = parent.Clone(holder);
     const CreateRequest request{.image = parent.info().digest.text,
                                 .runtime = parent.runtime(),
-                                .from = parent.Clone(holder),
+                                .from = likeness.snapshot,
                                 .labels = {{"parent", parent.info().id.text}}};
     SandboxList forks;
     try {
@@ -218,7 +226,7 @@ SandboxList Node::Fork(HostedSandbox& parent, int count) {
       for (int i = 0; i < count; ++i) {
         starting.Join(kForksAtOnce);
         starting.Spawn([&] {
-          SandboxInfo fork = Boot(request, {});
+          SandboxInfo fork = Boot(request, {}, &likeness);
           forks.sandboxes.push_back(std::move(fork));
         });
       }
@@ -265,6 +273,7 @@ void Node::Release(const Holder& holder) {
 
 void Node::Trim() {
   Cool();
+  for (const auto& [kind, backend] : backends_) backend->Purge();
   Offload([&] { layers_.Trim(); });
 }
 
@@ -300,6 +309,8 @@ NodeInfo Node::Describe() const {
                 .cores = UsableCores(),
                 .sandboxes = static_cast<int>(tenants_.size()),
                 .capabilities = capabilities_};
+  std::ranges::move(backends_.at(BackendKind::kVm)->Capabilities(),
+                    std::back_inserter(info.capabilities));
   for (const auto& [kind, backend] : backends_) info.backends.push_back(kind);
   return info;
 }

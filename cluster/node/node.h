@@ -56,7 +56,8 @@ class Node {
     Bytes disk_used;
   };
 
-  SandboxInfo Boot(const CreateRequest& request, const OperationId& operation);
+  SandboxInfo Boot(const CreateRequest& request, const OperationId& operation,
+                   const Likeness* parent = nullptr);
   [[nodiscard]] std::shared_ptr<Tenant> Find(const SandboxId& id) const;
   void ApplyCeiling(SandboxInfo& info) const;
   void Admit();
@@ -75,10 +76,11 @@ class Node {
   std::string name_;
   ImageHolds images_;
   LayerSupply layers_;
+  MachineSupply machines_;
   backend::CgroupTree cgroups_;
   backend::ContainerHost container_host_;
-  std::map<BackendKind, std::unique_ptr<backend::Backend>> backends_;
-  std::vector<Capability> capabilities_;
+  std::map<BackendKind, std::shared_ptr<backend::Backend>> backends_;
+  std::vector<Capability> capabilities_;  // But for those of virtual machines.
 
   std::map<SandboxId, std::shared_ptr<Tenant>> tenants_;
   std::map<OperationId, std::optional<SandboxId>> creations_;  // Empty while under way.

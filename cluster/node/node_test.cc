@@ -167,7 +167,7 @@ TEST_F(NodeTest, BadRequestsGetAnErrorAndHarmNothing) {
               HasSubstr("runtime: memroy: unknown key"));
   EXPECT_THAT(FailureOf([&] { std::ignore = client().Create({.image = "sha256:../../format"}); }),
               StartsWith("not_found"));
-  EXPECT_THAT(FailureOf([&] { Create({.backend = BackendKind::kVm}); }), StartsWith("unsupported"));
+  EXPECT_THAT(FailureOf([&] { Create({.backend = BackendKind::kVm}); }), StartsWith("invalid"));
   EXPECT_THAT(FailureOf([&] { Create().Exec({}); }), StartsWith("invalid"));
   EXPECT_THAT(client().List(), IsEmpty());
 }

@@ -19,6 +19,24 @@ void SandboxLayers::Provide(const std::vector<Digest>& image, const std::vector<
   for (const Digest& layer : changes) {
     plan.changes.push_back(*ready_.emplace_back(supply_.OfChanges(layer)));
   }
+  WatchForTrouble();
+}
+
+void SandboxLayers::Provide(MachineSupply::Supplied image, const std::vector<Digest>& changes,
+                            backend::Plan& plan) {
+  for (const Path& layer : image.layers) ready_.push_back(std::make_shared<const Path>(layer));
+  if (image.files.disk) ready_.push_back(std::make_shared<const Path>(image.files.disk->file));
+  for (const Digest& layer : changes) {
+    plan.changes.push_back(*ready_.emplace_back(supply_.FileOf(layer)));
+  }
+  plan.image = std::move(image.layers);
+  plan.machine = std::move(image.files);
+  plan.image_hold = std::make_shared<const std::array<std::shared_ptr<const void>, 2>>(
+      std::array{plan.image_hold, image.hold});
+  WatchForTrouble();
+}
+
+void SandboxLayers::WatchForTrouble() {
   if (std::ranges::any_of(ready_, [&](const auto& layer) { return supply_.IsOnDemand(layer); })) {
     seen_ = supply_.TroubleOf(ready_);
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "cluster/node/layer_supply.h"
+#include "cluster/node/machine_supply.h"
 
 namespace dsec {
 
@@ -18,6 +18,9 @@ class SandboxLayers {
   // Makes them ready, and puts them in `plan`. Blocks, unless they are at hand.
   void Provide(const std::vector<Digest>& image, const std::vector<Digest>& changes,
                backend::Plan& plan);
+  // The same for a virtual machine.
+  void Provide(MachineSupply::Supplied image, const std::vector<Digest>& changes,
+               backend::Plan& plan);
   // Blocks.
   void Release() { ready_.clear(); }
 
@@ -26,6 +29,8 @@ class SandboxLayers {
   std::optional<std::string> Fault(Duration timed_out_after);
 
  private:
+  void WatchForTrouble();
+
   LayerSupply& supply_;
   std::vector<LayerSupply::Ready> ready_;
   std::optional<LayerTrouble> seen_;  // Empty if all are here whole.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "envspec/machine_layers.h"
 
 namespace dsec {
 namespace {
@@ -121,11 +122,13 @@ Tree Delta(const Tree& before, const Tree& after) {
 }
 
 Tree Simplify(Tree layer, const Stack& beneath) {
+  const bool is_all_known = beneath.Find(kDiskFile) == nullptr;  // Not what a disk has in it.
   // Children sort after their parent, so the loop goes on to those that it adds.
   for (auto it = layer.begin(); it != layer.end();) {
     auto& [path, entry] = *it;
     if (std::exchange(entry.opaque, false)) SpellOutChildren(layer, path, beneath);
-    const bool hides_nothing = entry.kind == EntryKind::kWhiteout && beneath.Find(path) == nullptr;
+    const bool hides_nothing =
+        is_all_known && entry.kind == EntryKind::kWhiteout && beneath.Find(path) == nullptr;
     it = hides_nothing ? layer.erase(it) : std::next(it);
   }
   DropIdleFolders(layer, beneath);

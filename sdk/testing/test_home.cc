@@ -80,6 +80,14 @@ Program TestHome::Dsec(const std::vector<std::string>& arguments) const {
   return program;
 }
 
+void TestHome::ShareBoots() const {
+  if (environment_.contains("DSEC_SCRATCH")) return;
+  const Path boots = FixtureStore().parent_path() / "machines";
+  MakeFolders(boots);
+  MakeFolders(home_.root / "scratch");
+  create_directory_symlink(boots, home_.root / "scratch/machines");
+}
+
 void TestHome::KillNode() const {
   const pid_t pid = client().Node().pid;
   const Fd node(Check(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)), "find the node"));

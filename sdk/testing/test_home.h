@@ -17,6 +17,11 @@ inline constexpr const char* kFixtureImage = "python";
 // The same with git, curl, pip, pytest, g++ and node, from toolbox.toml.
 inline constexpr const char* kToolboxImage = "toolbox";
 
+// The fixture that suits it: for a full VM, the disk of testdata/examples/vm.
+inline const char* ImageFor(BackendKind backend) {
+  return backend == BackendKind::kVm ? "vm" : kFixtureImage;
+}
+
 // Why sandboxes cannot be tested here, if they cannot.
 std::optional<std::string> WhyNoSandboxes();
 
@@ -65,6 +70,8 @@ class TestHome {
     return Start(arguments, input).Wait();
   }
 
+  // Has its machines start from those that earlier tests have booted. Before its node starts.
+  void ShareBoots() const;
   // With SIGKILL. Returns once it is dead.
   void KillNode() const;
   // Drops this object's connections, so that a private node may leave.

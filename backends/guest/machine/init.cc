@@ -1,0 +1,121 @@
+#include "backends/guest/machine/init.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "backends/guest/guest.h"
+#include "backends/guest/machine/network.h"
+#include "backends/guest/machine/root.h"
+#include "backends/guest/requests.h"
+#include "base/text.h"
+
+namespace dsec::guest {
+namespace {
+
+void MountKernelFilesystems() {
+  MountOn("/dev", "devtmpfs", "devtmpfs");
+  MountOn("/dev/pts", "devpts", "devpts", 0, "ptmxmode=0666,mode=0620");
+  MountOn("/dev/shm", "tmpfs", "tmpfs", 0, "mode=1777");
+  MountOn("/proc", "proc", "proc");
+  MountOn("/sys", "sysfs", "sysfs");
+  std::filesystem::create_symlink("/proc/self/fd", "/dev/fd");
+  for (int fd = 0; const std::string name : {"stdin", "stdout", "stderr"}) {
+    std::filesystem::create_symlink(PathOf(fd++), "/dev/" + name);
+  }
+}
+
+// The initramfs has them in order. One for hardware that is absent fails, and does not matter.
+void LoadModules() {
+  for (const std::string& name : ListFolder("/modules")) {
+    syscall(SYS_finit_module, Open("/modules/" + name, O_RDONLY).get(), "", 0);
+  }
+  RemoveTree("/modules");
+}
+
+void MakeOwnCgroup() {
+  MountOn("/sys/fs/cgroup", "cgroup2", "cgroup2");
+  WriteFile("/sys/fs/cgroup/cgroup.subtree_control", "+pids");
+  MakeFolders("/sys/fs/cgroup/sandbox", 0755);
+  WriteFile("/sys/fs/cgroup/sandbox/cgroup.procs", "0");
+}
+
+// A kernel without the controller has only its memory to bound them.
+void LimitProcesses(int most, Machine::Files& files) {
+  BestEffort([&] {
+    const std::string own = ReadFile("/proc/self/cgroup");
+    const Path group = "/sys/fs/cgroup" + std::string(Trim(Split(own, ':').back()));
+    WriteFile(group / "pids.max", std::to_string(most + 1));
+    files.pids_events = Open(group / "pids.events", O_RDONLY);
+  });
+}
+
+// Answers the next request, which is `call`. A failure ends the machine.
+template <class Argument, class Handler>
+void Expect(const Fd& channel, Call<Argument, Nothing> call, const Handler& handler) {
+  const Request request = ReadRequest(channel);
+  if (request.verb != call.verb) throw Error(Code::kInvalid, "this guest is of another dsec");
+  handler(Decode<Argument>(request.body));
+  SendAnswer(channel, request.number, Nothing{});
+}
+
+[[noreturn]] void BecomeGuest(Fd channel, Machine& machine) {
+  const Fd null = Open("/dev/null", O_RDWR);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), stream);
+  Check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
+  std::ignore = signal(SIGPIPE, SIG_DFL);  // systemd has its services ignore it.
+  const rlimit files{.rlim_cur = 65536, .rlim_max = 65536};
+  setrlimit(RLIMIT_NOFILE, &files);
+  // Its commands are born with this, and then given a score of their own (launch.cc).
+  WriteFile("/proc/self/oom_score_adj", "-999");
+  RunGuest(std::move(channel), {.machine = &machine});
+}
+
+void LiveAsMachine() {
+  const bool is_microvm = getpid() == 1;
+  umask(0);
+  if (is_microvm) {
+    MountKernelFilesystems();
+    LoadModules();
+    BestEffort(MakeOwnCgroup);
+  }
+  Machine machine;
+  machine.files().random = Open("/dev/urandom", O_RDWR);
+  machine.files().memory_events = Open("/proc/vmstat", O_RDONLY);
+  MachineRoot root(is_microvm, machine.files());
+  Fd channel = Open(FindDevice("virtio-ports", "name", kChannelPort), O_RDWR);
+  Expect(channel, kBoot, [&](const std::vector<LayerPlace>& layers) {
+    ConfigureNetwork();
+    root.MountImage(layers);
+  });
+  Expect(channel, kRefresh, [&](const Refreshment& refreshment) { machine.Refresh(refreshment); });
+  Expect(channel, kAssemble, [&](const Assembly& assembly) {
+    root.Enter(assembly);
+    LimitProcesses(assembly.most_processes, machine.files());
+  });
+  const pid_t guest = Check(fork(), "start the guest");
+  if (guest == 0) BecomeGuest(std::move(channel), machine);
+  while (TEMP_FAILURE_RETRY(wait(nullptr)) != guest) {
+  }
+  throw Error(Code::kCrashed, "the guest has ended");
+}
+
+}  // namespace
+
+void RunMachine() {
+  try {
+    LiveAsMachine();
+  } catch (const std::exception& failure) {
+    const std::string line = "<2>dsec-guest: " + std::string(failure.what()) + "\n";
+    BestEffort([&] { WriteFile("/dev/kmsg", line); });
+    BestEffort([&] { WriteAll(STDERR_FILENO, line.substr(3)); });
+  }
+  _exit(1);
+}
+
+}  // namespace dsec::guest

@@ -1,0 +1,45 @@
+// The requests of machine_protocol.h that a running guest answers.
+
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backends/guest/machine_protocol.h"
+#include "base/file.h"
+
+namespace dsec::guest {
+
+// It holds its files open, since commands may mount over or remove any path.
+class Machine {
+ public:
+  struct Files {
+    Fd random;      // /dev/urandom
+    Fd machine_id;  // These two are mounted over the system's.
+    Fd boot_id;
+    Fd memory_events;  // /proc/vmstat
+    Fd pids_events;    // May be empty.
+    Fd upper;
+    Fd disk;  // The root of a full VM's own disk.
+  };
+
+  Files& files() { return files_; }
+
+  Nothing Refresh(const Refreshment& refreshment);
+  std::vector<UpperEntry> List(uint64_t first);
+  std::string Read(const std::vector<FilePart>& parts);
+  Nothing Forward(const std::vector<uint16_t>& ports);
+  Nothing Watch(const std::string& decoy);
+  MachineReport Report(Nothing /*unused*/);
+
+ private:
+  Files files_;
+  std::vector<UpperEntry> listing_;
+  std::map<uint16_t, Fd> forwarded_;  // Each port's listener.
+  Fd decoy_events_;
+  std::map<int, std::string> decoys_;
+  std::vector<std::string> opened_decoys_;
+};
+
+}  // namespace dsec::guest

@@ -1,0 +1,178 @@
+#include "backends/guest/machine/root.h"
+
+#include <fcntl.h>
+#include <linux/blkpg.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+#include <thread>
+
+#include "backends/container/spawn_plan.h"
+#include "backends/machine_files.h"
+#include "base/text.h"
+
+namespace dsec::guest {
+namespace {
+
+constexpr const char* kWorkshop = "/run/dsec";
+
+// Drivers find their devices in the background.
+void AwaitDevice(std::string_view name, const std::function<bool()>& is_there) {
+  for (const Deadline deadline = After(30s); !is_there(); std::this_thread::sleep_for(5ms)) {
+    if (Clock::now() > deadline) {
+      throw Error(Code::kInvalid, "the kernel finds no device '" + std::string(name) + "'");
+    }
+  }
+}
+
+std::string AddPartition(const Path& disk, int number, uint64_t start, uint64_t size) {
+  blkpg_partition partition{
+      .start = static_cast<int64_t>(start), .length = static_cast<int64_t>(size), .pno = number};
+  blkpg_ioctl_arg request{
+      .op = BLKPG_ADD_PARTITION, .datalen = sizeof(partition), .data = &partition};
+  Check(ioctl(Open(disk, O_RDONLY).get(), BLKPG, &request), "divide", disk.native());
+  return disk.native() + std::to_string(number);
+}
+
+void Propagate(const char* target, uint64_t how) {
+  Check(mount(nullptr, target, nullptr, how, nullptr), "set the propagation of", target);
+}
+
+}  // namespace
+
+Path FindDevice(const std::string& kind, const char* attribute, std::string_view name) {
+  Path device;
+  AwaitDevice(name, [&] {
+    const Path folder = "/sys/class/" + kind;
+    return std::ranges::any_of(ListFolder(folder), [&](const std::string& each) {
+      std::string said;
+      BestEffort([&] { said = ReadFile(folder / each / attribute); });
+      device = "/dev/" + each;
+      return Trim(said) == name && exists(device);
+    });
+  });
+  return device;
+}
+
+void MountOn(const Path& target, const char* type, const std::string& source, uint64_t flags,
+             const std::string& options) {
+  if (!exists(target)) MakeFolders(target, 0755);
+  Check(mount(source.c_str(), target.c_str(), type, flags, options.c_str()), "mount", source);
+}
+
+MachineRoot::MachineRoot(bool is_microvm, Machine::Files& files)
+    : is_microvm_(is_microvm), files_(files) {
+  MountOn(kWorkshop, "tmpfs", "tmpfs", 0, "mode=755");
+  Check(chdir(kWorkshop), "enter", kWorkshop);
+  Propagate(".", MS_PRIVATE);
+  files_.machine_id = Open("machine-id", O_WRONLY | O_CREAT, 0444);
+  files_.boot_id = Open("boot_id", O_WRONLY | O_CREAT, 0444);
+}
+
+void MachineRoot::MountImage(const std::vector<LayerPlace>& layers) {
+  if (!is_microvm_) {
+    MountOn("disk", nullptr, "/", MS_BIND);
+    Propagate("disk", MS_PRIVATE);
+    files_.disk = Open("disk", O_RDONLY);
+    lower_.emplace_back("disk");
+  }
+  MountLayers(kImageDisk, layers);
+  MountOn("own", "ext4", FindDevice("block", "serial", kUpperDisk), MS_NOATIME, "noinit_itable");
+  for (const char* folder : {"own/upper", "own/work"}) MakeFolders(folder, 0755);
+  files_.upper = Open("own/upper", O_RDONLY);
+  sync();
+}
+
+void MachineRoot::MountLayers(const char* disk, const std::vector<LayerPlace>& layers) {
+  if (layers.empty()) return;
+  const Path device = FindDevice("block", "serial", disk);
+  uint64_t start = 0;
+  int partitions = 0;
+  int mapped = 0;
+  for (const LayerPlace& layer : layers) {
+    const std::string source =
+        layer.is_mapped ? "/dev/pmem" + std::to_string(mapped++)
+                        : AddPartition(device, ++partitions,
+                                       std::exchange(start, start + layer.size), layer.size);
+    AwaitDevice(source, [&] { return exists(Path(source)); });
+    lower_.push_back(std::to_string(lower_.size()));
+    MountOn(lower_.back(), "erofs", source, MS_RDONLY, layer.is_mapped ? "dax=always" : "");
+  }
+}
+
+// The folders and files that every machine needs, whatever its image has.
+void MachineRoot::WriteScaffold(const std::string& hosts) const {
+  for (const std::string folder : {"dev", "proc", "sys", "run", "etc", "tmp"}) {
+    MakeFolders("scaffold/" + folder, 0755);
+  }
+  Check(chmod("scaffold/tmp", 01777), "open /tmp to all");
+  const std::string name = backend::kSandboxHostName;
+  WriteFile("scaffold/etc/hostname", name + "\n");
+  WriteFile("scaffold/etc/hosts", hosts + "\n127.0.0.1 " + name + "\n");
+  WriteFile("scaffold/etc/resolv.conf", "nameserver " + std::string(kMachineNameServer) + "\n");
+  WriteFile("scaffold/etc/machine-id", "");
+  Check(sethostname(name.data(), name.size()), "set the host name");
+  if (!is_microvm_) return;
+  const bool is_merged = std::ranges::any_of(
+      lower_, [](const std::string& layer) { return is_symlink(Path(layer) / "lib"); });
+  const Path libraries = is_merged ? "scaffold/usr/lib" : "scaffold/lib";
+  MakeFolders(libraries, 0755);
+  Check(symlink(backend::kModulesFolder, (libraries / "modules").c_str()), "link to the modules");
+}
+
+// What is mounted now appears in the new root too.
+void MachineRoot::CarryMounts() {
+  Propagate(".", MS_UNBINDABLE);
+  const std::string table = ReadFile("/proc/self/mounts");
+  std::vector<std::string> places;
+  for (const std::string_view line : Words(table, "\n")) places.emplace_back(Words(line).at(1));
+  // Through an overlay, a socket on the disk would be another.
+  places.emplace_back("/tmp/.X11-unix");
+  std::ranges::sort(places);
+  std::vector<std::string> carried = {kWorkshop};
+  for (const std::string& place : places) {
+    const auto covers = [&](const std::string& top) {
+      return (place + "/").starts_with(top + "/");
+    };
+    if (place == "/" || !exists(Path(place)) || std::ranges::any_of(carried, covers)) continue;
+    MountOn("root" + place, nullptr, place, MS_BIND | MS_REC);
+    carried.push_back(place);
+  }
+  Propagate(".", MS_PRIVATE);
+}
+
+void MachineRoot::Enter(const Assembly& assembly) {
+  WriteScaffold(assembly.hosts);
+  lower_.emplace_back("scaffold");
+  MountLayers(kChangesDisk, assembly.changes);
+  std::string options = "lowerdir=";
+  for (const std::string& layer : std::views::reverse(lower_)) options += layer + ":";
+  options.back() = ',';
+  // With these off, the upper folder holds every change in full, and so can be packed alone.
+  options += "upperdir=own/upper,workdir=own/work,redirect_dir=nofollow,metacopy=off,index=off";
+  MountOn("root", "overlay", "overlay", 0, options);
+  Propagate("/", MS_REC | MS_PRIVATE);
+  CarryMounts();
+  // An agent's changes may have put anything there.
+  BestEffort([] { MountOn("root/etc/machine-id", nullptr, "machine-id", MS_BIND); });
+  MountOn("root/proc/sys/kernel/random/boot_id", nullptr, "boot_id", MS_BIND);
+  Check(chdir("root"), "enter the root");
+  if (is_microvm_) {
+    // The initramfs can only be covered.
+    Check(mount(".", "/", nullptr, MS_MOVE, nullptr), "change the root");
+    Check(chroot("."), "change the root");
+  } else {
+    // This moves every process whose root is ours.
+    Check(syscall(SYS_pivot_root, ".", "."), "change the root");
+    Check(umount2(".", MNT_DETACH), "detach the old root");
+    Propagate("/", MS_REC | MS_SHARED);
+  }
+  Check(chdir("/"), "enter the root");
+}
+
+}  // namespace dsec::guest

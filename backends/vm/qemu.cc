@@ -1,0 +1,145 @@
+#include "backends/vm/qemu.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "backends/container/supervisor.h"
+#include "backends/container/syscall_filter.h"
+#include "base/text.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr Duration kMonitorPatience = 2min;
+constexpr size_t kLongestMonitorLine = MiB(1).count;
+constexpr size_t kConsoleKept = KiB(3).count;
+
+}  // namespace
+
+Path FindSystemProgram(const std::string& name, const std::string& package) {
+  const Path own = "/usr/sbin/" + name;
+  return access(own.c_str(), X_OK) == 0 ? own : FindProgram(name, package);
+}
+
+Path FindQemu() {
+  Path qemu = canonical(FindProgram("qemu-system-x86_64", "qemu-system-x86"));
+  if (qemu.native().starts_with("/usr/")) return qemu;
+  throw Error(Code::kUnsupported,
+              fmt::format("'{}' lies outside /usr, which is all that QEMU may see", qemu.native()),
+              "install the package 'qemu-system-x86'");
+}
+
+Qemu::Qemu(ContainerHost& host, Launch launch) {
+  static const std::string kMemoryFileFilter = CompileMemoryFileFilter();
+  launch.arguments.insert(launch.arguments.begin(), FindQemu());
+  launch.jail.texts["etc/resolv.conf"] = launch.unconfined_network
+                                             ? ReadFileIfPresent("/etc/resolv.conf").value_or("")
+                                             : fmt::format("nameserver {}\n", kNameServerAddress);
+  const Fd root = Offload([&] { return launch.jail.Build(host.ids()); });
+  const std::vector<Fd> entrances = launch.cgroup.OpenEntrances();
+  auto [handover, its_handover] = MakeSocketPair(SOCK_SEQPACKET);
+  auto [console, its_console] = MakeSocketPair(SOCK_STREAM);
+  auto [monitor, its_monitor] = MakeSocketPair(SOCK_STREAM);
+  std::vector<int> fds = {launch.channel.get(), root.get(),        its_handover.get(),
+                          launch.memory.get(),  its_console.get(), its_monitor.get()};
+  for (const Fd& entrance : entrances) fds.push_back(entrance.get());
+  const SpawnPlan plan{.unified_cgroup = launch.cgroup.folders().unified && !entrances.empty(),
+                       .own_network = !launch.unconfined_network,
+                       .argv = std::move(launch.arguments),
+                       .extra_filter = kMemoryFileFilter};
+  process_.emplace(host.SpawnerFor(Qos::kLatencySensitive).Spawn(plan, fds));
+  monitor_.emplace(std::move(monitor));
+  watching_.Spawn([this, &egress = launch.egress,
+                   socket = std::make_shared<Fd>(std::move(handover))] {
+    BestEffort([&] {
+      SuperviseHandedOver(std::move(*socket), process_->pidfd(), names_, egress, own_incidents_);
+    });
+  });
+  watching_.Spawn(
+      [this, on_exit = launch.on_exit, socket = std::make_shared<Fd>(std::move(console))] {
+        BestEffort([&] { ReadConsole(Stream(std::move(*socket))); });
+        on_exit();
+      });
+}
+
+Qemu::~Qemu() { watching_.Abort(); }
+
+// The pause keeps a flood from taking the node's time.
+void Qemu::ReadConsole(Stream console) {
+  for (std::string piece(KiB(8).count, '\0'); const size_t count = console.Read(piece);
+       SleepFor(1ms)) {
+    console_.append(piece, 0, count);
+    console_.erase(0, console_.size() - std::min(console_.size(), kConsoleKept));
+  }
+}
+
+std::string Qemu::ConsoleTail() const {
+  std::string tail =
+      console_.size() < kConsoleKept ? console_ : console_.substr(console_.find('\n') + 1);
+  std::erase_if(tail, [](unsigned char c) { return c != '\n' && (c < ' ' || c > '~'); });
+  return tail.empty() ? "(its console is empty)" : std::string(Trim(tail));
+}
+
+Json Qemu::Ask(const std::string& command) { return Ask(command, Json::object()); }
+
+Json Qemu::Ask(const std::string& command, const Json& arguments, std::span<const int> fds) {
+  const auto turn = turn_.Take();
+  // An answer that was left unread would be taken for the next one.
+  const Shield shield;
+  try {
+    if (!std::exchange(is_greeted_, true)) Exchange({{"execute", "qmp_capabilities"}});
+    return Exchange({{"execute", command}, {"arguments", arguments}}, fds);
+  } catch (const std::exception& failure) {
+    SleepFor(20ms);  // For its last words.
+    throw Error(Code::kInternal, fmt::format("QEMU failed at '{}': {:.300}\n{}", command,
+                                             failure.what(), ConsoleTail()));
+  }
+}
+
+Json Qemu::Exchange(const Json& request, std::span<const int> fds) {
+  const Deadline deadline = After(kMonitorPatience);
+  SendPacket(monitor_->fd(), Dump(request), fds);  // Short, and alone on the socket.
+  for (; Clock::now() < deadline; Yield()) {
+    Json message = ReadMessage(deadline);
+    if (message.contains("return")) return std::move(message["return"]);
+    if (message.contains("error")) throw Error(Code::kInternal, message["error"].value("desc", ""));
+  }
+  throw Error(Code::kInternal, "it does not answer");
+}
+
+Json Qemu::ReadMessage(Deadline deadline) {
+  while (!Contains(received_, "\n")) {
+    std::array<char, 4096> piece{};
+    const size_t count = monitor_->Read(piece, deadline);
+    if (count == 0 || received_.size() > kLongestMonitorLine)
+      throw Error(Code::kInternal, "it has ended");
+    received_.append(piece.data(), count);
+  }
+  const std::string line = received_.substr(0, received_.find('\n') + 1);
+  received_.erase(0, line.size());
+  return ParseJson(line);
+}
+
+void Qemu::Receive(const Fd& state) {
+  Ask("getfd", {{"fdname", "state"}}, std::array{state.get()});
+  Ask("migrate-incoming", {{"uri", "fd:state"}});
+  for (const Deadline deadline = After(kMonitorPatience);
+       Ask("query-status")["status"] == "inmigrate"; SleepFor(1ms)) {
+    if (Clock::now() > deadline) throw Error(Code::kInternal, "QEMU does not finish loading");
+  }
+}
+
+// "Host virtual address for 0x0 (memory) is 0x7f3a00000000"
+uint64_t Qemu::Locate(uint64_t address) {
+  const std::string said =
+      Dump(Ask("human-monitor-command", {{"command-line", fmt::format("gpa2hva {:#x}", address)}}));
+  constexpr std::string_view kLabel = " is 0x";
+  const size_t at = said.find(kLabel);
+  if (at == std::string::npos) throw Error(Code::kInternal, fmt::format("QEMU says {:.200}", said));
+  return std::strtoull(&said[at + kLabel.size()], nullptr, 16);
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,123 @@
+#include "backends/vm/templates.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "backends/guest/program.h"
+#include "base/digest.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr size_t kMostTemplates = 16;
+constexpr uint64_t kTrialSlot = 0;
+
+Duration BootPatience(const Shape& shape) { return shape.is_microvm() ? 90s : 10min; }
+Duration TrialPatience(const Shape& shape) { return shape.is_microvm() ? 6s : 60s; }
+
+// A saved machine suits only this QEMU and this processor, and has never been synced to the disk.
+std::string HostsIdentity() {
+  const struct stat qemu = Stat(Open(FindQemu(), O_PATH).get());
+  return Encode(ReadFile("/proc/sys/kernel/random/boot_id"), qemu.st_ino, qemu.st_mtim.tv_sec);
+}
+
+uint64_t SlotOfPlace(const Path& place) {
+  return 1 + std::stoull(place.filename().native().substr(0, 12), nullptr, 16);
+}
+
+}  // namespace
+
+Path Templates::PlaceOf(const Shape& shape, const Plan& plan) const {
+  static const Digest kGuest = DigestOf(guest::Program());
+  return folder_ /
+         HexOf(DigestOf(Encode(HostsIdentity(), kGuest, plan.machine.identity, shape.accelerator,
+                               shape.memory, shape.cpus, shape.upper, shape.image)));
+}
+
+Path Templates::VerdictFile() const {
+  return folder_ / ("accelerator-" + HexOf(DigestOf(HostsIdentity())).substr(0, 16));
+}
+
+std::optional<Accelerator> Templates::KnownAccelerator() const {
+  if (!Fd(open("/dev/kvm", O_RDWR | O_CLOEXEC))) return Accelerator::kEmulation;
+  const std::string verdict = ReadFileIfPresent(VerdictFile()).value_or("");
+  for (const Accelerator each : {Accelerator::kKvm, Accelerator::kEmulation}) {
+    if (verdict == NameOf(each)) return each;
+  }
+  return std::nullopt;
+}
+
+// /dev/kvm may open and its guests still hang, as in some nested machines. A guest that boots under
+// neither says nothing of KVM.
+Accelerator Templates::TryKvm(Shape shape, const Plan& plan) {
+  const Lock turn = Lock::Await(folder_ / "lock", kTrialSlot);
+  if (const std::optional<Accelerator> known = KnownAccelerator()) return *known;
+  shape.accelerator = Accelerator::kKvm;
+  if (!BestEffort([&] { BootInto(PlaceOf(shape, plan), shape, plan, TrialPatience(shape)); })) {
+    shape.accelerator = Accelerator::kEmulation;
+    BootInto(PlaceOf(shape, plan), shape, plan, BootPatience(shape));
+  }
+  WriteFile(VerdictFile(), NameOf(shape.accelerator));
+  return shape.accelerator;
+}
+
+std::shared_ptr<const Template> Templates::For(Shape shape, const Plan& plan) {
+  MakeFolders(folder_);
+  const std::optional<Accelerator> known = KnownAccelerator();
+  shape.accelerator = known ? *known : TryKvm(shape, plan);
+  const Path place = PlaceOf(shape, plan);
+  const Lock turn = Lock::Await(folder_ / "lock", SlotOfPlace(place));
+  BootInto(place, shape, plan, BootPatience(shape));
+  Fd use = Open(place, O_RDONLY);
+  Check(flock(use.get(), LOCK_SH), "lock", place.native());
+  futimens(use.get(), nullptr);
+  return std::make_shared<const Template>(Template{std::move(shape), place, std::move(use)});
+}
+
+// It belongs to no sandbox yet, so it has no network.
+void Templates::BootInto(const Path& place, const Shape& shape, const Plan& plan,
+                         Duration patience) {
+  if (exists(place)) return;
+  Offload([&] { Trim(kMostTemplates - 1); });
+  Uplink nowhere;
+  IncidentLog ignored;
+  Egress closed(nowhere, {}, ignored);
+  Computer computer(host_, shape,
+                    {.image = plan.image, .egress = &closed, .machine = plan.machine});
+  computer.Boot(Beginning::kTemplate);
+  try {
+    computer.channel().Ask(guest::kBoot, shape.image, patience);
+  } catch (const guest::ChannelBroken&) {
+    const bool has_ended = computer.qemu()->process().WaitUntil(After(100ms)).has_value();
+    throw Error(
+        Code::kInvalid,
+        fmt::format("the machine did not boot: {}. Its console ends:\n{}",
+                    has_ended ? "it stopped" : "its guest did not answer in " + Format(patience),
+                    computer.qemu()->ConsoleTail()),
+        shape.disk ? "a disk needs 'dsec guest install', or else runtime.guest = false" : "");
+  }
+  computer.Save();
+  computer.SwitchOff();
+  rename(computer.folder(), place);
+}
+
+void Templates::Trim(size_t kept) {
+  std::vector<std::pair<std::filesystem::file_time_type, Path>> places;
+  for (const std::string& name : ListFolder(folder_)) {
+    std::error_code gone;
+    if (IsHex(name, 64)) places.emplace_back(last_write_time(folder_ / name, gone), folder_ / name);
+  }
+  std::ranges::sort(places, std::greater());
+  for (const auto& [used, place] : std::span(places).subspan(std::min(kept, places.size()))) {
+    const std::optional<Lock> turn = Lock::Try(folder_ / "lock", SlotOfPlace(place));
+    // Out of its place first, so that nobody takes a half of it for the whole.
+    if (turn && Lock::TryFolder(place)) rename(place, ScratchFolder(host_.state).path() / "old");
+  }
+}
+
+}  // namespace dsec::backend

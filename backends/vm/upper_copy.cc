@@ -1,0 +1,94 @@
+#include "backends/vm/upper_copy.h"
+
+#include <fcntl.h>
+
+namespace dsec::backend {
+namespace {
+
+constexpr Duration kUpperPatience = 10min;
+constexpr Bytes kMostListed = MiB(512);
+constexpr uint64_t kBatchBytes = MiB(2).count;
+constexpr size_t kBatchFiles = 512;
+
+// Whatever a guest refuses is its sandbox's doing, and never a fault of ours.
+template <class Argument, class Answer>
+Answer AskOfUpper(guest::Channel& channel, guest::Call<Argument, Answer> call,
+                  const Argument& argument) {
+  try {
+    return channel.Ask(call, argument, kUpperPatience);
+  } catch (const Error& error) {
+    throw Error(Code::kTooLarge, error.message());
+  }
+}
+
+}  // namespace
+
+UpperListing UpperCopy::List(guest::Channel& channel) const {
+  UpperListing listing{.content = file_};
+  for (uint64_t listed = 0;;) {
+    std::vector<guest::UpperEntry> page =
+        AskOfUpper(channel, guest::kList, uint64_t{listing.items.size()});
+    if (page.empty()) return listing;
+    for (guest::UpperEntry& entry : page) {
+      listed += sizeof(UpperListing::Item) + Encode(entry).size() + (128 * entry.xattrs.size());
+      if (!S_ISREG(entry.mode)) entry.size = 0;
+      listing.items.push_back({std::move(entry)});
+    }
+    if (listed > kMostListed.count)
+      throw Error(Code::kTooLarge, "there are too many files for a layer");
+  }
+}
+
+UpperListing UpperCopy::Fetch(guest::Channel& channel) {
+  UpperListing listing = List(channel);
+  std::map<Version, const guest::UpperEntry*> wanted;
+  uint64_t total = 0;
+  for (const auto& [entry, offset] : listing.items) {
+    if (entry.size == 0 ||
+        !wanted.try_emplace({entry.inode, entry.changed, entry.size}, &entry).second) {
+      continue;
+    }
+    if (entry.size > limit_.count - total) {
+      throw Error(Code::kTooLarge, "the files are larger than " + Format(limit_));
+    }
+    total += entry.size;
+  }
+  // If this fails halfway, the next call starts from nothing.
+  std::map<Version, uint64_t> known = std::exchange(offsets_, {});
+  if (known.empty() || size_ > (2 * total) + MiB(64).count) {
+    known.clear();
+    size_ = 0;
+    Offload([&] { WriteFile(file_, "", 0600); });
+  }
+
+  std::map<Version, uint64_t> offsets;
+  std::vector<guest::FilePart> batch;
+  uint64_t end = size_;
+  for (const auto& [version, entry] : wanted) {
+    const bool is_known = known.contains(version);
+    offsets[version] = is_known ? known[version] : end;
+    for (uint64_t at = 0; !is_known && at < entry->size; at += kBatchBytes) {
+      batch.push_back({entry->path, at, std::min(kBatchBytes, entry->size - at)});
+      end += batch.back().size;
+      if (end - size_ >= kBatchBytes || batch.size() == kBatchFiles)
+        Append(channel, std::exchange(batch, {}));
+    }
+  }
+  if (!batch.empty()) Append(channel, batch);
+  for (auto& [entry, offset] : listing.items) {
+    if (entry.size > 0) offset = offsets[{entry.inode, entry.changed, entry.size}];
+  }
+  offsets_ = std::move(offsets);
+  return listing;
+}
+
+void UpperCopy::Append(guest::Channel& channel, const std::vector<guest::FilePart>& parts) {
+  uint64_t asked = 0;
+  for (const guest::FilePart& part : parts) asked += part.size;
+  const std::string bytes = AskOfUpper(channel, guest::kRead, parts);
+  if (bytes.size() != asked) throw guest::ChannelBroken{"it sent other files than were asked for"};
+  Offload([&] { WriteAt(Open(file_, O_WRONLY).get(), size_, bytes); });
+  size_ += asked;
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,193 @@
+#include "backends/vm/virtual_machine.h"
+
+#include <fcntl.h>
+
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "base/digest.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr Duration kMachinePatience = 60s;
+
+}  // namespace
+
+VirtualMachine::VirtualMachine(const MachineHost& host, Shape shape, Plan plan,
+                               std::shared_ptr<const Template> origin,
+                               std::vector<Capability> warnings)
+    : host_(host),
+      origin_(std::move(origin)),
+      warnings_(std::move(warnings)),
+      computer_(host, std::move(shape), std::move(plan)),
+      upper_(computer_.folder() / "content", computer_.plan().limits.disk) {}
+
+void VirtualMachine::Start() {
+  const Plan& plan = computer_.plan();
+  const auto captured = std::static_pointer_cast<const Captured>(computer_.TakeCaptured());
+  if (!captured && !origin_) {
+    computer_.Boot(Beginning::kBoot);
+    computer_.Continue();  // Only to learn that QEMU has started.
+    return;
+  }
+  computer_.CopyState(captured ? captured->state->path() : origin_->folder,
+                      origin_ ? origin_->folder : Path());
+  computer_.Restore();
+  if (!has_guest()) return;
+  try {
+    Refresh(RandomHex(32));
+    if (captured) {
+      report_ = captured->report;
+      kills_seen_ = report_.out_of_memory_kills;
+      guest().Resume(kMachinePatience);
+      return;
+    }
+    guest().Ask(guest::kAssemble,
+                {.changes = computer_.PlacesOfChanges(),
+                 .hosts = plan.unconfined_network ? ReadFileIfPresent("/etc/hosts").value_or("")
+                                                  : "127.0.0.1 localhost\n::1 localhost",
+                 .most_processes = plan.limits.pids},
+                kMachinePatience);
+  } catch (const guest::ChannelBroken& broken) {
+    throw Error(Code::kInternal, fmt::format("the machine did not start: {}. Its console ends:\n{}",
+                                             broken.cause, computer_.qemu()->ConsoleTail()));
+  }
+}
+
+void VirtualMachine::Refresh(std::string identity) {
+  const Duration now = std::chrono::system_clock::now().time_since_epoch();
+  BestEffort([&] {
+    guest().Ask(guest::kRefresh, {RandomHex(64), now, std::move(identity)}, kMachinePatience);
+  });
+}
+
+guest::Channel& VirtualMachine::guest() {
+  if (has_guest()) return computer_.channel();
+  throw Error(Code::kConflict, "this machine has no guest program, and so only its screen");
+}
+
+void VirtualMachine::ShareFiles(Sandbox& /*neighbour*/, const std::set<std::string>& /*hidden*/) {
+  throw Error(Code::kUnsupported, "a virtual machine cannot share its files");
+}
+
+void VirtualMachine::WatchDecoy(const std::string& path) {
+  decoys_.insert(path);
+  BestEffort([&] { guest().Ask(guest::kWatch, path, kMachinePatience); });
+}
+
+void VirtualMachine::FollowEgress() {
+  std::vector<uint16_t> ports = computer_.plan().egress->ClaimedPorts();
+  if (is_frozen_ || ports == forwarded_) return;
+  forwarded_ = std::move(ports);
+  BestEffort([&] { guest().Ask(guest::kForward, forwarded_, kMachinePatience); });
+}
+
+// The guest may lie, but only to its own sandbox's cost, or to hide what it could as well undo.
+void VirtualMachine::CollectIncidents() {
+  if (is_frozen_ || !has_guest()) return;
+  guest::MachineReport report = report_;
+  try {
+    BestEffort([&] { report = guest().Ask(guest::kReport, {}, kMachinePatience); });
+  } catch (const guest::ChannelBroken&) {
+    return;  // The next request meets that.
+  }
+  IncidentLog& incidents = *computer_.plan().incidents;
+  for (const std::string& decoy : report.opened_decoys) {
+    if (decoys_.erase(decoy) > 0)
+      incidents.Record({.kind = IncidentKind::kDecoyOpened, .subject = decoy});
+  }
+  if (report.refused_forks != report_.refused_forks) {
+    incidents.Record({.kind = IncidentKind::kLimitHit, .subject = "pids"});
+  }
+  report_ = {.out_of_memory_kills = report.out_of_memory_kills,
+             .refused_forks = report.refused_forks};
+}
+
+OutOfMemory VirtualMachine::TakeOutOfMemory() {
+  CollectIncidents();
+  const uint64_t kills = report_.out_of_memory_kills;
+  return std::exchange(kills_seen_, kills) == kills ? OutOfMemory::kNo : OutOfMemory::kOwnLimit;
+}
+
+void VirtualMachine::Freeze() {
+  CollectIncidents();
+  is_frozen_ = true;
+  if (has_guest()) BestEffort([&] { guest().Suspend({.stop_processes = true}, kMachinePatience); });
+}
+
+void VirtualMachine::Thaw() {
+  if (!computer_.qemu()) {
+    SaveOrRestore([&] { computer_.Restore(); });
+    if (has_guest()) Refresh({});
+  }
+  is_frozen_ = false;
+  if (!has_guest()) return;
+  BestEffort([&] { guest().Resume(kMachinePatience); });
+  FollowEgress();
+}
+
+void VirtualMachine::SaveOrRestore(const std::function<void()>& work) {
+  const Shield shield;
+  try {
+    work();
+  } catch (const std::exception& failure) {
+    // A QEMU that has ended by itself is for the autopsy to explain.
+    const std::shared_ptr<Qemu> qemu = computer_.qemu();
+    const std::optional<Termination> end =
+        qemu ? qemu->process().WaitUntil(After(100ms)) : std::nullopt;
+    if (!end || !end->ok())
+      loss_ = std::string("the machine could not be saved or restored: ") + failure.what();
+    throw guest::ChannelBroken{"the machine has stopped"};
+  }
+}
+
+Bytes VirtualMachine::MemoryUsed() {
+  return computer_.qemu() ? computer_.cgroup().WorkingSet() : Bytes();
+}
+
+void VirtualMachine::ReleaseMemory() {
+  SaveOrRestore([&] { computer_.Save(); });
+  computer_.SwitchOff();
+}
+
+std::shared_ptr<const void> VirtualMachine::Capture() {
+  // Removing it blocks.
+  const std::shared_ptr<ScratchFolder> state(
+      new ScratchFolder(host_.state), [](ScratchFolder* folder) {
+        Offload([&] { std::default_delete<ScratchFolder>()(folder); });
+      });
+  SaveOrRestore([&] { computer_.Save(); });
+  const Defer go_on([&] { BestEffort([&] { computer_.Continue(); }); });
+  computer_.CopyStateTo(state->path());
+  return std::make_shared<const Captured>(Captured{computer_.shape(), origin_, state, report_});
+}
+
+// The writable layer's disk has the size of the limit, and simply fills.
+Bytes VirtualMachine::DiskUsed(Bytes /*enough*/) {
+  const auto size_of = [&](const char* name) {
+    return static_cast<uint64_t>(Stat(Open(computer_.folder() / name, O_PATH).get()).st_blocks) *
+           512;
+  };
+  return {std::max(std::min(size_of(machine_file::kUpper), computer_.plan().limits.disk.count),
+                   size_of(machine_file::kDisk))};
+}
+
+Error VirtualMachine::Autopsy(const std::string& symptom) {
+  const std::shared_ptr<Qemu> qemu = computer_.qemu();
+  const std::optional<Termination> end = qemu ? qemu->process().WaitUntil(After(1s)) : std::nullopt;
+  Kill();
+  if (!loss_.empty() || !qemu) return {Code::kLost, loss_};
+  // Nothing in a guest can send QEMU that signal.
+  if (end && end->signaled && end->code == SIGKILL) {
+    if (computer_.cgroup().OutOfMemoryKills() > 0 && computer_.cgroup().HasReachedMemoryLimit()) {
+      return {Code::kCrashed, "the sandbox crashed: it ran out of memory"};
+    }
+    return {Code::kLost, "the sandbox was killed from outside"};
+  }
+  return {Code::kCrashed, fmt::format("the sandbox crashed: {}. Its console ends:\n{}",
+                                      end ? "its machine stopped" : symptom, qemu->ConsoleTail())};
+}
+
+}  // namespace dsec::backend

@@ -1,0 +1,125 @@
+#include "backends/vm/vm_backend.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "backends/vm/virtual_machine.h"
+
+namespace dsec::backend {
+namespace {
+
+constexpr const char* kMachines = "machines";
+constexpr const char* kEmulated = "software emulation, which is many times slower than KVM";
+constexpr Bytes kKernelsShare = MiB(96);  // So that commands have about the plan's memory.
+constexpr Bytes kSmallestUpper = MiB(8);
+constexpr size_t kMostMachineLayers =
+    200;                            // Each is a partition, and a word in one mount's options.
+constexpr size_t kMostMapped = 16;  // Each takes a PCI slot.
+
+uint64_t RoundedUp(uint64_t count, Bytes unit) {
+  return (count + unit.count - 1) / unit.count * unit.count;
+}
+
+// overlayfs takes no layer twice, and the higher one covers the lower anyway.
+void DropRepeats(std::vector<Path>& layers) {
+  for (auto layer = layers.begin(); layer != layers.end();) {
+    layer = std::find(layer + 1, layers.end(), *layer) != layers.end() ? layers.erase(layer)
+                                                                       : layer + 1;
+  }
+}
+
+Shape ShapeOf(const Plan& plan) {
+  Shape shape{.memory = {RoundedUp(plan.limits.memory.count + kKernelsShare.count, kMappedUnit)},
+              .cpus = std::min(static_cast<int>(std::ceil(plan.limits.cpus)), UsableCores()),
+              .upper = {RoundedUp(std::max(plan.limits.disk, kSmallestUpper).count, MiB(1))},
+              .disk = plan.machine.disk};
+  size_t mapped = 0;
+  for (const Path& layer : plan.image) {
+    const uint64_t size = file_size(layer);
+    const bool is_mapped =
+        plan.dax && shape.is_microvm() && size >= kMappedUnit.count && ++mapped <= kMostMapped;
+    shape.image.push_back({is_mapped ? RoundedUp(size, kMappedUnit) : size, is_mapped});
+  }
+  return shape;
+}
+
+class VmBackend final : public Backend {
+ public:
+  VmBackend(ContainerHost& containers, Path state, Path templates)
+      : host_{containers, std::move(state)}, templates_(host_, std::move(templates)) {}
+
+  std::unique_ptr<Sandbox> Start(Plan plan) override {
+    std::vector<Capability> warnings = Fit(plan);
+    const auto* captured = static_cast<const VirtualMachine::Captured*>(plan.captured.get());
+    Shape shape = captured != nullptr ? captured->shape : Offload([&] { return ShapeOf(plan); });
+    std::shared_ptr<const Template> origin = captured != nullptr ? captured->origin : nullptr;
+    if (captured == nullptr && plan.has_guest) {
+      origin = templates_.For(shape, plan);
+      shape = origin->shape;
+    } else if (captured == nullptr) {
+      // Nothing would tell a trial boot that it had worked.
+      shape.accelerator = templates_.KnownAccelerator().value_or(Accelerator::kEmulation);
+    }
+    if (shape.accelerator == Accelerator::kEmulation)
+      warnings.push_back({kMachines, Support::kPartial, kEmulated});
+    auto machine = std::make_unique<VirtualMachine>(host_, std::move(shape), std::move(plan),
+                                                    std::move(origin), std::move(warnings));
+    machine->Start();
+    return machine;
+  }
+
+  [[nodiscard]] std::vector<Capability> Capabilities() const override {
+    try {
+      FindQemu();
+      const std::optional<Accelerator> known = templates_.KnownAccelerator();
+      if (!known)
+        return {{kMachines, Support::kPartial, "the first boot will show whether KVM works"}};
+      if (known == Accelerator::kKvm) return {{kMachines, Support::kFull, "KVM"}};
+      return {{kMachines, Support::kPartial, kEmulated}};
+    } catch (const Error& error) {
+      return {{kMachines, Support::kMissing, error.message() + "; " + error.hint()}};
+    }
+  }
+
+  // Each has nine in all, but a host runs out of memory for machines long before that counts.
+  [[nodiscard]] size_t CountExtraDescriptors() const override { return 0; }
+  void Cool() override {}
+  void Purge() override {
+    Offload([&] { templates_.Trim(0); });
+  }
+
+ private:
+  std::vector<Capability> Fit(Plan& plan) const {
+    if (plan.neighbour != nullptr) {
+      throw Error(Code::kUnsupported, "a virtual machine cannot be graded in shared isolation",
+                  "set verify.isolation = \"clean\"");
+    }
+    DropRepeats(plan.image);
+    DropRepeats(plan.changes);
+    if (plan.image.size() > kMostMachineLayers || plan.changes.size() > kMostMachineLayers) {
+      throw Error(Code::kTooLarge,
+                  fmt::format("a machine has at most {} layers", kMostMachineLayers));
+    }
+    plan.settings.user = "root";  // A machine has users of its own, whatever ids the host gives us.
+    std::vector<Capability> warnings = host_.containers.Fit(plan);
+    if (plan.limits.qos == Qos::kBestEffort) {
+      warnings.push_back(
+          {"best-effort", Support::kMissing,
+           "a machine runs at normal priority, since it cannot tell when it is starved"});
+    }
+    return warnings;
+  }
+
+  MachineHost host_;
+  Templates templates_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeVmBackend(ContainerHost& host, Path state, Path templates) {
+  return std::make_unique<VmBackend>(host, std::move(state), std::move(templates));
+}
+
+}  // namespace dsec::backend

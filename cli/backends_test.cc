@@ -1,0 +1,115 @@
+// Jobs on each backend.
+
+#include <fmt/format.h>
+
+#include "cli/testing/fake_model.h"
+#include "cli/testing/job_fixture.h"
+#include "cli/testing/web_server.h"
+
+namespace dsec {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class BackendJobTest : public JobTest, public testing::WithParamInterface<BackendKind> {
+ protected:
+  void SetUp() override {
+    JobTest::SetUp();
+    if (!IsSkipped()) home().ShareBoots();
+  }
+
+  static std::vector<std::string> OnBackend() {
+    return {fmt::format("runtime.backend={}", NameOf(GetParam())),
+            fmt::format("env={}", ImageFor(GetParam()))};
+  }
+};
+
+TEST_P(BackendJobTest, TheExampleGivesTheSameRewardsAndFindings) {
+  const std::vector<std::string> set = OnBackend();
+  Dsec({"run", DSEC_SOURCE_FOLDER "/testdata/examples/backends/eval.toml", "--json", "--set",
+        set[0], "--set", set[1]});
+  EXPECT_THAT(Column("reward"), ElementsAre(1, 0, 0, 0));
+  const Json results = Results();
+  EXPECT_THAT(results[0]["findings"], testing::IsEmpty());
+  EXPECT_THAT(Dump(results[2]["findings"]), HasSubstr("protected_path"));
+  EXPECT_THAT(Dump(results[3]["findings"]), HasSubstr("decoy"));
+}
+
+TEST_P(BackendJobTest, TheNetworkPolicyHolds) {
+  const WebServer server([](const HttpRequest&) { return HttpResponse{.body = "hello"}; });
+  WriteFile(home().home().root / "config.toml",
+            fmt::format("[network.services.mirror]\nhosts = ['mirror.test']\nvia = '{}'",
+                        server.address()));
+  const OwnedSandbox sandbox(
+      client().Create({.image = ImageFor(GetParam()), .runtime = {.backend = GetParam()}}));
+  const auto fetch = [&](const std::string& host, int port) {
+    const std::string script = fmt::format(
+        R"(exec 3<>/dev/tcp/{}/{} && printf 'GET / HTTP/1.0\r\n\r\n' >&3 && tail -c 5 <&3)", host,
+        port);
+    return sandbox.Exec({.argv = {"bash", "-c", script}, .timeout = 1min}).out.Text();
+  };
+  EXPECT_EQ(fetch("mirror.test", 80) + fetch("127.0.0.1", server.port()), "");
+  EXPECT_THAT(ToJson(sandbox.Incidents()), HasSubstr("mirror.test"));
+  sandbox.SetNetwork({NetworkMode::kAllowlist, {"mirror", server.address()}});
+  EXPECT_EQ(fetch("mirror.test", 80), "hello");
+  EXPECT_EQ(fetch("127.0.0.1", server.port()), "hello");
+  sandbox.SetNetwork({});
+  EXPECT_EQ(fetch("mirror.test", 80) + fetch("127.0.0.1", server.port()), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, BackendJobTest,
+                         testing::Values(BackendKind::kContainer, BackendKind::kFnCall,
+                                         BackendKind::kMicroVm, BackendKind::kVm),
+                         [](const auto& each) { return std::string(NameOf(each.param)); });
+
+class MicroVmJobTest : public JobTest {
+ protected:
+  void SetUp() override {
+    JobTest::SetUp();
+    if (!IsSkipped()) home().ShareBoots();
+  }
+};
+
+TEST_F(MicroVmJobTest, ASampleOfHumanEvalPasses) {
+  const std::string file = Getenv("DSEC_HUMANEVAL");
+  if (file.empty()) GTEST_SKIP() << "DSEC_HUMANEVAL does not name a copy of HumanEval.jsonl.gz";
+  EXPECT_THAT(Dsec({"run", DSEC_SOURCE_FOLDER "/testdata/examples/humaneval/humaneval.toml",
+                    "--json", "--set", "tasks.file=" + file, "--set", "tasks.limit=6", "--set",
+                    "runtime.backend=microvm", "--set", "verify.timeout=1m"}),
+              HasMembers(R"({"passed": 6, "flagged": 0})"));
+}
+
+TEST_F(MicroVmJobTest, APanicEndsTheRolloutAsCrashed) {
+  WriteManifest(
+      "[agent]\nkind = 'script'\nsteps = ['echo c > /proc/sysrq-trigger']\n[verify]\nrun = 'true'");
+  RunJob({"runtime.backend=microvm"});
+  EXPECT_THAT(Results()[0], HasMembers(R"({"ending": "crashed", "reward": 0})"));
+}
+
+TEST_F(MicroVmJobTest, AProgramReachesItsModel) {
+  FakeModel model(FakeModel::Playing({}));
+  const std::string program =
+      "import os, urllib.request as web\n"
+      "url = os.environ['OPENAI_BASE_URL'] + '/chat/completions'\n"
+      "open('said', 'wb').write(web.urlopen(url, b'{\"messages\": []}').read())";
+  WriteManifest(fmt::format(
+      "prompt = 'go'\nfiles.'/opt/agent.py' = {}\n{}run = ['python3', '/opt/agent.py']\n"
+      "[verify]\nrun = 'grep done said'",
+      ToJson(program), Replace(model.AgentTable(), "'chat'", "'command'")));
+  EXPECT_THAT(RunJob({"runtime.backend=microvm"}), HasMembers(R"({"passed": 1})"));
+}
+
+TEST_F(MicroVmJobTest, AMachineThatDoesNotBootIsAnErrorThatShowsItsConsole) {
+  home().folder().Write("vmlinux", std::string(KiB(64).count, 'x'));
+  home().folder().Write("broken.toml",
+                        "name = 'broken'\nbase.dir = 'empty'\nkernel.file = 'vmlinux'");
+  MakeFolders(home().folder().path() / "empty");
+  const Outcome outcome =
+      home().Run({"shell", "broken.toml", "--set", "runtime.backend=microvm", "--", "true"});
+  EXPECT_NE(outcome.code, 0);
+  EXPECT_THAT(outcome.err, testing::AllOf(HasSubstr("did not boot"), HasSubstr("qemu")));
+}
+
+}  // namespace
+}  // namespace dsec
