@@ -17,7 +17,20 @@ namespace {
 constexpr std::string_view kDigestPrefix = "sha256:";
 
 std::string ToHex(std::span<const unsigned char> bytes) {
-  return fmt::format("{:02x}", fmt::join(bytes, ""));
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  hex.reserve(2 * bytes.size());
+  for (const unsigned char byte : bytes) {
+    hex += kDigits[byte / 16];
+    hex += kDigits[byte % 16];
+  }
+  return hex;
+}
+
+// With EVP_sha256(), OpenSSL would look it up among its providers for every digest.
+const EVP_MD* Sha256() {
+  static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  return kAlgorithm;
 }
 
 }  // namespace
@@ -35,7 +48,7 @@ Digest DigestFromHex(std::string_view hex) { return {fmt::format("{}{}", kDigest
 std::string Abbreviate(const Digest& digest) { return HexOf(digest).substr(0, 12); }
 
 Hasher::Hasher() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  if (!context_ || EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) {
+  if (!context_ || EVP_DigestInit_ex(context_.get(), Sha256(), nullptr) != 1) {
     throw Error(Code::kInternal, "OpenSSL offers no SHA-256");
   }
 }

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -41,7 +42,44 @@ namespace {
 // Address space; only the pages that a fiber touches cost memory.
 constexpr size_t kStackSize = KiB(512).count;
 
+// The stacks of fibers that have ended. A new one costs three system calls and a fault a page.
+class SpareStacks {
+ public:
+  SpareStacks() { spare_.reserve(kMostKept); }
+  SpareStacks(const SpareStacks&) = delete;
+  SpareStacks& operator=(const SpareStacks&) = delete;
+  ~SpareStacks() {
+    for (boost::context::stack_context& stack : spare_) mapper_.deallocate(stack);
+  }
+
+  boost::context::stack_context Take() {
+    if (spare_.empty()) return mapper_.allocate();
+    const boost::context::stack_context stack = spare_.back();
+    spare_.pop_back();
+    return stack;
+  }
+
+  void Return(boost::context::stack_context& stack) {
+    spare_.size() < kMostKept ? spare_.push_back(stack) : mapper_.deallocate(stack);
+  }
+
+ private:
+  static constexpr size_t kMostKept = 64;
+
+  boost::context::protected_fixedsize_stack mapper_{kStackSize};
+  std::vector<boost::context::stack_context> spare_;
+};
+
+// Those, under the names that Boost calls.
+struct StackAllocator {
+  SpareStacks* stacks;
+
+  boost::context::stack_context allocate() const { return stacks->Take(); }
+  void deallocate(boost::context::stack_context& stack) const { stacks->Return(stack); }
+};
+
 struct Scheduler {
+  SpareStacks stacks;  // First, since `events` may own fibers to the last.
   asio::io_context events{1};
   std::shared_ptr<Fiber> running;
   std::unique_ptr<asio::thread_pool> workers;
@@ -92,7 +130,7 @@ void Park(Deadline deadline) {
 std::shared_ptr<Fiber> StartFiber(std::function<void()> body) {
   auto fiber = std::make_shared<Fiber>();
   fiber->suspended = boost::context::fiber(
-      std::allocator_arg, boost::context::protected_fixedsize_stack(kStackSize),
+      std::allocator_arg, StackAllocator{&ThisScheduler().stacks},
       [self = fiber.get(), body = std::move(body)](boost::context::fiber&& scheduler) {
         self->scheduler = std::move(scheduler);
         body();

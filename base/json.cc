@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <span>
 #include <vector>
 
 #include <fmt/format.h>
@@ -8,35 +9,95 @@
 namespace dsec {
 namespace {
 
-// The next quote after `start` that no odd run of backslashes escapes, or else the end.
-size_t EndOfString(std::string_view text, size_t start) {
-  for (size_t at = text.find('"', start + 1); at < text.size(); at = text.find('"', at + 1)) {
-    if ((at - text.find_last_not_of('\\', at - 1)) % 2 == 1) return at;
-  }
-  return text.size();
-}
+// Builds a document from the parser's events. The library's own builder grows each object in
+// place, which copies all that it holds so far, since its keys are const and cannot be moved.
+class DocumentBuilder final : public Json::json_sax_t {
+ public:
+  DocumentBuilder() { pending_.reserve(32); }
 
-// The library prints and copies by recursion, and searches an ordered object member by member.
-void RequireModestShape(std::string_view text) {
-  constexpr size_t kDeepest = 100;
-  constexpr size_t kWidest = 20'000;
-  std::vector<size_t> members = {0};
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      i = EndOfString(text, i);
-    } else if (c == '{' || c == '[') {
-      if (members.size() > kDeepest) {
-        throw Error(Code::kTooLarge, fmt::format("JSON nested more than {} deep", kDeepest));
-      }
-      members.push_back(0);
-    } else if ((c == '}' || c == ']') && members.size() > 1) {
-      members.pop_back();
-    } else if (c == ':' && ++members.back() > kWidest) {
+  Json Take() { return std::move(pending_.back().second); }
+
+  bool null() override { return Add(nullptr); }
+  bool boolean(bool value) override { return Add(value); }
+  bool number_integer(int64_t value) override { return Add(value); }
+  bool number_unsigned(uint64_t value) override { return Add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return Add(value); }
+  bool string(std::string& value) override { return Add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+
+  bool key(std::string& name) override {
+    if (pending_.size() - open_.back() >= kWidest) {
       throw Error(Code::kTooLarge, fmt::format("a JSON object of more than {} keys", kWidest));
     }
+    key_ = name;
+    return true;
   }
-}
+
+  bool start_object(size_t /*size*/) override { return Open(Json::value_t::object); }
+  bool start_array(size_t /*size*/) override { return Open(Json::value_t::array); }
+
+  bool end_object() override {
+    return Close<Json::object_t>([](auto& object, Entry& entry) {
+      const auto earlier = object.find(entry.first);
+      if (earlier == object.end()) {
+        object.emplace_back(std::move(entry));
+      } else {
+        earlier->second = std::move(entry.second);
+      }
+    });
+  }
+
+  bool end_array() override {
+    return Close<Json::array_t>(
+        [](auto& list, Entry& entry) { list.push_back(std::move(entry.second)); });
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& failure) override {
+    // "[json.exception.…] parse error at …: syntax error while … - CAUSE; last read: '…'"
+    std::string_view cause = failure.what();
+    cause = cause.substr(0, cause.find("; last read"));
+    const size_t dash = cause.find(" - ");
+    cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find("] ") + 2);
+    throw Error(Code::kInvalid, fmt::format("invalid JSON: {:.200}", cause));
+  }
+
+ private:
+  using Entry = std::pair<std::string, Json>;  // The key is empty outside an object.
+
+  // The library prints and copies by recursion, and searches an ordered object member by member.
+  static constexpr size_t kDeepest = 100;
+  static constexpr size_t kWidest = 20'000;
+
+  bool Add(Json value) {
+    pending_.emplace_back(std::exchange(key_, {}), std::move(value));
+    return true;
+  }
+
+  bool Open(Json::value_t type) {
+    if (open_.size() == kDeepest) {
+      throw Error(Code::kTooLarge, fmt::format("JSON nested more than {} deep", kDeepest));
+    }
+    Add(type);
+    open_.push_back(pending_.size());
+    return true;
+  }
+
+  template <class Container>
+  bool Close(const auto& insert) {
+    const size_t first = open_.back();
+    auto& container = pending_[first - 1].second.get_ref<Container&>();
+    container.reserve(pending_.size() - first);
+    for (Entry& entry : std::span(pending_).subspan(first)) insert(container, entry);
+    pending_.resize(first);
+    open_.pop_back();
+    return true;
+  }
+
+  std::vector<Entry> pending_;  // Each open container, followed by what it is to hold.
+  std::vector<size_t> open_;    // Where the entries of each begin.
+  std::string key_;
+};
 
 void RequireType(const Json& json, bool holds, std::string_view wanted) {
   if (!holds) {
@@ -47,17 +108,9 @@ void RequireType(const Json& json, bool holds, std::string_view wanted) {
 }  // namespace
 
 Json ParseJson(std::string_view text) {
-  RequireModestShape(text);
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& failure) {
-    // "[json.exception.…] parse error at …: syntax error while … - CAUSE; last read: '…'"
-    std::string_view cause = failure.what();
-    cause = cause.substr(0, cause.find("; last read"));
-    const size_t dash = cause.find(" - ");
-    cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find("] ") + 2);
-    throw Error(Code::kInvalid, fmt::format("invalid JSON: {:.200}", cause));
-  }
+  DocumentBuilder builder;
+  Json::sax_parse(text, &builder);
+  return builder.Take();
 }
 
 std::string Dump(const Json& json) {
@@ -87,7 +140,14 @@ void SetBinary(Json& json, const std::map<std::string, std::string>& named) {
 void MakeList(Json& json) { json = Json::array(); }
 void MakeObject(Json& json) { json = Json::object(); }
 Json& Append(Json& list) { return list.emplace_back(); }
-Json& Member(Json& object, std::string_view key) { return object[std::string(key)]; }
+
+// The keys of a record or a map are distinct. Room is made ahead, since growing copies the members.
+Json& Member(Json& object, std::string_view key) {
+  constexpr size_t kMostFields = 16;
+  auto& members = object.get_ref<Json::object_t&>();
+  members.reserve(kMostFields);
+  return members.emplace_back(key, nullptr).second;
+}
 
 void Visit(std::string_view text, const std::function<void(const Json&)>& read) {
   read(ParseJson(text));

@@ -48,6 +48,12 @@ TEST(CodecTest, JsonErrorsNameTheKey) {
   EXPECT_EQ(FromJson<Sample>(R"({"newer": 1})"), Sample());
 }
 
+TEST(CodecTest, ADocumentKeepsItsOrderAndTheLastOfARepeatedKey) {
+  EXPECT_EQ(FromJson<RawJson>(R"({"b": [1, {"": [], "c": {}}, -2.5], "a": 1, "a": null})").text,
+            R"({"b":[1,{"":[],"c":{}},-2.5],"a":null})");
+  EXPECT_THAT(FailureOf([] { FromJson<RawJson>("{} x"); }), testing::HasSubstr("invalid JSON"));
+}
+
 TEST(CodecTest, DeepJsonIsRefusedButBracketsInStringsDoNotCount) {
   EXPECT_THAT(FailureOf([] { FromJson<RawJson>(std::string(1'000'000, '[')); }),
               testing::StartsWith("too_large"));

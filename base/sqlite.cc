@@ -33,6 +33,12 @@ bool IsOnNetworkFilesystem(const Path& folder) {
          type == SMB2_SUPER_MAGIC || type == kLustreMagic || type == kGpfsMagic;
 }
 
+// Nobody reads these statistics, for which each allocation takes a lock. It has no effect once
+// SQLite is in use.
+void StopCountingMemory() {
+  [[maybe_unused]] static const int kOnce = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 }  // namespace
 
 Rows::Rows(sqlite3_stmt* statement)
@@ -83,6 +89,7 @@ std::string_view Rows::Text(int column) {
 
 Database::Database(const Path& file, std::span<const std::string_view> migrations)
     : connection_(nullptr, sqlite3_close) {
+  StopCountingMemory();
   // Changing the journal mode does not wait for other connections, so openers take turns.
   const Lock opening = Lock::Await(file.native() + ".lock", 0);
   sqlite3* connection = nullptr;

@@ -129,6 +129,8 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, request.connect_timeout / 1ms);
   curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, request.timeout / 1ms);
+  // Each request has a buffer, and thousands may be waiting.
+  curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, 4096L);
   // A machine that is taken away closes no connection.
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, 15L);
