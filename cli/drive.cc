@@ -53,13 +53,12 @@ int Drive(Jobs& jobs, const Manifest& manifest, const DriveOptions& options,
   const Notify notify = [&](const std::string& message) { progress.Notify(message); };
   const Client client = Connect();
   Environments environments(Home::FromEnvironment(), client, notify);
-  const JobSetting setting{
-      jobs,
-      manifest,
-      client,
-      environments,
-      {notify, [&](const RolloutResult& result) { progress.Finished(result); }},
-      reception ? &*reception : nullptr};
+  const JobSetting setting{jobs,
+                           manifest,
+                           client,
+                           environments,
+                           {notify, std::bind_front(&Progress::Finished, &progress)},
+                           reception ? &*reception : nullptr};
   const OwnedJob owned = obtain(setting);
   const Job& job = owned.job;
   progress.Begin(Summarize(jobs, job));

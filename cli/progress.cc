@@ -42,17 +42,15 @@ void Progress::Begin(const Summary& so_far) {
   });
 }
 
-void Progress::Finished(const RolloutResult& result) {
+void Progress::Finished(Status status, const std::string& complaint) {
   ++done_here_;
   // A trainer makes its rollouts as it goes.
   counts_.pending > 0 ? --counts_.pending : ++counts_.rollouts;
-  if (result.status == Status::kPassed) ++counts_.passed;
-  if (result.status == Status::kFailed) ++counts_.failed;
-  if (!result.error) return;
+  if (status == Status::kPassed) ++counts_.passed;
+  if (status == Status::kFailed) ++counts_.failed;
+  if (status != Status::kError) return;
   ++counts_.errors;
-  if (++errors_shown_ <= kMostErrorsShown) {
-    Notify(fmt::format("{} ({}): error: {}", result.rollout, result.task, *result.error));
-  }
+  if (++errors_shown_ <= kMostErrorsShown) Notify(complaint);
 }
 
 void Progress::Notify(const std::string& message) {

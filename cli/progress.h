@@ -16,7 +16,7 @@ class Progress {
   ~Progress() { End(); }
 
   void Begin(const Summary& so_far);
-  void Finished(const RolloutResult& result);
+  void Finished(Status status, const std::string& complaint);
   void Notify(const std::string& message);
   void End();
 

@@ -41,6 +41,8 @@ TEST_F(ResumeTest, FinishedRolloutsDoNotRunAgainAndTheJobNeedsNoneOfItsFiles) {
     WriteManifest(fmt::format(
         "[agent]\nkind = 'nop'\n[verify]\nrun = 'if [ {{{{id}}}} = 3 ]; then {}; fi'", kHeld));
     Invocation runner = StartRun({"concurrency=1"});
+    ASSERT_TRUE(Eventually([&] { return Contains(runner.ErrSoFar(), "6 rollouts"); }));
+    ASSERT_TRUE(Eventually([&] { return Column("attempts").at(3) == 1; }));
     const SandboxId first = AwaitHeld().id();
     EXPECT_EQ(Kill(runner, signal), 128 + signal);
     EXPECT_THAT(Dsec({"status", "--json"}),
@@ -55,6 +57,19 @@ TEST_F(ResumeTest, FinishedRolloutsDoNotRunAgainAndTheJobNeedsNoneOfItsFiles) {
     EXPECT_THAT(Column("reward"), testing::Each(1));
     EXPECT_THAT(client().List(), IsEmpty());
   }
+}
+
+TEST_F(ResumeTest, ResultsThatShareACommitAreWholeOrAbsentAfterAKill) {
+  WriteTasks(300);
+  WriteManifest("[agent]\nkind = 'nop'\n[verify]\nrun = ['true']");
+  Invocation runner = StartRun();
+  ASSERT_TRUE(Eventually([&] { return Contains(runner.ErrSoFar(), "300 rollouts"); }));
+  ASSERT_TRUE(Eventually([&] { return Query("SELECT count(reward) FROM rollouts") > 0; }));
+  Kill(runner, SIGKILL);
+  EXPECT_EQ(Dsec({"resume", "--json"})["passed"], 300);
+  EXPECT_THAT(Column("ending"), testing::Each("done"));
+  EXPECT_THAT(Column("node"), testing::Each(testing::Ne(nullptr)));
+  EXPECT_EQ(home().Run({"audit", "--verify"}).code, 0);
 }
 
 TEST_F(ResumeTest, ANewRunnerFindsTheSandboxItsProcessesAndTheCommandInFlight) {

@@ -15,8 +15,8 @@ dsec_library(dsec_runner
           agents/model_server.cc agents/nop.cc agents/oracle.cc agents/samples.cc agents/script.cc
           audit/audit.cc audit/audit_report.cc audit/rule.cc
           check/cheats.cc check/check.cc check/leaks.cc
-          database/audit_log.cc database/jobs.cc database/results.cc database/rollout_log.cc
-          database/schema.cc
+          database/audit_log.cc database/jobs.cc database/result_batch.cc database/results.cc
+          database/rollout_log.cc database/schema.cc
           external/desk.cc external/reception.cc external/seat.cc
           grading/cases_reward.cc grading/diff_lines.cc grading/exit_reward.cc
           grading/file_reward.cc grading/grader.cc grading/junit_reward.cc grading/missing_tool.cc
@@ -24,8 +24,8 @@ dsec_library(dsec_runner
           grading/verification.cc grading/verifier.cc
           manifest/folder_template.cc manifest/manifest.cc manifest/shell_context.cc
           manifest/template.cc
-          rollout/agent_sandbox.cc rollout/program_host.cc rollout/rollout.cc rollout/sandboxes.cc
-          rollout/trajectory.cc
+          rollout/agent_sandbox.cc rollout/leases.cc rollout/program_host.cc rollout/rollout.cc
+          rollout/sandboxes.cc rollout/trajectory.cc
           tasks/harbor.cc tasks/rows.cc tasks/task_folders.cc tasks/task_source.cc
           loader.cc preparation.cc replay.cc runner.cc transcript.cc
   USES dsec_envspec

@@ -1,6 +1,7 @@
 #include "runner/loader.h"
 
 #include <array>
+#include <tuple>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -149,6 +150,19 @@ OwnedJob Fill(Jobs& jobs, OwnedJob owned, Store& store,
   return owned;
 }
 
+// A private node takes about as long to start as a small job to load. If it fails to, the next
+// request will say why.
+void WhileNodeStarts(const Client& client, const std::function<void()>& work) {
+  FiberGroup starting;
+  starting.Spawn([&] {
+    const Shield shield;  // Cancelled, it would kill a node that others may be waiting for.
+    BestEffort([&] { std::ignore = client.Node(); });
+  });
+  Yield();
+  work();
+  starting.Join();
+}
+
 // An unknown user or a backend that this host lacks would otherwise fail every rollout in turn.
 void TrySandbox(const Client& client, const Digest& image, Runtime runtime) {
   runtime.idle_timeout = 1min;
@@ -167,7 +181,7 @@ OwnedJob LoadJob(Jobs& jobs, const Manifest& manifest, Environments& environment
                  const Client& client) {
   return Fill(jobs, jobs.Create(manifest.name, manifest.source), environments.store(),
               [&](const Job& job) {
-                Loader(jobs.database(), job, manifest).Load();
+                WhileNodeStarts(client, [&] { Loader(jobs.database(), job, manifest).Load(); });
                 Preparation preparation(jobs.database(), job, manifest, environments);
                 const std::vector<std::string> keys = preparation.Keys();
                 for (const std::string& key : keys) preparation.Validate(key);

@@ -42,7 +42,8 @@ void Preparation::Validate(const std::string& key) {
 Digest Preparation::Require(const std::string& key) {
   Progress& progress = progress_[key];
   const auto turn = progress.turn.Take();
-  if (Digest image = ImageOf(key); !image.empty()) return image;
+  if (progress.image.empty()) progress.image = ImageOf(key);
+  if (!progress.image.empty()) return progress.image;
   if (!progress.failure) {
     try {
       const auto builder = builders_.Take();

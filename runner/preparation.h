@@ -34,6 +34,7 @@ class Preparation {
  private:
   struct Progress {
     Semaphore turn;
+    Digest image;
     std::optional<Error> failure;
   };
 

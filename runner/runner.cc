@@ -81,6 +81,12 @@ void HostTrainer(const JobSetting& setting, const Job& job, const Desk::Complete
   setting.jobs.SetPhase(job, Phase::kOpen);
 }
 
+void Announce(const JobObserver& observer, const RolloutResult& result) {
+  observer.finished(result.status, result.error ? fmt::format("{} ({}): error: {}", result.rollout,
+                                                              result.task, *result.error)
+                                                : "");
+}
+
 // Keeps the job's clock, and returns when the job is cancelled.
 void Supervise(Jobs& jobs, const Job& job) {
   Deadline counted = Clock::now();
@@ -137,9 +143,12 @@ void RunJob(const JobSetting& setting, const OwnedJob& owned) {
   Preparation preparation(database, job, manifest, setting.environments);
   Sandboxes sandboxes(client, jobs, job, setting.observer.notify);
   Grader grader(sandboxes, cores);
+  ResultBatch batch(database, [&](Status status) { setting.observer.finished(status, ""); });
   const auto complete = [&](int64_t rollout, Agent& agent) {
-    CompleteRollout({job, manifest, agent, database, preparation, sandboxes, grader}, rollout);
-    setting.observer.finished(ReadResult(database, job, rollout));
+    if (CompleteRollout({job, manifest, agent, database, preparation, sandboxes, grader, &batch},
+                        rollout)) {
+      Announce(setting.observer, ReadResult(database, job, rollout));
+    }
   };
   bool finished = false;
   FiberGroup fibers;
@@ -147,6 +156,7 @@ void RunJob(const JobSetting& setting, const OwnedJob& owned) {
     Supervise(jobs, job);
     fibers.Cancel();
   });
+  fibers.Spawn([&] { batch.KeepCommitting(); });
   fibers.Spawn([&] {
     if (setting.reception != nullptr) {
       HostTrainer(setting, job, complete);
@@ -159,6 +169,7 @@ void RunJob(const JobSetting& setting, const OwnedJob& owned) {
     fibers.Cancel();
   });
   fibers.Join();
+  batch.Commit();
   if (!finished) throw Cancelled();
   BestEffort([&] { CleanUp(jobs, job, client); });
 }

@@ -14,7 +14,8 @@ class Reception;
 
 struct JobObserver {
   Notify notify;
-  std::function<void(const RolloutResult&)> finished;
+  // Once the result is committed. `complaint` names the rollout and the cause of an error.
+  std::function<void(Status status, const std::string& complaint)> finished;
 };
 
 struct JobSetting {

@@ -108,6 +108,8 @@ class Agent {
 
   [[nodiscard]] virtual bool runs_commands() const { return false; }
   [[nodiscard]] virtual bool is_oracle() const { return false; }
+  // Whether its completion follows from the job's own rows, so that asking again costs nothing.
+  [[nodiscard]] virtual bool knows_its_answer() const { return false; }
   // Whether its completion is only its last words, after work that it did itself, and so is not
   // submitted.
   [[nodiscard]] virtual bool only_comments() const { return false; }

@@ -8,6 +8,7 @@ namespace {
 class NopAgent final : public Agent {
  public:
   std::string Act(Stage& /*stage*/) override { return ""; }
+  [[nodiscard]] bool knows_its_answer() const override { return true; }
 };
 
 }  // namespace

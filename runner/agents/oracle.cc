@@ -8,6 +8,7 @@ namespace {
 class OracleAgent final : public Agent {
  public:
   [[nodiscard]] bool is_oracle() const override { return true; }
+  [[nodiscard]] bool knows_its_answer() const override { return true; }
 
   std::string Act(Stage& stage) override {
     const Solution& solution = stage.solution();

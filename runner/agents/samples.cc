@@ -18,6 +18,7 @@ class SamplesAgent final : public Agent {
 
   std::string Act(Stage& stage) override { return extraction_.Apply(stage.sample()); }
   [[nodiscard]] const SampleFile* sample_file() const override { return &file_; }
+  [[nodiscard]] bool knows_its_answer() const override { return true; }
 
  private:
   SampleFile file_;

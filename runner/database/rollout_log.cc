@@ -24,12 +24,43 @@ std::optional<std::string> ToNullableJson(const std::optional<T>& value) {
 
 }  // namespace
 
+void RolloutLog::Commit(const std::function<void()>& write) {
+  Transaction transaction(database_);
+  WriteHeld();
+  write();
+  transaction.Commit();
+  held_ = {};
+}
+
+void RolloutLog::CommitHeld() {
+  Commit([] {});
+}
+
+// One statement, whose parameters follow the job and the rollout.
+template <class... T>
+void RolloutLog::Write(const char* sql, const T&... parameters) {
+  const auto run = [&] { database_.Run(sql, job_, rollout_, parameters...); };
+  held_.started || held_.node ? Commit(run) : run();
+}
+
+void RolloutLog::WriteHeld() {
+  if (held_.started) {
+    database_.Run(
+        "INSERT INTO attempts (job, rollout, attempt, started, node) VALUES (?, ?, 1, ?, ?)", job_,
+        rollout_, held_.started, held_.node);
+  } else if (held_.node) {
+    database_.Run("UPDATE attempts SET node = ?3" DSEC_LATEST_ATTEMPT " AND node IS NULL", job_,
+                  rollout_, held_.node);
+  }
+  if (held_.work) WriteWork(*held_.work);
+}
+
 Assignment RolloutLog::ReadAssignment(const Manifest& manifest) {
   Rows rows = database_.Query(
-      "SELECT task, sample, digest, layers, fields, completion FROM rollouts JOIN tasks USING "
-      "(job, "
-      "task) "
-      "JOIN images USING (job, env)" DSEC_THIS_ROLLOUT,
+      "SELECT task, sample, digest, layers, fields, completion, "
+      "ending IS NULL AND NOT EXISTS (SELECT 1 FROM attempts" DSEC_THIS_ROLLOUT
+      ") "
+      "FROM rollouts JOIN tasks USING (job, task) JOIN images USING (job, env)" DSEC_THIS_ROLLOUT,
       job_, rollout_);
   if (!rows.Next()) {
     throw Error(Code::kNotFound, "the job has no rollout " + std::to_string(rollout_));
@@ -38,7 +69,7 @@ Assignment RolloutLog::ReadAssignment(const Manifest& manifest) {
   std::string_view layers;
   std::string_view fields;
   rows.Into(assignment.task, assignment.sample, assignment.image, layers, fields,
-            assignment.given_completion);
+            assignment.given_completion, assignment.is_fresh);
   assignment.row = std::make_shared<const Json>(manifest.tasks.Decode(ParseJson(fields)));
   assignment.layers = FromJson<TaskLayers>(layers);
   assignment.manifest = std::make_shared<const Manifest>(manifest.ForTask(*assignment.row));
@@ -63,8 +94,8 @@ std::string RolloutLog::ReadEnvironmentKey() {
 }
 
 void RolloutLog::HandIn(const std::string& completion) {
-  database_.Run("UPDATE rollouts SET completion = ?3" DSEC_THIS_ROLLOUT " AND completion IS NULL",
-                job_, rollout_, completion);
+  Write("UPDATE rollouts SET completion = ?3" DSEC_THIS_ROLLOUT " AND completion IS NULL",
+        completion);
 }
 
 std::optional<std::string> RolloutLog::HandedIn() {
@@ -85,24 +116,24 @@ bool RolloutLog::HasHadSandbox() {
 }
 
 void RolloutLog::BeginAttempt() {
-  database_.Run(
+  Write(
       "INSERT INTO attempts (job, rollout, attempt, started) "
       "SELECT ?1, ?2, coalesce(max(attempt), 0) + 1, ?3 FROM attempts" DSEC_THIS_ROLLOUT,
-      job_, rollout_, UnixTime());
+      UnixTime());
 }
 
+void RolloutLog::BeginLightAttempt() { held_.started = UnixTime(); }
+
 void RolloutLog::NoteNode(const std::string& node) {
-  database_.Run("UPDATE attempts SET node = ?3" DSEC_LATEST_ATTEMPT " AND node IS NULL", job_,
-                rollout_, node);
+  if (!held_.node) held_.node = node;
 }
 
 void RolloutLog::NoteSandbox(const SandboxId& sandbox, std::optional<int> replayed) {
-  database_.Run("UPDATE attempts SET sandbox = ?3, replayed = ?4" DSEC_LATEST_ATTEMPT, job_,
-                rollout_, sandbox, replayed);
+  Write("UPDATE attempts SET sandbox = ?3, replayed = ?4" DSEC_LATEST_ATTEMPT, sandbox, replayed);
 }
 
 void RolloutLog::FailAttempt(const std::string& cause) {
-  database_.Run("UPDATE attempts SET error = ?3" DSEC_LATEST_ATTEMPT, job_, rollout_, cause);
+  Write("UPDATE attempts SET error = ?3" DSEC_LATEST_ATTEMPT, cause);
 }
 
 std::optional<LoggedStep> RolloutLog::Step(int number) {
@@ -117,9 +148,9 @@ std::optional<LoggedStep> RolloutLog::Step(int number) {
 
 void RolloutLog::AddStep(int number, const LoggedStep& step) {
   const auto& reply = step.reply;
-  database_.Run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)", job_, rollout_, number,
-                UnixTime(), step.time, reply ? reply->prompt_tokens : std::nullopt,
-                reply ? reply->completion_tokens : std::nullopt, ToNullableJson(reply));
+  Write("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)", number, UnixTime(), step.time,
+        reply ? reply->prompt_tokens : std::nullopt,
+        reply ? reply->completion_tokens : std::nullopt, ToNullableJson(reply));
 }
 
 std::optional<LoggedCommand> RolloutLog::CommandAt(int number) {
@@ -144,10 +175,10 @@ std::optional<LoggedCommand> RolloutLog::CommandAt(int number) {
 
 void RolloutLog::AddCommand(int number, const LoggedCommand& command) {
   const ExecResult result = command.result.value_or(ExecResult());
-  database_.Run("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", job_, rollout_,
-                number, command.step, command.result ? std::optional(result.exit) : std::nullopt,
-                result.code, result.usage.wall, result.session_ended, ToJson(result.incidents),
-                ToJson(command.command), Binary{result.out.head}, Binary{result.err.head});
+  Write("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", number, command.step,
+        command.result ? std::optional(result.exit) : std::nullopt, result.code, result.usage.wall,
+        result.session_ended, ToJson(result.incidents), ToJson(command.command),
+        Binary{result.out.head}, Binary{result.err.head});
 }
 
 int RolloutLog::CountCommands() {
@@ -169,8 +200,7 @@ std::optional<Checkpoint> RolloutLog::LatestCheckpoint() {
 }
 
 void RolloutLog::SaveCheckpoint(const Checkpoint& checkpoint) {
-  database_.Run("UPDATE rollouts SET checkpoint = ?3" DSEC_THIS_ROLLOUT, job_, rollout_,
-                ToJson(checkpoint));
+  Write("UPDATE rollouts SET checkpoint = ?3" DSEC_THIS_ROLLOUT, ToJson(checkpoint));
 }
 
 std::optional<Work> RolloutLog::ReadWork() {
@@ -189,6 +219,14 @@ std::optional<Work> RolloutLog::ReadWork() {
 }
 
 void RolloutLog::SaveWork(const Work& work) {
+  if (is_light()) {
+    held_.work = work;
+  } else {
+    Commit([&] { WriteWork(work); });
+  }
+}
+
+void RolloutLog::WriteWork(const Work& work) {
   database_.Run(
       "UPDATE rollouts SET ending = ?3, completion = ?4, files = ?5, detail = ?6, "
       "conduct = ?7, checkpoint = NULL" DSEC_THIS_ROLLOUT,
@@ -197,8 +235,16 @@ void RolloutLog::SaveWork(const Work& work) {
 }
 
 void RolloutLog::Finish(const Judgement& judgement) {
+  Commit([&] { WriteResult(judgement); });
+}
+
+void RolloutLog::FinishWithin(const Transaction& /*transaction*/, const Judgement& judgement) {
+  WriteHeld();
+  WriteResult(judgement);
+}
+
+void RolloutLog::WriteResult(const Judgement& judgement) {
   const Grade& grade = judgement.grade;
-  Transaction transaction(database_);
   if (database_.Run(
           "UPDATE rollouts SET status = ?3, reward = ?4, raw_reward = ?5, verdict = ?6, "
           "finished = ?7, detail = ?8, stdout = ?9, stderr = ?10, patch = ?11" DSEC_THIS_ROLLOUT
@@ -211,19 +257,17 @@ void RolloutLog::Finish(const Judgement& judgement) {
   AuditLog audit(database_, job_);
   for (const Finding& finding : judgement.findings) audit.AddFinding(rollout_, finding);
   audit.AddResult(rollout_);
-  transaction.Commit();
 }
 
 void RolloutLog::Fail(const std::string& cause) {
-  Transaction transaction(database_);
-  if (database_.Run(
-          "UPDATE rollouts SET status = 'error', error = ?3, finished = ?4" DSEC_THIS_ROLLOUT
-          " AND status = 'pending'",
-          job_, rollout_, cause, UnixTime()) == 0) {
-    return;
-  }
-  AuditLog(database_, job_).AddResult(rollout_);
-  transaction.Commit();
+  Commit([&] {
+    if (database_.Run(
+            "UPDATE rollouts SET status = 'error', error = ?3, finished = ?4" DSEC_THIS_ROLLOUT
+            " AND status = 'pending'",
+            job_, rollout_, cause, UnixTime()) > 0) {
+      AuditLog(database_, job_).AddResult(rollout_);
+    }
+  });
 }
 
 void RolloutLog::Retry() {

@@ -1,8 +1,11 @@
-// One rollout's rows in the job database. Every write is committed when the call returns.
+// One rollout's rows in the job database. Every write is committed when the call returns, but for
+// those that say they are held: these go into the next commit, and reads do not see them until
+// then.
 
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +30,8 @@ struct TaskLayers {
   }
 };
 
+class RolloutLog;
+
 // What a rollout is asked to do.
 struct Assignment {
   int64_t rollout = 0;
@@ -37,6 +42,8 @@ struct Assignment {
   std::shared_ptr<const Json> row;
   std::shared_ptr<const Manifest> manifest;  // As it applies to this task.
   std::string given_completion;
+  bool is_fresh = false;      // Nothing had been recorded of it.
+  RolloutLog* log = nullptr;  // If set, it is told where the sandboxes run.
 
   [[nodiscard]] Bindings bindings() const { return {.row = *row, .sample = sample}; }
 };
@@ -81,6 +88,13 @@ class RolloutLog {
   std::optional<SandboxId> LiveSandbox();
   bool HasHadSandbox();
   void BeginAttempt();
+  // The first attempt, held, as is its work if nothing else is written first. For a rollout that
+  // loses nothing by starting over.
+  void BeginLightAttempt();
+  // Whether that attempt is still held, so that the database has nothing of this rollout.
+  [[nodiscard]] bool is_light() const { return held_.started.has_value(); }
+  void CommitHeld();
+  // Held. The first of an attempt counts.
   void NoteNode(const std::string& node);
   void NoteSandbox(const SandboxId& sandbox, std::optional<int> replayed);
   void FailAttempt(const std::string& cause);
@@ -105,13 +119,30 @@ class RolloutLog {
   void Fail(const std::string& cause);
   // Makes an error pending again.
   void Retry();
+  // Finish, as a part of the caller's transaction.
+  void FinishWithin(const Transaction& transaction, const Judgement& judgement);
   // Drops an unfinished agent's steps, so that it starts from the beginning.
   void ForgetSteps();
 
  private:
+  struct Held {
+    std::optional<double> started;
+    std::optional<std::string> node;
+    std::optional<Work> work;
+  };
+
+  // Commits what is held, together with what `write` writes.
+  void Commit(const std::function<void()>& write);
+  template <class... T>
+  void Write(const char* sql, const T&... parameters);
+  void WriteHeld();
+  void WriteWork(const Work& work);
+  void WriteResult(const Judgement& judgement);
+
   Database& database_;
   int64_t job_;
   int64_t rollout_;
+  Held held_;
 };
 
 }  // namespace dsec

@@ -71,6 +71,7 @@ Gate ParseGate(const Toml& table) {
 
 Manifest Manifest::ForTask(const Json& row) const {
   Manifest own = *this;
+  own.source = TomlSource();  // Thousands of these may be alive.
   own.verifier.Bind({.row = row});
   if (const HarborSet* set = tasks.harbor()) ApplyHarborTask(*set, row, own);
   return own;

@@ -58,7 +58,8 @@ struct Manifest {
   CheckpointPolicy checkpoints;
   Gate gate;
 
-  // As it applies to one task: with the task's own globs and, from Harbor, its own settings.
+  // As it applies to one task: with the task's own globs and, from Harbor, its own settings. It has
+  // no `source`.
   [[nodiscard]] Manifest ForTask(const Json& row) const;
   // Renders every template for `row`, so that a bad field is found before anything runs.
   void Check(const Json& row) const;

@@ -37,6 +37,10 @@ std::optional<std::string> RunAgain(const Sandbox& sandbox, RolloutLog& log,
       logged.result ? logged.result->Describe() : "a crash", again.Describe());
 }
 
+AgentSandbox::~AgentSandbox() {
+  if (sandbox_) sandboxes_.leases().End(sandbox_->id());
+}
+
 bool AgentSandbox::Reattach() {
   has_checkpoints_ = log_.LatestCheckpoint().has_value();
   const std::optional<SandboxId> id = log_.LiveSandbox();
@@ -51,15 +55,9 @@ bool AgentSandbox::Reattach() {
   }
 }
 
-// However long the model takes, the sandbox of a living runner never counts as idle.
 void AgentSandbox::Adopt(const Sandbox& sandbox) {
   sandbox_ = sandbox;
-  lease_.Spawn([sandbox] {
-    for (;;) {
-      SleepFor(sandbox.info().idle_timeout / 3);
-      BestEffort([&] { sandbox.Renew(); });
-    }
-  });
+  sandboxes_.leases().Begin(sandbox);
 }
 
 const Sandbox& AgentSandbox::CaughtUp(int commands) {
@@ -159,8 +157,9 @@ void AgentSandbox::RequireWorkingSystem(const Sandbox& sandbox) {
 }
 
 void AgentSandbox::Discard() {
-  lease_.Abort();
-  if (sandbox_) BestEffort([&] { sandbox_->Stop(); });
+  if (!sandbox_) return;
+  sandboxes_.leases().End(sandbox_->id());
+  BestEffort([&] { sandbox_->Stop(); });
   sandbox_.reset();
 }
 

@@ -18,6 +18,9 @@ class AgentSandbox {
   AgentSandbox(Sandboxes& sandboxes, const Job& job, RolloutLog& log, const Assignment& assignment,
                const Agent& agent)
       : sandboxes_(sandboxes), job_(job), log_(log), assignment_(assignment), agent_(agent) {}
+  AgentSandbox(const AgentSandbox&) = delete;
+  AgentSandbox& operator=(const AgentSandbox&) = delete;
+  ~AgentSandbox();
 
   // Returns whether the latest attempt's sandbox is still there.
   bool Reattach();
@@ -58,7 +61,6 @@ class AgentSandbox {
   std::optional<Sandbox> sandbox_;
   bool paused_ = false;
   bool has_checkpoints_ = false;
-  FiberGroup lease_;
 };
 
 // Runs a logged command again. Empty if it ended as it did the first time; else the difference.

@@ -11,17 +11,42 @@ constexpr int kMostFailedAttempts = 8;
 
 Work Act(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment,
          AgentSandbox& sandbox) {
-  if (std::optional<Work> work = log.ReadWork()) {
+  if (assignment.is_fresh) {
+    setting.agent.knows_its_answer() ? log.BeginLightAttempt() : log.BeginAttempt();
+  } else if (std::optional<Work> work = log.ReadWork()) {
     log.BeginAttempt();
     return std::move(*work);
+  } else if (!sandbox.Reattach()) {
+    log.BeginAttempt();
   }
-  if (!sandbox.Reattach()) log.BeginAttempt();
   Work work = Trajectory(assignment, log, sandbox).Play(setting.agent);
   log.SaveWork(work);
   return work;
 }
 
-void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment) {
+// A light attempt that takes long is recorded after all, so that it shows while it runs, and counts
+// if it is interrupted.
+Judgement Judge(Grader& grader, RolloutLog& log, const Assignment& assignment, Work work,
+                const std::optional<SandboxId>& live) {
+  constexpr Duration kLongestUnrecorded = 1s;
+  std::optional<Judgement> judgement;
+  Condition judged;
+  FiberGroup recording;
+  if (log.is_light()) {
+    recording.Spawn([&] {
+      if (!judged.Await([&] { return judgement.has_value(); }, After(kLongestUnrecorded))) {
+        log.CommitHeld();
+      }
+    });
+  }
+  judgement = grader.Judge(assignment, std::move(work), live);
+  judged.NotifyAll();
+  recording.Join();
+  return std::move(*judgement);
+}
+
+// Returns what CompleteRollout does.
+bool Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& assignment) {
   AgentSandbox sandbox(setting.sandboxes, setting.job, log, assignment, setting.agent);
   try {
     Work work = Act(setting, log, assignment, sandbox);
@@ -29,12 +54,18 @@ void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& a
     FiberGroup closing;
     if (work.files && assignment.manifest->verifier.isolation == Isolation::kShared) {
       live = sandbox.CaughtUp(log.CountCommands()).id();
-    } else {
+    } else if (!log.is_light()) {
       closing.Spawn([&] { sandbox.Close(); });  // Its changes are saved, so grading need not wait.
     }
-    log.Finish(setting.grader.Judge(assignment, std::move(work), live));
+    Judgement judgement = Judge(setting.grader, log, assignment, std::move(work), live);
+    if (log.is_light() && setting.batch != nullptr) {
+      setting.batch->Add(std::move(log), std::move(judgement));
+      return false;
+    }
+    log.Finish(judgement);
     closing.Join();
     sandbox.Close();
+    return true;
   } catch (const Halt&) {
     throw;
   } catch (const std::exception&) {
@@ -45,7 +76,7 @@ void Attempt(const RolloutSetting& setting, RolloutLog& log, const Assignment& a
 
 }  // namespace
 
-void CompleteRollout(const RolloutSetting& setting, int64_t rollout) {
+bool CompleteRollout(const RolloutSetting& setting, int64_t rollout) {
   RolloutLog log(setting.database, setting.job, rollout);
   Assignment assignment;
   try {
@@ -54,26 +85,27 @@ void CompleteRollout(const RolloutSetting& setting, int64_t rollout) {
   } catch (const Error& error) {
     log.BeginAttempt();
     log.Fail(error.message());
-    return;
+    return true;
   }
+  assignment.log = &log;
   if (!setting.agent.is_oracle()) assignment.layers.solution.reset();
   Backoff backoff(50ms, 2s);
   int64_t progress = -1;
   for (int failures = 0;; backoff.Sleep()) {
     try {
-      Attempt(setting, log, assignment);
-      return;
+      return Attempt(setting, log, assignment);
     } catch (const Halt&) {
       throw;
     } catch (const Error& error) {
       log.FailAttempt(error.message());
+      assignment.is_fresh = false;
       const int64_t before = std::exchange(progress, log.Progress());
       failures = progress > before ? 1 : failures + 1;
       if (failures < kMostFailedAttempts && dynamic_cast<const Unscorable*>(&error) == nullptr) {
         continue;
       }
       log.Fail(error.message());
-      return;
+      return true;
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runner/database/result_batch.h"
 #include "runner/grading/grader.h"
 #include "runner/preparation.h"
 
@@ -14,10 +15,12 @@ struct RolloutSetting {
   Preparation& preparation;
   Sandboxes& sandboxes;
   Grader& grader;
+  ResultBatch* batch = nullptr;  // If set, it takes the results that can wait.
 };
 
 // Takes a pending rollout from wherever its log ends to a result. A fault of ours is retried from
-// the saved state, and in the end is recorded as an `error`. Throws Halt.
-void CompleteRollout(const RolloutSetting& setting, int64_t rollout);
+// the saved state, and in the end is recorded as an `error`. Returns false if the result was
+// left to the batch. Throws Halt.
+bool CompleteRollout(const RolloutSetting& setting, int64_t rollout);
 
 }  // namespace dsec

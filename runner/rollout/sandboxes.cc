@@ -99,7 +99,7 @@ OwnedSandbox Sandboxes::Start(const Assignment& assignment, const std::optional<
   request.from = from.value_or(UntouchedLayers(assignment));
   request.labels = {{"job", job_.id.text}, {"rollout", job_.RolloutId(assignment.rollout)}};
   OwnedSandbox sandbox(CreateWhenThereIsRoom(request));
-  RolloutLog(jobs_.database(), job_, assignment.rollout).NoteNode(sandbox.info().node);
+  if (assignment.log != nullptr) assignment.log->NoteNode(sandbox.info().node);
   for (const Capability& lacking : sandbox.info().warnings) {
     const std::string warning = lacking.name + ": " + lacking.detail;
     if (warned_.insert(warning).second) jobs_.AddWarning(job_, warning);

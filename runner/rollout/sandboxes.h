@@ -9,6 +9,7 @@
 
 #include "runner/database/rollout_log.h"
 #include "runner/manifest/manifest.h"
+#include "runner/rollout/leases.h"
 #include "sdk/client.h"
 
 namespace dsec {
@@ -48,6 +49,7 @@ class Sandboxes {
   [[nodiscard]] Review ReviewChanges(const Assignment& assignment, const Snapshot& snapshot) const;
 
   [[nodiscard]] const Client& client() const { return client_; }
+  Leases& leases() { return leases_; }
 
  private:
   OwnedSandbox Start(const Assignment& assignment, const std::optional<Snapshot>& from,
@@ -60,6 +62,7 @@ class Sandboxes {
   Notify notify_;
   std::set<std::string> warned_;
   Deadline told_of_wait_;
+  Leases leases_;
   FiberGroup retiring_;
 };
 

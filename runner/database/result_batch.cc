@@ -1,0 +1,33 @@
+#include "runner/database/result_batch.h"
+
+namespace dsec {
+
+ResultBatch::~ResultBatch() {
+  BestEffort([&] { Commit(); });
+}
+
+void ResultBatch::Add(RolloutLog log, Judgement judgement) {
+  waiting_.push_back({std::move(log), std::move(judgement)});
+  added_.NotifyAll();
+}
+
+void ResultBatch::Commit() {
+  if (waiting_.empty()) return;
+  std::vector<Result> results = std::exchange(waiting_, {});
+  Transaction transaction(database_);
+  for (Result& result : results) result.log.FinishWithin(transaction, result.judgement);
+  transaction.Commit();
+  for (const Result& result : results) {
+    committed_(result.judgement.grade.passed ? Status::kPassed : Status::kFailed);
+  }
+}
+
+void ResultBatch::KeepCommitting() {
+  for (;;) {
+    added_.Await([&] { return !waiting_.empty(); });
+    SleepFor(50ms);
+    Commit();
+  }
+}
+
+}  // namespace dsec
