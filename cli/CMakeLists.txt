@@ -11,7 +11,9 @@ if(DSEC_TESTS)
             testing/measure.cc testing/oci_layout.cc testing/web_server.cc
     USES dsec_runner dsec_test_home)
   target_compile_options(dsec_cli_testing PRIVATE -O0)
-  add_executable(dsec_bench dsec_bench.cc images_bench.cc rollouts_bench.cc)
+  add_executable(dsec_bench
+    density_bench.cc dsec_bench.cc images_bench.cc rollouts_bench.cc speed_bench.cc
+    testing/baselines.cc testing/speed_chart.cc)
   target_link_libraries(dsec_bench PRIVATE dsec_cli_testing benchmark::benchmark)
 
   add_test(NAME example_without_root COMMAND ${PROJECT_SOURCE_DIR}/scripts/as-user --one-id

@@ -1,19 +1,61 @@
 // The figures of docs/performance.md. Each benchmark measures its baseline in the same run, turn
-// about, since times drift; its counters are medians.
+// about, since times drift; its counters are medians. scripts/bench describes the variables.
 
 #include <benchmark/benchmark.h>
 
 #include <fmt/format.h>
 
+#include "cli/testing/speed_chart.h"
 #include "sdk/testing/test_home.h"
+
+namespace dsec {
+namespace {
+
+// Passes the results on to the usual display, and keeps their counters.
+class FigureKeeper final : public benchmark::BenchmarkReporter {
+ public:
+  bool ReportContext(const Context& context) override { return display_->ReportContext(context); }
+  void Finalize() override { display_->Finalize(); }
+
+  void ReportRuns(const std::vector<Run>& runs) override {
+    display_->ReportRuns(runs);
+    for (const Run& run : runs) {
+      if (run.run_type == Run::RT_Aggregate && run.aggregate_name != "median") continue;
+      for (const auto& [name, counter] : run.counters) {
+        figures_[run.run_name.function_name + "/" + name] = counter.value;
+      }
+    }
+  }
+
+  [[nodiscard]] const Figures& figures() const { return figures_; }
+
+ private:
+  benchmark::BenchmarkReporter* display_ = benchmark::CreateDefaultDisplayReporter();
+  Figures figures_;
+};
+
+void RunBenchmarks() {
+  if (const auto reason = WhyNoSandboxes()) throw Error(Code::kUnsupported, *reason);
+  RaiseOpenFileLimit();
+  FigureKeeper keeper;
+  benchmark::RunSpecifiedBenchmarks(&keeper);
+  if (const Path chart = Getenv("DSEC_BENCH_CHART"); !chart.empty()) {
+    WriteFile(chart, DrawSpeedChart(keeper.figures()));
+  }
+}
+
+}  // namespace
+}  // namespace dsec
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   benchmark::SetDefaultTimeUnit(benchmark::kMillisecond);
-  if (const auto reason = dsec::WhyNoSandboxes()) {
-    fmt::print(stderr, "cannot benchmark: {}\n", *reason);
+  // Uncaught, a failure would skip the destructors that stop nodes and remove their folders.
+  try {
+    dsec::RunBenchmarks();
+  } catch (const std::exception& failure) {
+    fmt::print(stderr, "cannot benchmark: {}\n", failure.what());
     return 1;
   }
-  benchmark::RunSpecifiedBenchmarks();
   return 0;
 }

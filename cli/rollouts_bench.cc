@@ -1,4 +1,4 @@
-// What a job, a step, grading, a pause and a checkpoint cost.
+// What a step, grading, a pause and a checkpoint cost.
 
 #include <benchmark/benchmark.h>
 
@@ -15,45 +15,6 @@
 
 namespace dsec {
 namespace {
-
-void HumanEval(benchmark::State& state) {
-  const std::string tasks = Getenv("DSEC_HUMANEVAL");
-  if (tasks.empty()) {
-    state.SkipWithError("DSEC_HUMANEVAL does not name a copy of HumanEval.jsonl.gz");
-    return;
-  }
-  const TestHome home;
-  const std::string file = DSEC_SOURCE_FOLDER "/testdata/examples/humaneval/humaneval.toml";
-  const Manifest manifest = ParseManifest(TomlSource::Read(file, {"tasks.file=" + tasks}));
-  UnpackImage(home, kFixtureImage);
-  manifest.tasks.ForEach([&](const std::string& /*id*/, const Row& row) {
-    const std::string solution = manifest.solution.completion->Render({.row = row.fields});
-    home.folder().Write(
-        fmt::format("root/programs/{}.py", row.line),
-        manifest.verifier.files.Render({.row = row.fields, .completion = solution, .nonce = ""})
-            .at("check.py"));
-  });
-
-  Timings ours;
-  Timings loop;
-  while (state.KeepRunning()) {
-    home.Run({"node", "stop"});  // Starting the node is part of a run.
-    ours.Time([&] {
-      RequirePassed(home.Run({"run", file, "--json", "--set", "tasks.file=" + tasks}), 164);
-    });
-    home.Run({"node", "stop"});
-    loop.Time([&] {
-      HostShell(
-          "ls root/programs | xargs -P$(nproc) -I{} bwrap --unshare-all --ro-bind root / --proc "
-          "/proc --dev /dev /usr/bin/python3 /programs/{}",
-          home.folder().path());
-    });
-  }
-  state.counters = {{"dsec_ms", ours.Median()},
-                    {"bubblewrap_loop_ms", loop.Median()},
-                    {"ratio", ours.Median() / loop.Median()}};
-}
-BENCHMARK(HumanEval)->Iterations(5);
 
 // One rollout at a time, of a model that answers at once with a shell builtin. All the time of the
 // run counts as ours, the scripted model's and the start-up included.

@@ -1,6 +1,7 @@
 #include "cli/testing/measure.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -11,15 +12,25 @@
 
 namespace dsec {
 
-void Timings::Time(const std::function<void()>& work) {
-  const Deadline start = Clock::now();
-  work();
-  milliseconds_.push_back(1e3 * Seconds(Clock::now() - start));
+int Sized(int count) {
+  const int divisor = ParseNumber<int>(Getenv("DSEC_BENCH_SHRINK")).value_or(1);
+  return std::max(count / std::max(divisor, 1), 2);
 }
 
-double Timings::Median() {
+Duration TimeOf(const std::function<void()>& work) {
+  const Deadline start = Clock::now();
+  work();
+  return Clock::now() - start;
+}
+
+double Timings::Quantile(double share) {
   std::ranges::sort(milliseconds_);
-  return milliseconds_.at(milliseconds_.size() / 2);
+  return milliseconds_.at(static_cast<size_t>(share * static_cast<double>(milliseconds_.size())));
+}
+
+double Timings::Mean() const {
+  return std::reduce(milliseconds_.begin(), milliseconds_.end()) /
+         static_cast<double>(milliseconds_.size());
 }
 
 std::string Require(const Outcome& outcome) {
@@ -29,6 +40,44 @@ std::string Require(const Outcome& outcome) {
 
 void RequirePassed(const Outcome& outcome, int count) {
   if (ParseJson(Require(outcome))["passed"] != count) throw Error(Code::kInternal, outcome.out);
+}
+
+void RequireOk(const ExecResult& result) {
+  if (!result.ok()) throw Error(Code::kInternal, result.Describe() + ": " + result.err.Text());
+}
+
+JobCost RunWholeJob(const TestHome& home, const std::string& manifest,
+                    const std::vector<std::string>& overrides, int rollouts) {
+  std::vector<std::string> arguments = {"run", manifest, "--json"};
+  for (const std::string& each : overrides) arguments.insert(arguments.end(), {"--set", each});
+  JobCost cost;
+  cost.time = TimeOf([&] {
+    Invocation run = home.Start(arguments);
+    const Path status = fmt::format("/proc/{}/status", run.process().pid());
+    while (!run.process().WaitUntil(After(50ms))) {
+      cost.peak_megabytes = MegabytesIn(status, "VmHWM").value_or(cost.peak_megabytes);
+    }
+    RequirePassed(run.Wait(), rollouts);
+    Require(home.Run({"node", "stop"}));
+  });
+  return cost;
+}
+
+std::string WriteIdleJob(const TestHome& home, int tasks, int samples) {
+  std::string rows;
+  for (int id = 0; id < tasks; ++id) rows += fmt::format("{{\"id\": {}}}\n", id);
+  home.folder().Write("tasks.jsonl", rows);
+  return home.folder().Write(
+      "idle.toml", fmt::format("env = 'python'\nsamples = {}\ntasks.file = 'tasks.jsonl'\n"
+                               "agent.kind = 'nop'\nverify.run = ['true']",
+                               samples));
+}
+
+std::optional<double> MegabytesIn(const Path& file, const std::string& name) {
+  const std::string text = ReadFile(file);
+  const size_t place = text.find(name + ":");
+  if (place == std::string::npos) return std::nullopt;
+  return std::stod(text.substr(place + name.size() + 1)) * 1024 / 1e6;
 }
 
 double Measure(const TestHome& home, const std::string& script) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,11 +11,21 @@
 
 namespace dsec {
 
+inline constexpr const char* kOnFnCall = "runtime.backend=fncall";
+
+// `count`, divided by DSEC_BENCH_SHRINK if that is set.
+int Sized(int count);
+
+Duration TimeOf(const std::function<void()>& work);
+
 class Timings {
  public:
-  void Time(const std::function<void()>& work);
+  void Add(Duration time) { milliseconds_.push_back(1e3 * Seconds(time)); }
+  void Time(const std::function<void()>& work) { Add(TimeOf(work)); }
   // In milliseconds.
-  double Median();
+  double Quantile(double share);
+  double Median() { return Quantile(0.5); }
+  [[nodiscard]] double Mean() const;
 
  private:
   std::vector<double> milliseconds_;
@@ -23,6 +34,23 @@ class Timings {
 // The command's standard output. Throws if it failed.
 std::string Require(const Outcome& outcome);
 void RequirePassed(const Outcome& outcome, int count);
+void RequireOk(const ExecResult& result);
+
+struct JobCost {
+  Duration time{};
+  double peak_megabytes = 0;  // Of the runner.
+};
+
+// `dsec run` with these overrides, from before there is a node until `dsec node stop` has returned.
+// Throws unless `rollouts` pass.
+JobCost RunWholeJob(const TestHome& home, const std::string& manifest,
+                    const std::vector<std::string>& overrides, int rollouts);
+
+// Writes a manifest whose agent is `nop` and whose verifier is `true`, and returns its name.
+std::string WriteIdleJob(const TestHome& home, int tasks, int samples);
+
+// A figure of /proc/meminfo or of a process's status, if the file has it.
+std::optional<double> MegabytesIn(const Path& file, const std::string& name);
 
 // The number that `script` prints first, run in the home's folder.
 double Measure(const TestHome& home, const std::string& script);

@@ -1,0 +1,154 @@
+// How fast jobs, sandboxes and commands are, beside other ways to run the same things.
+
+#include <benchmark/benchmark.h>
+
+#include <fmt/format.h>
+
+#include "cli/testing/baselines.h"
+#include "cli/testing/measure.h"
+#include "runner/manifest/manifest.h"
+
+namespace dsec {
+namespace {
+
+// Writes each task's reference solution, with its tests, into root/programs. Returns their number.
+int WritePrograms(const TestHome& home, const Manifest& manifest) {
+  int count = 0;
+  manifest.tasks.ForEach([&](const std::string& /*id*/, const Row& row) {
+    const std::string solution = manifest.solution.completion->Render({.row = row.fields});
+    home.folder().Write(
+        fmt::format("root/programs/{}.py", ++count),
+        manifest.verifier.files.Render({.row = row.fields, .completion = solution, .nonce = ""})
+            .at("check.py"));
+  });
+  return count;
+}
+
+void HumanEval(benchmark::State& state) {
+  constexpr const char* kPreload =
+      "runtime.preload=['collections','copy','hashlib','math','random','re','string','typing']";
+  if (Getenv("DSEC_HUMANEVAL").empty()) {
+    state.SkipWithError("DSEC_HUMANEVAL does not name a copy of HumanEval.jsonl.gz");
+    return;
+  }
+  const TestHome home;
+  const Path& folder = home.folder().path();
+  const std::string file = DSEC_SOURCE_FOLDER "/testdata/examples/humaneval/humaneval.toml";
+  const std::string tasks = "tasks.file=" + Getenv("DSEC_HUMANEVAL");
+  UnpackImage(home, kFixtureImage);
+  const int count = WritePrograms(home, ParseManifest(TomlSource::Read(file, {tasks})));
+
+  Timings fncall;
+  Timings containers;
+  Timings bare;
+  Timings loop;
+  while (state.KeepRunning()) {
+    fncall.Add(RunWholeJob(home, file, {tasks, kOnFnCall, kPreload}, count).time);
+    bare.Time([&] { BareLoop(folder, "ls root/programs", "/usr/bin/python3 /programs/{}"); });
+    containers.Add(RunWholeJob(home, file, {tasks}, count).time);
+    loop.Time([&] { BubblewrapLoop(folder, "ls root/programs", "/usr/bin/python3 /programs/{}"); });
+  }
+  state.counters = {{"fncall_ms", fncall.Median()},
+                    {"bare_python_ms", bare.Median()},
+                    {"fncall_ratio", fncall.Median() / bare.Median()},
+                    {"containers_ms", containers.Median()},
+                    {"bubblewrap_loop_ms", loop.Median()},
+                    {"containers_ratio", containers.Median() / loop.Median()}};
+}
+BENCHMARK(HumanEval)->Iterations(5);
+
+// Rollouts that do nothing. Half of the loop runs before the jobs and half after, against drift.
+void Throughput(benchmark::State& state) {
+  const int count = Sized(5000);
+  const TestHome home;
+  UnpackImage(home, kFixtureImage);
+  const std::string manifest = WriteIdleJob(home, 1, count);
+  Timings halves;
+  const auto run_half = [&] {
+    halves.Time([&] {
+      BubblewrapLoop(home.folder().path(), fmt::format("seq {}", count / 2), "/bin/true");
+    });
+  };
+  while (state.KeepRunning()) {
+    run_half();
+    const double containers = count / Seconds(RunWholeJob(home, manifest, {}, count).time);
+    const double fncall = count / Seconds(RunWholeJob(home, manifest, {kOnFnCall}, count).time);
+    run_half();
+    const double loop = 1e3 * count / (2 * halves.Mean());
+    state.counters = {{"containers_per_s", containers},
+                      {"fncall_per_s", fncall},
+                      {"bubblewrap_loop_per_s", loop},
+                      {"containers_ratio", containers / loop},
+                      {"fncall_ratio", fncall / loop}};
+  }
+}
+BENCHMARK(Throughput)->Iterations(1);
+
+// One that cannot be measured is named, with the reason, in the benchmark's label.
+void AddEngines(benchmark::State& state, const Path& folder) {
+  std::string skipped;
+  for (const std::string engine : {"crun", "runc", "podman"}) {
+    try {
+      state.counters[engine + "_ms"] = TimeEngine(folder, engine, Sized(40)).Median();
+    } catch (const Error& error) {
+      skipped += fmt::format("[skipped {}: {}]", engine, Trim(error.message()));
+    }
+  }
+  state.SetLabel(skipped);
+}
+
+// Create, run `true`, stop. They come back to back, so that no pool has a pause to refill in; the
+// mean also has whatever the node put off, since it lasts until the node is gone.
+void Lifecycle(benchmark::State& state) {
+  const int count = Sized(1000);
+  const TestHome home;
+  UnpackImage(home, kFixtureImage);
+  Timings each;
+  Timings rounds;
+  Timings floor;
+  const auto cycle = [&] {
+    const Sandbox sandbox = home.client().Create({.image = kFixtureImage});
+    RequireOk(sandbox.Exec({.argv = {"/bin/true"}}));
+    sandbox.Stop();
+  };
+  while (state.KeepRunning()) {
+    rounds.Time([&] {
+      for (int i = 0; i < count; ++i) each.Time(cycle);
+      Require(home.Run({"node", "stop"}));
+    });
+    for (int i = 0; i < count; ++i) {
+      floor.Time([&] { BareContainer(home.folder().path(), i, {"/bin/true"}).Wait(); });
+    }
+  }
+  state.counters = {{"median_ms", each.Median()},
+                    {"p99_ms", each.Quantile(0.99)},
+                    {"mean_with_teardown_ms", rounds.Mean() / count},
+                    {"floor_ms", floor.Median()},
+                    {"floor_p99_ms", floor.Quantile(0.99)},
+                    {"ratio", each.Median() / floor.Median()}};
+  AddEngines(state, home.folder().path());
+}
+BENCHMARK(Lifecycle)->Iterations(3);
+
+void LiveCommand(benchmark::State& state) {
+  const int count = Sized(500);
+  const TestHome home;
+  const OwnedSandbox sandbox(home.client().Create({.image = kFixtureImage}));
+  const Program program{.argv = {"/bin/true"}, .environment = Environment()};
+  Timings command;
+  Timings spawn;
+  while (state.KeepRunning()) {
+    for (int i = 0; i < count; ++i) {
+      command.Time([&] { RequireOk(sandbox.Exec({.argv = program.argv})); });
+    }
+    for (int i = 0; i < count; ++i) spawn.Time([&] { Child(program).Wait(); });
+  }
+  state.counters = {{"median_ms", command.Median()},
+                    {"p99_ms", command.Quantile(0.99)},
+                    {"fork_exec_ms", spawn.Median()},
+                    {"ratio", command.Median() / spawn.Median()}};
+}
+BENCHMARK(LiveCommand)->Iterations(5);
+
+}  // namespace
+}  // namespace dsec

@@ -1,0 +1,121 @@
+#include "cli/testing/baselines.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+// Made beforehand: the child borrows its parent's memory, and must not allocate.
+struct BarePlan {
+  const char* scratch;
+  char* const* argv;
+  int failure = 0;
+};
+
+int EnterBareContainer(void* argument) {
+  constexpr const char* kLayers = "lowerdir=../../root,upperdir=upper,workdir=work,volatile";
+  BarePlan& plan = *static_cast<BarePlan*>(argument);
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir(plan.scratch) == 0 &&
+      mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
+      mount("overlay", "all", "overlay", 0, kLayers) == 0 && chdir("all") == 0 &&
+      chroot(".") == 0) {
+    execv(plan.argv[0], plan.argv);
+  }
+  plan.failure = errno;
+  return 1;
+}
+
+constexpr const char* kBundle = R"({
+  "ociVersion": "1.0.2",
+  "root": {"path": "root", "readonly": true},
+  "process": {"args": ["/bin/true"], "cwd": "/", "user": {"uid": 0, "gid": 0}},
+  "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"},
+             {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"}],
+  "linux": {"namespaces": [{"type": "mount"}, {"type": "pid"}, {"type": "uts"}, {"type": "ipc"},
+                           {"type": "network"}]}
+})";
+
+// For a mount namespace of its own. The engines' state goes with it, and they cannot make cgroups.
+constexpr const char* kShelter = R"(
+for place in /run /dev/shm /var/lib; do mount -t tmpfs tmpfs $place; done
+for place in $(findmnt -nlo TARGET -t cgroup,cgroup2); do mount -o remount,bind,ro $place; done
+)";
+
+std::string EngineCommand(const std::string& engine) {
+  if (engine == "crun") return "crun --cgroup-manager=disabled run bench";
+  if (engine == "runc") return "runc --rootless=true run bench";  // So it does without cgroups.
+  return "podman --storage-driver=vfs --cgroup-manager=cgroupfs --events-backend=none run --rm "
+         "--cgroups=disabled --network=none --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 "
+         "--rootfs \"$PWD/root\" /bin/true";
+}
+
+}  // namespace
+
+void BareLoop(const Path& folder, const std::string& lines, const std::string& command) {
+  HostShell(fmt::format("{} | chroot root xargs -P{} -I{{}} {}", lines, UsableCores(), command),
+            folder);
+}
+
+void BubblewrapLoop(const Path& folder, const std::string& lines, const std::string& command) {
+  HostShell(fmt::format("{} | xargs -P{} -I{{}} bwrap --unshare-all --ro-bind root / --proc /proc "
+                        "--dev /dev {}",
+                        lines, UsableCores(), command),
+            folder);
+}
+
+BareContainer::BareContainer(const Path& folder, int number, const std::vector<std::string>& argv)
+    : scratch_(folder / "bare" / std::to_string(number)) {
+  constexpr int kFlags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWNET |
+                         CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD;
+  for (const char* part : {"upper", "work", "all"}) MakeFolders(scratch_ / part);
+  const std::vector<char*> words = CStrings(argv);
+  BarePlan plan{.scratch = scratch_.c_str(), .argv = words.data()};
+  alignas(16) std::array<char, KiB(32).count> stack{};
+  int pidfd = -1;
+  const pid_t pid = Check(clone(EnterBareContainer, stack.end(), kFlags, &plan, &pidfd), "clone");
+  process_.emplace(pid, Fd(pidfd));
+  errno = plan.failure;
+  if (errno != 0) throw SystemError("enter a bare container");
+}
+
+BareContainer::~BareContainer() {
+  process_.reset();
+  BestEffort([&] { RemoveTree(scratch_); });
+}
+
+void BareContainer::Wait() {
+  if (!process_->Wait().ok()) throw Error(Code::kInternal, "a bare container's command failed");
+}
+
+void BareContainer::Kill() { process_->Signal(SIGKILL); }
+
+Timings TimeEngine(const Path& folder, const std::string& engine, int count) {
+  FindProgram(engine, engine);
+  WriteFile(folder / "config.json", kBundle);
+  WriteFile(folder / "engine.sh", fmt::format(R"({}
+for _ in $(seq {}); do
+  start=${{EPOCHREALTIME/[.,]}}
+  {} >&2
+  echo $((${{EPOCHREALTIME/[.,]}} - start))
+done > microseconds)",
+                                              kShelter, count, EngineCommand(engine)));
+  HostShell("unshare --mount --net bash -e engine.sh", folder);
+  Timings timings;
+  const std::string lines = ReadFile(folder / "microseconds");
+  for (const std::string_view line : Words(lines)) {
+    timings.Add(std::chrono::microseconds(ParseNumber<int64_t>(line).value()));
+  }
+  return timings;
+}
+
+}  // namespace dsec
