@@ -111,6 +111,7 @@ OwnedSandbox Sandboxes::Start(const Assignment& assignment, const std::optional<
 Sandbox Sandboxes::CreateWhenThereIsRoom(const CreateRequest& request) {
   for (Backoff backoff(20ms, 2s);; backoff.Sleep()) {
     try {
+      const auto turn = starting_.Take();
       return client_.Create(request);
     } catch (const Error& error) {
       if (error.code() == Code::kUnsupported) throw Halt(error);

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "base/semaphore.h"
 #include "runner/database/rollout_log.h"
 #include "runner/manifest/manifest.h"
 #include "runner/rollout/leases.h"
@@ -62,6 +63,8 @@ class Sandboxes {
   Notify notify_;
   std::set<std::string> warned_;
   Deadline told_of_wait_;
+  // A sandbox that is starting holds many more of a node's descriptors than one that waits.
+  Semaphore starting_{32};
   Leases leases_;
   FiberGroup retiring_;
 };
