@@ -28,6 +28,7 @@ Container::Container(ContainerHost& host, Qos qos, Medium medium, std::unique_pt
 std::unique_ptr<Container> Container::Start(ContainerHost& host, const Plan& plan, Medium medium,
                                             std::unique_ptr<Housing> housing) {
   auto self = std::make_unique<Container>(host, plan.limits.qos, medium, std::move(housing));
+  const auto turn = host.starting().Take();
   const Fd root = Offload([&] {
     Fd mount = self->root_->Mount(host, plan);
     self->housing_->Prepare(*self->root_);

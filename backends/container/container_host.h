@@ -36,6 +36,8 @@ class ContainerHost {
 
   [[nodiscard]] const IdSpace& ids() const { return ids_; }
   [[nodiscard]] const CgroupTree& cgroups() const { return cgroups_; }
+  // A container holds several times its share of descriptors while it starts.
+  Semaphore& starting() { return starting_; }
   LayerMounts& layers() { return layers_; }
   DecoyWatch& decoys() { return decoys_; }
 
@@ -62,6 +64,7 @@ class ContainerHost {
   Spawner best_effort_spawner_;
   LayerMounts layers_;
   DecoyWatch decoys_;
+  Semaphore starting_{16};
   FiberGroup upkeep_;
 };
 

@@ -19,6 +19,7 @@ class Filesystem {
  public:
   explicit Filesystem(const char* type) : context_(fsopen(type, FSOPEN_CLOEXEC)) {
     if (context_) return;
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) throw SystemError("mount", type);
     throw Error(Code::kUnsupported, SystemError("use the filesystem", type).message(),
                 fmt::format("check that the kernel has it: modprobe {}", type));
   }
