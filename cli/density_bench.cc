@@ -159,12 +159,19 @@ void Latency(benchmark::State& state) {
   const TestHome home;
   const OwnedSandbox sandbox(home.client().Create(
       {.image = kFixtureImage, .runtime = Runtime{.qos = Qos::kLatencySensitive}}));
+  const Command command{.argv = {"python3", "-c", "sum(i * i for i in range(5_000_000))"}};
+  Timings waited;  // Of the protected runs: the time in which it had no core.
   const auto task = [&] {
-    RequireOk(sandbox.Exec({.argv = {"python3", "-c", "sum(i * i for i in range(5_000_000))"}}));
+    const ExecResult result = sandbox.Exec(command);
+    RequireOk(result);
+    return result.usage.wall - result.usage.cpu;
   };
   const auto time_beside = [&](Qos qos, Timings& timings) {
     const std::vector<OwnedSandbox> load = LoadEveryCore(home, qos);
-    timings.Time(task);
+    timings.Time([&] {
+      const Duration wait = task();
+      if (qos == Qos::kBestEffort) waited.Add(wait);
+    });
   };
   Timings alone;
   Timings guarded;
@@ -176,6 +183,7 @@ void Latency(benchmark::State& state) {
   }
   state.counters = {{"alone_ms", alone.Median()},
                     {"protected_ms", guarded.Median()},
+                    {"protected_waited_ms", waited.Median()},
                     {"unprotected_ms", unguarded.Median()},
                     {"protected_ratio", guarded.Median() / alone.Median()},
                     {"unprotected_ratio", unguarded.Median() / alone.Median()}};
