@@ -133,6 +133,7 @@ void RunJob(const JobSetting& setting, const OwnedJob& owned) {
   if (setting.reception == nullptr &&
       !database.Value<int>("SELECT 1 FROM rollouts WHERE job = ? AND status = 'pending'",
                            job.key)) {
+    BestEffort([&] { CleanUp(jobs, job, client); });
     return;
   }
   RaiseOpenFileLimit();

@@ -54,8 +54,7 @@ for place in $(findmnt -nlo TARGET -t cgroup,cgroup2); do mount -o remount,bind,
 std::string EngineCommand(const std::string& engine) {
   if (engine == "crun") return "crun --cgroup-manager=disabled run bench";
   if (engine == "runc") return "runc --rootless=true run bench";  // So it does without cgroups.
-  return "podman --runtime=runc --storage-driver=vfs --cgroup-manager=cgroupfs "
-         "--events-backend=none run --rm "
+  return "podman --storage-driver=vfs --cgroup-manager=cgroupfs --events-backend=none run --rm "
          "--cgroups=disabled --network=none --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 "
          "--rootfs \"$PWD/root\" /bin/true";
 }
