@@ -7,8 +7,10 @@
 #include <set>
 #include <string>
 
+#include "base/semaphore.h"
 #include "runner/database/rollout_log.h"
 #include "runner/manifest/manifest.h"
+#include "runner/rollout/leases.h"
 #include "sdk/client.h"
 
 namespace dsec {
@@ -48,6 +50,7 @@ class Sandboxes {
   [[nodiscard]] Review ReviewChanges(const Assignment& assignment, const Snapshot& snapshot) const;
 
   [[nodiscard]] const Client& client() const { return client_; }
+  Leases& leases() { return leases_; }
 
  private:
   OwnedSandbox Start(const Assignment& assignment, const std::optional<Snapshot>& from,
@@ -60,6 +63,9 @@ class Sandboxes {
   Notify notify_;
   std::set<std::string> warned_;
   Deadline told_of_wait_;
+  // A sandbox that is starting holds many more of a node's descriptors than one that waits.
+  Semaphore starting_{32};
+  Leases leases_;
   FiberGroup retiring_;
 };
 
