@@ -12,7 +12,7 @@ if(DSEC_TESTS)
     USES dsec_runner dsec_test_home)
   target_compile_options(dsec_cli_testing PRIVATE -O0)
   add_executable(dsec_bench
-    density_bench.cc dsec_bench.cc images_bench.cc rollouts_bench.cc speed_bench.cc
+    density_bench.cc dsec_bench.cc images_bench.cc machines_bench.cc rollouts_bench.cc speed_bench.cc
     testing/baselines.cc testing/speed_chart.cc)
   target_link_libraries(dsec_bench PRIVATE dsec_cli_testing benchmark::benchmark)
 

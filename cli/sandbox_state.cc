@@ -21,7 +21,7 @@ struct StateOptions {
 
 int PauseSandbox(const StateOptions& options) {
   const Paused paused = FindSandbox(options.id).Pause();
-  const std::string text = paused.held.count == 0
+  const std::string text = paused.held.count + paused.released.count == 0
                                ? "paused; this host cannot measure or take back its memory"
                                : fmt::format("paused: released {}, still holds {}",
                                              Format(paused.released), Format(paused.held));

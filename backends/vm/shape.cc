@@ -120,7 +120,9 @@ class QemuCommand {
     Add("-device", "virtio-blk-pci,drive=disk,bootindex=0");
     Add("-device", "VGA,id=screen,vgamem_mb={}", kVideoMemory.count / MiB(1).count);
     Add("-device", "qemu-xhci");
+    // Kernels for clouds lack the first, and other systems the second.
     Add("-device", "usb-tablet");
+    Add("-device", "virtio-tablet-pci");
     Add("-device", "pvpanic");
   }
 

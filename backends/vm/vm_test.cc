@@ -182,7 +182,7 @@ TEST_F(MachineTest, AFullVmIsAWholeSystemWithAScreen) {
   const OwnedSandbox sandbox = Start(BackendKind::kVm);
   EXPECT_EQ(OutputOf(sandbox,
                      "cat /proc/1/comm; echo served > /srv/note; "
-                     "systemd-run --quiet --wait cp /srv/note /srv/copy; cat /srv/copy"),
+                     "systemd-run --quiet -p Type=oneshot cp /srv/note /srv/copy; cat /srv/copy"),
             "systemd\nserved\n");
   const Screenshot before = sandbox.TakeScreenshot();
   EXPECT_THAT(before.png, StartsWith("\x89PNG"));

@@ -26,6 +26,20 @@ void OutwaitStamps(const Tree& scan) {
   }
 }
 
+// A full VM's guest spells out what its opaque folders hide. In a layer that keeps such a folder
+// opaque, overlayfs would list those whiteouts.
+Tree WithoutCoveredWhiteouts(Tree scan) {
+  std::vector<std::string> covered;
+  for (const auto& [path, entry] : scan) {
+    if (entry.kind != EntryKind::kWhiteout) continue;
+    std::string_view parent = ParentOf(path);
+    while (!parent.empty() && !scan.find(parent)->second.opaque) parent = ParentOf(parent);
+    if (!parent.empty()) covered.push_back(path);
+  }
+  for (const std::string& path : covered) scan.erase(path);
+  return scan;
+}
+
 }  // namespace
 
 ChangeTracker::ChangeTracker(LayerStore& layers, Holder hold, std::vector<Digest> image,
@@ -67,7 +81,7 @@ std::vector<Digest> ChangeTracker::Inherit(const Origin& origin) {
     for (const Digest& layer : *layers) layers_.Hold(layer, Hold("start"));
   }
   checkpoint_ = origin.inherited;
-  at_checkpoint_ = origin.at_baseline;
+  at_checkpoint_ = WithoutCoveredWhiteouts(origin.at_baseline);
   return origin.mounted;
 }
 
@@ -82,13 +96,13 @@ bool ChangeTracker::Reserve(const std::string& path) {
 }
 
 Snapshot ChangeTracker::Checkpoint(const backend::WritableLayer& upper, const Holder& holder) {
-  Tree scan = Scan(upper);
+  Tree scan = WithoutCoveredWhiteouts(Scan(upper));
   if (const Tree delta = Delta(at_checkpoint_, scan); !delta.empty()) {
     const Holder own = Hold("checkpoint");
     if (checkpoint_.size() < kDeepestCheckpoint) {
       checkpoint_.push_back(layers_.Publish(delta, own));
     } else {
-      checkpoint_ = Publish(Merged(scan, {}), holder);
+      checkpoint_ = Publish(Merged(Scan(upper), {}), holder);
       layers_.Release(own);
       for (const Digest& layer : checkpoint_) layers_.Hold(layer, own);
     }
@@ -113,7 +127,8 @@ Snapshot ChangeTracker::Baseline(const backend::WritableLayer& upper, const Hold
   OutwaitStamps(scan);
   origin_.inherited.clear();
   checkpoint_.clear();
-  at_checkpoint_ = origin_.at_baseline = std::move(scan);
+  at_checkpoint_ = WithoutCoveredWhiteouts(scan);
+  origin_.at_baseline = std::move(scan);
   return Held({}, holder);
 }
 
