@@ -101,14 +101,14 @@ TEST_F(MicroVmJobTest, AProgramReachesItsModel) {
 }
 
 TEST_F(MicroVmJobTest, AMachineThatDoesNotBootIsAnErrorThatShowsItsConsole) {
-  home().folder().Write("vmlinux", std::string(KiB(64).count, 'x'));
+  home().folder().Write("vmlinux", "\177ELF" + std::string(KiB(64).count, 'x'));
   home().folder().Write("broken.toml",
                         "name = 'broken'\nbase.dir = 'empty'\nkernel.file = 'vmlinux'");
   MakeFolders(home().folder().path() / "empty");
-  const Outcome outcome =
-      home().Run({"shell", "broken.toml", "--set", "runtime.backend=microvm", "--", "true"});
-  EXPECT_NE(outcome.code, 0);
-  EXPECT_THAT(outcome.err, testing::AllOf(HasSubstr("did not boot"), HasSubstr("qemu")));
+  WriteManifest("[agent]\nkind = 'nop'\n[verify]\nrun = 'true'", "broken.toml");
+  EXPECT_THAT(RunJob({"runtime.backend=microvm"}, 3), HasMembers(R"({"errors": 1})"));
+  EXPECT_THAT(Dump(Results()[0]["error"]),
+              testing::AllOf(HasSubstr("did not boot"), HasSubstr("qemu")));
 }
 
 }  // namespace

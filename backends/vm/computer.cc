@@ -104,6 +104,7 @@ void Computer::Boot(Beginning beginning) {
     });
   }
   Launch(beginning);
+  if (!writes_template_) LocateMemory();
 }
 
 Jail Computer::JailFor() const {
@@ -149,22 +150,26 @@ void Computer::Launch(Beginning beginning) {
   if (is_killed_) Kill();
 }
 
-Mapping Computer::MainMemory() const {
+// Once, since a guest can later move a device over any address.
+void Computer::LocateMemory() {
   constexpr uint64_t kPlainAddress = MiB(1).count;  // Beneath it lie the firmware's windows.
   const uint64_t address = qemu_->Locate(kPlainAddress) - kPlainAddress;
-  return {PidOf(qemu_->process()), address, shape_.memory};
+  memory_ = {PidOf(qemu_->process()), address, shape_.memory};
 }
 
-// The devices' state leaves it out, as it does all memory.
-std::optional<Mapping> Computer::VideoMemory() const {
-  if (shape_.is_microvm()) return std::nullopt;
-  const Json buses = qemu_->Ask("query-pci");
-  for (const Json& device : buses.at(0).at("devices")) {
-    if (device.at("qdev_id") != "screen") continue;
-    const int64_t address = device.at("regions").at(0).at("address");
-    if (address >= 0) return Mapping{PidOf(qemu_->process()), qemu_->Locate(address), kVideoMemory};
-  }
-  return std::nullopt;
+// The devices' state leaves it out, as it does all memory. A guest that has hidden it loses no more
+// than its picture.
+void Computer::WithVideoMemory(void (*use)(const Mapping&, const Path&)) const {
+  if (shape_.is_microvm()) return;
+  BestEffort([&] {
+    const Json buses = qemu_->Ask("query-pci");
+    for (const Json& device : buses.at(0).at("devices")) {
+      if (device.at("qdev_id") != "screen") continue;
+      const uint64_t address = qemu_->Locate(device.at("regions").at(0).at("address"));
+      const Mapping video{PidOf(qemu_->process()), address, kVideoMemory};
+      Offload([&] { use(video, folder() / file::kVideo); });
+    }
+  });
 }
 
 // Xen's name aside, that command is the way to a state without memory. It loads as a migration
@@ -173,25 +178,17 @@ void Computer::Save() {
   qemu_->Ask("stop");
   qemu_->Ask("xen-save-devices-state",
              {{"filename", fmt::format("/{}", file::kDevices)}, {"live", false}});
-  const Mapping memory = MainMemory();
-  const std::optional<Mapping> video = VideoMemory();
-  Offload([&] {
-    if (!writes_template_) SavePrivatePages(memory, folder() / file::kPages);
-    if (video) SavePrivatePages(*video, folder() / file::kVideo);
-  });
+  if (!writes_template_) Offload([&] { SavePrivatePages(memory_, folder() / file::kPages); });
+  WithVideoMemory(SavePrivatePages);
 }
 
 void Computer::Restore() {
   Launch(Beginning::kRestore);
+  LocateMemory();
   // First, since devices check their state against the guest's queues.
-  if (file_size(folder() / file::kPages) > 0) {
-    const Mapping memory = MainMemory();
-    Offload([&] { RestorePrivatePages(memory, folder() / file::kPages); });
-  }
+  Offload([&] { RestorePrivatePages(memory_, folder() / file::kPages); });
   qemu_->Receive(Open(folder() / file::kDevices, O_RDONLY));
-  if (const std::optional<Mapping> video = VideoMemory()) {
-    Offload([&] { RestorePrivatePages(*video, folder() / file::kVideo); });
-  }
+  WithVideoMemory(RestorePrivatePages);
   Continue();
 }
 

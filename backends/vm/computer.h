@@ -57,8 +57,8 @@ class Computer {
   void MakeDisks();
   void Launch(Beginning beginning);
   [[nodiscard]] Jail JailFor() const;
-  [[nodiscard]] Mapping MainMemory() const;
-  [[nodiscard]] std::optional<Mapping> VideoMemory() const;
+  void LocateMemory();
+  void WithVideoMemory(void (*use)(const Mapping&, const Path&)) const;
 
   const MachineHost& host_;
   Shape shape_;
@@ -71,6 +71,7 @@ class Computer {
   Fd far_end_;  // Of the channel, for one QEMU after another.
   std::optional<guest::Channel> channel_;
   std::shared_ptr<Qemu> qemu_;
+  Mapping memory_;
 };
 
 }  // namespace dsec::backend

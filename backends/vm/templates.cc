@@ -15,6 +15,7 @@ namespace dsec::backend {
 namespace {
 
 constexpr size_t kMostTemplates = 16;
+constexpr Duration kFailuresLast = 2min;
 constexpr uint64_t kTrialSlot = 0;
 
 Duration BootPatience(const Shape& shape) { return shape.is_microvm() ? 90s : 10min; }
@@ -79,10 +80,18 @@ std::shared_ptr<const Template> Templates::For(Shape shape, const Plan& plan) {
   return std::make_shared<const Template>(Template{std::move(shape), place, std::move(use)});
 }
 
+// So that each rollout of a job does not wait out the same boot.
+void Templates::RequireNoRecentFailure(const Path& place) {
+  std::erase_if(failures_, [](const auto& each) { return each.second.first < Clock::now(); });
+  if (const auto known = failures_.find(place); known != failures_.end())
+    throw Error(known->second.second);
+}
+
 // It belongs to no sandbox yet, so it has no network.
 void Templates::BootInto(const Path& place, const Shape& shape, const Plan& plan,
                          Duration patience) {
   if (exists(place)) return;
+  RequireNoRecentFailure(place);
   Offload([&] { Trim(kMostTemplates - 1); });
   Uplink nowhere;
   IncidentLog ignored;
@@ -94,12 +103,14 @@ void Templates::BootInto(const Path& place, const Shape& shape, const Plan& plan
     computer.channel().Ask(guest::kBoot, shape.image, patience);
   } catch (const guest::ChannelBroken&) {
     const bool has_ended = computer.qemu()->process().WaitUntil(After(100ms)).has_value();
-    throw Error(
-        Code::kInvalid,
+    const Error failure(
+        Code::kInternal,
         fmt::format("the machine did not boot: {}. Its console ends:\n{}",
                     has_ended ? "it stopped" : "its guest did not answer in " + Format(patience),
                     computer.qemu()->ConsoleTail()),
         shape.disk ? "a disk needs 'dsec guest install', or else runtime.guest = false" : "");
+    failures_.insert_or_assign(place, std::pair(After(kFailuresLast), failure));
+    throw Error(failure);
   }
   computer.Save();
   computer.SwitchOff();

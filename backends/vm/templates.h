@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -20,8 +21,8 @@ class Templates {
  public:
   Templates(const MachineHost& host, Path folder) : host_(host), folder_(std::move(folder)) {}
 
-  // Boots it, unless that has been done, and chooses the shape's accelerator. Throws kInvalid, with
-  // the end of its console, if it does not boot.
+  // Boots it, unless that has been done, and chooses the shape's accelerator. Throws kInternal,
+  // with the end of its console, if it does not boot.
   std::shared_ptr<const Template> For(Shape shape, const Plan& plan);
 
   // Empty until a boot has shown whether KVM works here.
@@ -34,9 +35,11 @@ class Templates {
   [[nodiscard]] Path VerdictFile() const;
   void BootInto(const Path& place, const Shape& shape, const Plan& plan, Duration patience);
   Accelerator TryKvm(Shape shape, const Plan& plan);
+  void RequireNoRecentFailure(const Path& place);
 
   const MachineHost& host_;
   Path folder_;
+  std::map<Path, std::pair<Deadline, Error>> failures_;
 };
 
 }  // namespace dsec::backend

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "base/digest.h"
 
@@ -29,7 +30,6 @@ void VirtualMachine::Start() {
   const auto captured = std::static_pointer_cast<const Captured>(computer_.TakeCaptured());
   if (!captured && !origin_) {
     computer_.Boot(Beginning::kBoot);
-    computer_.Continue();  // Only to learn that QEMU has started.
     return;
   }
   computer_.CopyState(captured ? captured->state->path() : origin_->folder,
@@ -51,6 +51,7 @@ void VirtualMachine::Start() {
                  .most_processes = plan.limits.pids},
                 kMachinePatience);
   } catch (const guest::ChannelBroken& broken) {
+    if (!plan.changes.empty()) throw Autopsy(broken.cause);  // They may be an agent's doing.
     throw Error(Code::kInternal, fmt::format("the machine did not start: {}. Its console ends:\n{}",
                                              broken.cause, computer_.qemu()->ConsoleTail()));
   }
@@ -177,6 +178,11 @@ Bytes VirtualMachine::DiskUsed(Bytes /*enough*/) {
 Error VirtualMachine::Autopsy(const std::string& symptom) {
   const std::shared_ptr<Qemu> qemu = computer_.qemu();
   const std::optional<Termination> end = qemu ? qemu->process().WaitUntil(After(1s)) : std::nullopt;
+  // QEMU holds a machine whose disks the host has no room for.
+  BestEffort([&] {
+    if (qemu && !end && qemu->Ask("query-status")["status"] == "io-error")
+      loss_ = "the host ran out of disk";
+  });
   Kill();
   if (!loss_.empty() || !qemu) return {Code::kLost, loss_};
   // Nothing in a guest can send QEMU that signal.
