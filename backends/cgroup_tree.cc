@@ -160,7 +160,6 @@ std::unique_ptr<Cgroup> CgroupTree::Create(const Limits& limits) const {
   group->LimitPids(limits.pids);
   // Setting a quota walks every group of the host, so one that could not bind is left out.
   if (limits.cpus < cores_) group->LimitCpus(limits.cpus);
-  if (limits.qos == Qos::kBestEffort) group->SetQos(limits.qos);
   return group;
 }
 

@@ -30,7 +30,7 @@ class CgroupTree {
   // a systemd unit without delegation.
   static bool NeedsOwnGroup();
 
-  // Blocks.
+  // At normal priority, whatever the limits say. Blocks.
   [[nodiscard]] std::unique_ptr<Cgroup> Create(const Limits& limits) const;
 
   // The most that one sandbox may have: less than all, so that it meets its own limit first.

@@ -47,9 +47,7 @@ Container::~Container() {
   // The kernel kills a PID namespace with its first process, which it lets go last.
   const bool is_empty = BestEffort([&] {
     Kill();
-    if (!init_) return;
-    init_->Wait();
-    if (qos_ == Qos::kBestEffort) cgroup().SetQos(qos_);
+    if (init_) init_->Wait();
   });
   supervision_.Abort();
   decoys_.clear();
@@ -60,6 +58,8 @@ Container::~Container() {
 }
 
 void Container::Assign(const Plan& plan, std::vector<Capability> warnings) {
+  // Only now, since others may be waiting for their turn to start.
+  if (qos_ == Qos::kBestEffort) cgroup().SetQos(qos_);
   incidents_ = plan.incidents;
   warnings_ = std::move(warnings);
   supervision_.Spawn([this, &egress = *plan.egress] {

@@ -262,6 +262,8 @@ TEST_P(ContainerTest, BestEffortCommandsCannotLeaveSchedIdle) {
   const ExecResult idle = sandbox.Exec(leave);
   EXPECT_EQ(idle.out.Text(), fmt::format("{}\n", SCHED_IDLE));
   EXPECT_THAT(idle.err.Text(), HasSubstr("PermissionError"));
+  EXPECT_EQ(Create({.user = "nobody", .qos = Qos::kBestEffort}).Exec(leave).out.Text(),
+            idle.out.Text());
   EXPECT_THAT(OutputOf(sandbox, "chrt -p $$; chrt --other 0 true"),
               testing::AllOf(HasSubstr("SCHED_IDLE"), HasSubstr("not permitted")));
 }

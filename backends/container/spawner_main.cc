@@ -106,6 +106,7 @@ void Contain(Order& order, const MountPlan& mounts) {
     Contain(order, {});
     AddSyscallFilter(order.plan.extra_filter);
     BoundCapabilities(0);
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // Huge pages, half used, would be much of a clone.
     guest::GuardSelf();
     // In this order: the channel came first, so it may have the number that the other is to get.
     dup2(fd(SpawnPlan::kChannel), SpawnPlan::kChannelInJail);

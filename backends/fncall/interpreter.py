@@ -103,7 +103,10 @@ def preload() -> str:
 
 def find_programs() -> dict[str, str]:
     """The names by which a command starts this very Python, and where each leads."""
-    programs = {}
+    programs: dict[str, str] = {}
+    searched = os.get_exec_path() + (os.environ.get("PYTHONPATH") or "/").split(":")
+    if not all(map(os.path.isabs, searched)):
+        return programs  # Where those lead depends on each command's folder.
     for name in ("python", "python3", "python{}.{}".format(*sys.version_info)):
         paths = (os.path.join(folder, name) for folder in os.get_exec_path())
         path = next(filter(os.path.exists, paths), "")
@@ -117,7 +120,15 @@ def find_sources() -> list[str]:
     """The places where a change could make a fresh Python differ from this one."""
     user_site = getattr(sys.modules.get("site"), "USER_SITE", None)
     places = [*sys.path, *os.get_exec_path(), *filter(None, [user_site])]
-    return sorted({os.path.realpath(place) for place in places})
+    sources = set(map(os.path.realpath, places))
+    # An import hook or a link may have led elsewhere.
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and not file.startswith("/proc/"):
+            folder = os.path.dirname(os.path.realpath(file))
+            if not any(f"{folder}/".startswith(f"{each}/") for each in sources):
+                sources.add(folder)
+    return sorted(sources)
 
 
 def change_time(path: str) -> int:
@@ -127,7 +138,7 @@ def change_time(path: str) -> int:
 def join_call(guest: _socket.socket) -> list[str]:
     """Becomes an ordinary process of the guest's call, and returns the command."""
     request, fds = receive(guest, LARGEST_PACKET)
-    by_shell, workdir, ids, *argv = map(os.fsdecode, request.split(b"\0"))
+    flags, workdir, ids, *argv = map(os.fsdecode, request.split(b"\0"))
     uid, gid, *groups = map(int, ids.split())
     for door in fds[3 + NAMESPACES :]:
         os.write(door, b"0")
@@ -146,7 +157,9 @@ def join_call(guest: _socket.socket) -> list[str]:
         os.setuid(uid)
         check(LIBC.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0))
     os.chdir(workdir)
-    if by_shell:
+    if "idle" in flags:
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    if "shell" in flags:
         os.environ["PWD"] = os.getcwd()
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     return argv

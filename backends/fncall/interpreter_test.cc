@@ -129,6 +129,11 @@ TEST_F(InterpreterTest, ALoadedModuleThatIsShadowedOrChangedIsReadAnew) {
   EXPECT_EQ(fork.Exec(command).out.Text(), "42\n");
 }
 
+TEST_F(InterpreterTest, ARelativeSearchPathStartsFromTheCommandsFolder) {
+  ExpectAlike({.argv = {"python3", "-c", "import mine"}}, {{"src/mine.py", "print('found')"}},
+              {.env = {{"PYTHONPATH", "src"}}});
+}
+
 TEST_F(InterpreterTest, AModuleThatCannotBeSharedIsRefusedByName) {
   const OwnedSandbox builder = Create();
   builder.WriteFile("/opt/holder.py", "file = open('/tmp/state', 'w')");

@@ -16,7 +16,6 @@ PoolFilters PoolFilters::Compile() {
 
 PoolMember::~PoolMember() {
   if (!cgroup_) return;
-  BestEffort([&] { cgroup_->SetQos(Qos::kLatencySensitive); });  // Even dying takes a core.
   process_.reset();
   Offload([&] { cgroup_.reset(); });
 }

@@ -22,19 +22,22 @@ std::string Channel::Exchange(Verb verb, std::string body, std::optional<Duratio
   if (frame.size() > kLargestFrame.count) {
     throw Error(Code::kTooLarge, "the request is larger than " + Format(kLargestFrame));
   }
-  const Deadline deadline = patience ? clock_.Now() + *patience + slack_ : kNever;
+  // What is asked of a suspended guest is answered meanwhile, by the wall clock.
+  const AwakeClock wall;
+  const AwakeClock& clock = clock_.stopped() ? wall : clock_;
+  const Deadline deadline = patience ? clock.Now() + *patience + slack_ : kNever;
   std::optional<Reply>& reply = replies_[number];
   const Defer forget([&] { replies_.erase(number); });
   {
     const auto turn = writing_.Take();
     // If this fails, the reader finds out why, or the deadline passes.
-    BestEffort([&] { stream_.Write(frame, clock_.RealTime(deadline)); });
+    BestEffort([&] { stream_.Write(frame, clock.RealTime(deadline)); });
   }
   while (!reply && !broken_) {
-    if (clock_.Now() >= deadline) Break("it stopped answering");
-    const bool stopped = clock_.stopped();
-    changed_.Await([&] { return reply || broken_ || clock_.stopped() != stopped; },
-                   clock_.RealTime(deadline));
+    if (clock.Now() >= deadline) Break("it stopped answering");
+    const bool stopped = clock.stopped();
+    changed_.Await([&] { return reply || broken_ || clock.stopped() != stopped; },
+                   clock.RealTime(deadline));
   }
   if (!reply) throw ChannelBroken{broken_.value_or("")};
   if (reply->error) throw Error(*reply->error);

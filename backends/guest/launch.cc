@@ -84,12 +84,6 @@ Launched Connect(const LaunchPlan& plan, ChildEnds& ends) {
   return launched;
 }
 
-// `pid` is 0 for the caller.
-void Enrol(pid_t pid, const LaunchPlan& plan) {
-  plan.family.Enrol(pid);
-  if (const sched_param none{}; plan.is_idle) sched_setscheduler(pid, SCHED_IDLE, &none);
-}
-
 // When memory runs out, the kernel should take any command before the guest or the node.
 void OfferToOutOfMemoryKiller(pid_t pid) {
   const std::string score = "/proc/" + std::to_string(pid) + "/oom_score_adj";
@@ -106,7 +100,8 @@ int BecomeCommand(void* argument) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  Enrol(0, plan);
+  plan.family.Enrol(0);
+  if (const sched_param none{}; plan.is_idle) sched_setscheduler(0, SCHED_IDLE, &none);
   setsid();
   for (const auto& [number, fd] : handover.ends) dup2(fd.get(), number);
   if (plan.terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
@@ -155,7 +150,7 @@ pid_t ForkWarm(const LaunchPlan& plan, const ChildEnds& ends) {
       plan.python->Fork(*plan.invocation, plan.workdir, plan.account,
                         {input, ends.at(STDOUT_FILENO).get(), ends.at(STDERR_FILENO).get()});
   if (!forked) return 0;
-  Enrol(forked->pid, plan);
+  plan.family.Enrol(forked->pid);
   forked->Release();
   return forked->pid;
 }

@@ -46,7 +46,7 @@ struct Refreshment {
 
 struct Assembly {
   std::vector<LayerPlace> changes;
-  std::string hosts;  // For /etc/hosts.
+  std::string hosts;  // More for /etc/hosts.
   int most_processes = 0;
 
   static void Fields(auto& self, auto&& field) {

@@ -26,6 +26,7 @@ Fd OpenNamespace(const char* kind) { return Open(std::string("/proc/self/ns/") +
 std::string RequestFor(const WarmPython::Invocation& invocation, const std::string& workdir,
                        const Account& account) {
   std::string request = invocation.by_shell ? "shell" : "";
+  if (invocation.is_idle) request += " idle";
   (request += '\0') += workdir;
   (request += '\0') += std::to_string(account.uid) + " " + std::to_string(account.gid);
   for (const gid_t group : account.groups) request += " " + std::to_string(group);
@@ -47,7 +48,9 @@ void WarmPython::Forked::Release() const { send(socket.get(), "!", 1, MSG_NOSIGN
 
 std::optional<WarmPython::Invocation> WarmPython::Match(const Command& command,
                                                         const Settings& settings) const {
-  Invocation invocation{.argv = command.argv, .by_shell = command.script.has_value()};
+  Invocation invocation{.argv = command.argv,
+                        .by_shell = command.script.has_value(),
+                        .is_idle = settings.best_effort_share.has_value()};
   std::vector<std::string>& argv = invocation.argv;
   if (command.script && settings.shell.empty() && IsPlain(Trim(*command.script))) {
     for (const std::string_view word : Words(*command.script)) argv.emplace_back(word);

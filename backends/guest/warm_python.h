@@ -23,6 +23,7 @@ class WarmPython {
   struct Invocation {
     std::vector<std::string> argv;
     bool by_shell = false;
+    bool is_idle = false;  // The guest may not put another user's process under SCHED_IDLE.
   };
 
   // A process that stands ready. If dropped, it exits.

@@ -187,7 +187,11 @@ void Computer::Restore() {
   LocateMemory();
   // First, since devices check their state against the guest's queues.
   Offload([&] { RestorePrivatePages(memory_, folder() / file::kPages); });
-  qemu_->Receive(Open(folder() / file::kDevices, O_RDONLY));
+  // A guest can leave its devices in a state that QEMU refuses.
+  if (const Fd state = Open(folder() / file::kDevices, O_RDONLY);
+      !BestEffort([&] { qemu_->Receive(state); })) {
+    throw guest::ChannelBroken{"its devices cannot be restored"};
+  }
   WithVideoMemory(RestorePrivatePages);
   Continue();
 }

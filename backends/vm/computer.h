@@ -34,7 +34,7 @@ class Computer {
   // empty if it has booted by itself.
   void CopyState(const Path& saved, Path origin);
   void CopyStateTo(const Path& copy) const;
-  // From the state in its folder.
+  // From the state in its folder. Throws guest::ChannelBroken if QEMU refuses that.
   void Restore();
   void Continue();
   // Ends QEMU without breaking the channel.

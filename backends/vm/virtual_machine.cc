@@ -34,9 +34,9 @@ void VirtualMachine::Start() {
   }
   computer_.CopyState(captured ? captured->state->path() : origin_->folder,
                       origin_ ? origin_->folder : Path());
-  computer_.Restore();
-  if (!has_guest()) return;
   try {
+    computer_.Restore();
+    if (!has_guest()) return;
     Refresh(RandomHex(32));
     if (captured) {
       report_ = captured->report;
@@ -44,12 +44,12 @@ void VirtualMachine::Start() {
       guest().Resume(kMachinePatience);
       return;
     }
-    guest().Ask(guest::kAssemble,
-                {.changes = computer_.PlacesOfChanges(),
-                 .hosts = plan.unconfined_network ? ReadFileIfPresent("/etc/hosts").value_or("")
-                                                  : "127.0.0.1 localhost\n::1 localhost",
-                 .most_processes = plan.limits.pids},
-                kMachinePatience);
+    guest().Ask(
+        guest::kAssemble,
+        {.changes = computer_.PlacesOfChanges(),
+         .hosts = plan.unconfined_network ? ReadFileIfPresent("/etc/hosts").value_or("") : "",
+         .most_processes = plan.limits.pids},
+        kMachinePatience);
   } catch (const guest::ChannelBroken& broken) {
     if (!plan.changes.empty()) throw Autopsy(broken.cause);  // They may be an agent's doing.
     throw Error(Code::kInternal, fmt::format("the machine did not start: {}. Its console ends:\n{}",

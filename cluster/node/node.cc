@@ -21,6 +21,7 @@ constexpr Duration kIdleBeforeShedding = 5s;
 constexpr Duration kSheddingInterval = 40s;
 // A node that was killed may hold its folder this long after it has let go of its home.
 constexpr Duration kDyingTime = 2s;
+constexpr size_t kMostShedAtOnce = 256;
 constexpr int kMostForks = 4096;
 constexpr int kForksAtOnce = 16;
 
@@ -96,6 +97,7 @@ Node::Node(const Home& home, const Path& scratch, const backend::IdSpace& ids)
 Node::~Node() {
   const Shield shield;
   upkeep_.Abort();
+  shedding_.Abort();
   BestEffort([&] {
     StopAll();
     backends_.clear();
@@ -344,9 +346,11 @@ void Node::ShedIdle() {
   for (const std::weak_ptr<Tenant>& each : due) {
     if (const std::shared_ptr<Tenant> tenant = each.lock(); tenant && is_due(*tenant)) {
       tenant->last_shed = now;
-      BestEffort([&] { tenant->sandbox->Shed(); });
+      // Side by side, since a starved one can take long to answer.
+      shedding_.Spawn([tenant] { BestEffort([&] { tenant->sandbox->Shed(); }); });
     }
     Yield();
+    shedding_.Join(kMostShedAtOnce);
   }
 }
 
@@ -371,6 +375,8 @@ void Node::WatchDisk() {
     tenant->last_measured = Clock::now();
     tenant->disk_used = {};
     BestEffort([&] { tenant->disk_used = tenant->sandbox->EnforceDiskLimit(); });
+    // A call's files are mostly in memory, so ending it would free no disk.
+    if (tenant->sandbox->info().backend == BackendKind::kFnCall) tenant->disk_used = {};
     tenant->measuring = Clock::now() - tenant->last_measured;
   }
 

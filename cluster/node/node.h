@@ -89,6 +89,7 @@ class Node {
   Admission admission_;
   Bytes free_at_full_watch_;
   FiberGroup removals_;
+  FiberGroup shedding_;
   FiberGroup upkeep_;
 };
 

@@ -45,14 +45,16 @@ void MakeOwnCgroup() {
   WriteFile("/sys/fs/cgroup/sandbox/cgroup.procs", "0");
 }
 
-// A kernel without the controller has only its memory to bound them.
-void LimitProcesses(int most, Machine::Files& files) {
+// Returns its pids.max. A kernel without the controller has only its memory to bound processes.
+Fd OpenOwnCgroup(Machine::Files& files) {
+  Fd limit;
   BestEffort([&] {
     const std::string own = ReadFile("/proc/self/cgroup");
     const Path group = "/sys/fs/cgroup" + std::string(Trim(Split(own, ':').back()));
-    WriteFile(group / "pids.max", std::to_string(most + 1));
+    limit = Open(group / "pids.max", O_WRONLY);
     files.pids_events = Open(group / "pids.events", O_RDONLY);
   });
+  return limit;
 }
 
 // Answers the next request, which is `call`. A failure ends the machine.
@@ -64,7 +66,13 @@ void Expect(const Fd& channel, Call<Argument, Nothing> call, const Handler& hand
   SendAnswer(channel, request.number, Nothing{});
 }
 
-[[noreturn]] void BecomeGuest(Fd channel, Machine& machine) {
+// Returns only in a child. The parent stays to adopt what is no part of the sandbox.
+void BecomeGuest() {
+  if (const pid_t guest = Check(fork(), "start the guest"); guest != 0) {
+    while (TEMP_FAILURE_RETRY(wait(nullptr)) != guest) {
+    }
+    throw Error(Code::kCrashed, "the guest has ended");
+  }
   const Fd null = Open("/dev/null", O_RDWR);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), stream);
   Check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
@@ -73,7 +81,6 @@ void Expect(const Fd& channel, Call<Argument, Nothing> call, const Handler& hand
   setrlimit(RLIMIT_NOFILE, &files);
   // Its commands are born with this, and then given a score of their own (launch.cc).
   WriteFile("/proc/self/oom_score_adj", "-999");
-  RunGuest(std::move(channel), {.machine = &machine});
 }
 
 void LiveAsMachine() {
@@ -84,7 +91,9 @@ void LiveAsMachine() {
     LoadModules();
     BestEffort(MakeOwnCgroup);
   }
+  BecomeGuest();
   Machine machine;
+  const Fd most_processes = OpenOwnCgroup(machine.files());
   machine.files().random = Open("/dev/urandom", O_RDWR);
   machine.files().memory_events = Open("/proc/vmstat", O_RDONLY);
   MachineRoot root(is_microvm, machine.files());
@@ -96,13 +105,9 @@ void LiveAsMachine() {
   Expect(channel, kRefresh, [&](const Refreshment& refreshment) { machine.Refresh(refreshment); });
   Expect(channel, kAssemble, [&](const Assembly& assembly) {
     root.Enter(assembly);
-    LimitProcesses(assembly.most_processes, machine.files());
+    if (most_processes) WriteAll(most_processes.get(), std::to_string(assembly.most_processes + 1));
   });
-  const pid_t guest = Check(fork(), "start the guest");
-  if (guest == 0) BecomeGuest(std::move(channel), machine);
-  while (TEMP_FAILURE_RETRY(wait(nullptr)) != guest) {
-  }
-  throw Error(Code::kCrashed, "the guest has ended");
+  RunGuest(std::move(channel), {.machine = &machine});
 }
 
 }  // namespace

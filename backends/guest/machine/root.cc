@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/blkpg.h>
+#include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
@@ -85,6 +86,11 @@ void MachineRoot::MountImage(const std::vector<LayerPlace>& layers) {
   MountOn("own", "ext4", FindDevice("block", "serial", kUpperDisk), MS_NOATIME, "noinit_itable");
   for (const char* folder : {"own/upper", "own/work"}) MakeFolders(folder, 0755);
   files_.upper = Open("own/upper", O_RDONLY);
+  ReadAhead();
+  WriteScaffold();
+  lower_.emplace_back("scaffold");
+  MountOn("/proc/sys/kernel/random/boot_id", nullptr, "boot_id", MS_BIND);
+  FindMounts();
   sync();
 }
 
@@ -105,15 +111,27 @@ void MachineRoot::MountLayers(const char* disk, const std::vector<LayerPlace>& l
   }
 }
 
+// What nearly every command reads is then in the memory that clones share.
+void MachineRoot::ReadAhead() const {
+  for (const std::string& layer : lower_) {
+    const Fd root = Open(layer, O_PATH);
+    for (const char* path : {"lib64/ld-linux-x86-64.so.2", "lib/x86_64-linux-gnu/libc.so.6",
+                             "etc/ld.so.cache", "etc/passwd", "bin/sh", "bin/bash"}) {
+      const Fd file = TryOpenAt(root.get(), path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT);
+      if (file) BestEffort([&] { ReadAll(file.get(), MiB(4)); });
+    }
+  }
+}
+
 // The folders and files that every machine needs, whatever its image has.
-void MachineRoot::WriteScaffold(const std::string& hosts) const {
+void MachineRoot::WriteScaffold() const {
   for (const std::string folder : {"dev", "proc", "sys", "run", "etc", "tmp"}) {
     MakeFolders("scaffold/" + folder, 0755);
   }
   Check(chmod("scaffold/tmp", 01777), "open /tmp to all");
   const std::string name = backend::kSandboxHostName;
   WriteFile("scaffold/etc/hostname", name + "\n");
-  WriteFile("scaffold/etc/hosts", hosts + "\n127.0.0.1 " + name + "\n");
+  WriteFile("scaffold/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.0.1 " + name + "\n");
   WriteFile("scaffold/etc/resolv.conf", "nameserver " + std::string(kMachineNameServer) + "\n");
   WriteFile("scaffold/etc/machine-id", "");
   Check(sethostname(name.data(), name.size()), "set the host name");
@@ -125,30 +143,28 @@ void MachineRoot::WriteScaffold(const std::string& hosts) const {
   Check(symlink(backend::kModulesFolder, (libraries / "modules").c_str()), "link to the modules");
 }
 
-// What is mounted now appears in the new root too.
-void MachineRoot::CarryMounts() {
-  Propagate(".", MS_UNBINDABLE);
+// Those that are to appear in the new root too, each with all beneath it.
+void MachineRoot::FindMounts() {
   const std::string table = ReadFile("/proc/self/mounts");
   std::vector<std::string> places;
   for (const std::string_view line : Words(table, "\n")) places.emplace_back(Words(line).at(1));
   // Through an overlay, a socket on the disk would be another.
   places.emplace_back("/tmp/.X11-unix");
   std::ranges::sort(places);
-  std::vector<std::string> carried = {kWorkshop};
   for (const std::string& place : places) {
     const auto covers = [&](const std::string& top) {
       return (place + "/").starts_with(top + "/");
     };
-    if (place == "/" || !exists(Path(place)) || std::ranges::any_of(carried, covers)) continue;
-    MountOn("root" + place, nullptr, place, MS_BIND | MS_REC);
-    carried.push_back(place);
+    if (place != "/" && exists(Path(place)) && !covers(kWorkshop) &&
+        std::ranges::none_of(carried_, covers)) {
+      carried_.push_back(place);
+    }
   }
-  Propagate(".", MS_PRIVATE);
 }
 
 void MachineRoot::Enter(const Assembly& assembly) {
-  WriteScaffold(assembly.hosts);
-  lower_.emplace_back("scaffold");
+  if (!assembly.hosts.empty())
+    WriteFile("scaffold/etc/hosts", assembly.hosts + "\n" + ReadFile("scaffold/etc/hosts"));
   MountLayers(kChangesDisk, assembly.changes);
   std::string options = "lowerdir=";
   for (const std::string& layer : std::views::reverse(lower_)) options += layer + ":";
@@ -156,11 +172,14 @@ void MachineRoot::Enter(const Assembly& assembly) {
   // With these off, the upper folder holds every change in full, and so can be packed alone.
   options += "upperdir=own/upper,workdir=own/work,redirect_dir=nofollow,metacopy=off,index=off";
   MountOn("root", "overlay", "overlay", 0, options);
-  Propagate("/", MS_REC | MS_PRIVATE);
-  CarryMounts();
   // An agent's changes may have put anything there.
   BestEffort([] { MountOn("root/etc/machine-id", nullptr, "machine-id", MS_BIND); });
-  MountOn("root/proc/sys/kernel/random/boot_id", nullptr, "boot_id", MS_BIND);
+  if (!is_microvm_) {
+    Propagate("/", MS_REC | MS_PRIVATE);
+    Propagate(".", MS_UNBINDABLE);
+  }
+  for (const std::string& place : carried_)
+    MountOn("root" + place, nullptr, place, MS_BIND | MS_REC);
   Check(chdir("root"), "enter the root");
   if (is_microvm_) {
     // The initramfs can only be covered.

@@ -15,17 +15,20 @@ class MachineRoot {
   // It works in a new tmpfs, which is the current folder until it is entered.
   MachineRoot(bool is_microvm, Machine::Files& files);
 
+  // Does all that it can, since it runs once and Enter in every clone.
   void MountImage(const std::vector<LayerPlace>& layers);
   void Enter(const Assembly& assembly);
 
  private:
   void MountLayers(const char* disk, const std::vector<LayerPlace>& layers);
-  void WriteScaffold(const std::string& hosts) const;
-  static void CarryMounts();
+  void ReadAhead() const;
+  void WriteScaffold() const;
+  void FindMounts();
 
   bool is_microvm_;
   Machine::Files& files_;
   std::vector<std::string> lower_;  // Lowest first.
+  std::vector<std::string> carried_;
 };
 
 // Waits for a device whose file `attribute` in `/sys/class/KIND/*` says `name`.
