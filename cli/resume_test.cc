@@ -41,7 +41,7 @@ TEST_F(ResumeTest, FinishedRolloutsDoNotRunAgainAndTheJobNeedsNoneOfItsFiles) {
     WriteManifest(fmt::format(
         "[agent]\nkind = 'nop'\n[verify]\nrun = 'if [ {{{{id}}}} = 3 ]; then {}; fi'", kHeld));
     Invocation runner = StartRun({"concurrency=1"});
-    ASSERT_TRUE(Eventually([&] { return Contains(runner.ErrSoFar(), "6 rollouts"); }));
+    ASSERT_TRUE(Eventually([&] { return dsec::Contains(runner.ErrSoFar(), "6 rollouts"); }));
     ASSERT_TRUE(Eventually([&] { return Column("attempts").at(3) == 1; }));
     const SandboxId first = AwaitHeld().id();
     EXPECT_EQ(Kill(runner, signal), 128 + signal);
@@ -63,7 +63,7 @@ TEST_F(ResumeTest, ResultsThatShareACommitAreWholeOrAbsentAfterAKill) {
   WriteTasks(300);
   WriteManifest("[agent]\nkind = 'nop'\n[verify]\nrun = ['true']");
   Invocation runner = StartRun();
-  ASSERT_TRUE(Eventually([&] { return Contains(runner.ErrSoFar(), "300 rollouts"); }));
+  ASSERT_TRUE(Eventually([&] { return dsec::Contains(runner.ErrSoFar(), "300 rollouts"); }));
   ASSERT_TRUE(Eventually([&] { return Query("SELECT count(reward) FROM rollouts") > 0; }));
   Kill(runner, SIGKILL);
   EXPECT_EQ(Dsec({"resume", "--json"})["passed"], 300);

@@ -120,7 +120,7 @@ def find_sources() -> list[str]:
     """The places where a change could make a fresh Python differ from this one."""
     user_site = getattr(sys.modules.get("site"), "USER_SITE", None)
     places = [*sys.path, *os.get_exec_path(), *filter(None, [user_site])]
-    sources = set(map(os.path.realpath, places))
+    sources = {os.path.realpath(str(place)) for place in places}
     # An import hook or a link may have led elsewhere.
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__")

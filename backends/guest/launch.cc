@@ -101,7 +101,7 @@ int BecomeCommand(void* argument) {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   plan.family.Enrol(0);
-  if (const sched_param none{}; plan.is_idle) sched_setscheduler(0, SCHED_IDLE, &none);
+  if (const sched_param lowest{}; plan.is_idle) sched_setscheduler(0, SCHED_IDLE, &lowest);
   setsid();
   for (const auto& [number, fd] : handover.ends) dup2(fd.get(), number);
   if (plan.terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);

@@ -12,7 +12,7 @@ namespace {
 static_assert(kScriptFd == 7 && kReportFd == 9, "the scripts below spell them out");
 
 // Silenced, so that `set -x` does not show it.
-constexpr std::string_view kReport = R"({ \command printf '%d\n' "$?" >&9; } 2>/dev/null)";
+constexpr std::string_view kReportStatus = R"({ \command printf '%d\n' "$?" >&9; } 2>/dev/null)";
 
 std::string HasOnlyItsOwnDescriptors() {
   std::string test = "[ /proc/self/fd/1 -ef /proc/self/fd/8 -a -p /proc/self/fd/2";
@@ -71,15 +71,15 @@ std::string SessionPrologue(bool restore) {
 std::string SessionLine(const Command& command) {
   // Through `command`, a syntax error in the script does not end a POSIX shell.
   return "\\command eval " + ShellQuote(command.script.value_or("")) +
-         (command.merge_output ? " 2>&1" : "") + " </dev/null 8>&- 9>&-; " + std::string(kReport) +
-         "\n";
+         (command.merge_output ? " 2>&1" : "") + " </dev/null 8>&- 9>&-; " +
+         std::string(kReportStatus) + "\n";
 }
 
 std::string SaveStateLine() {
   // The subshell leaves the session as it was. Traps and options, which it does not inherit
   // whole, are printed outside it, and restored last.
   return HasOnlyItsOwnDescriptors() + " && { (" + std::string(kPrintState) +
-         ") && trap && set +o; } </dev/null 2>/dev/null; " + std::string(kReport) + "\n";
+         ") && trap && set +o; } </dev/null 2>/dev/null; " + std::string(kReportStatus) + "\n";
 }
 
 }  // namespace dsec::guest

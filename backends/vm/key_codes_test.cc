@@ -6,16 +6,18 @@ namespace dsec::backend {
 namespace {
 
 TEST(KeyCodesTest, TextAndNamesBecomeChords) {
-  EXPECT_THAT(ChordsOf({.text = "aZ1?\\ \r\n", .keys = {"Ctrl+Alt+F2", "ctrl+plus"}}),
-              testing::ElementsAre(Chord{"a"}, Chord{"shift", "z"}, Chord{"1"}, Chord{"shift", "slash"},
-                                   Chord{"backslash"}, Chord{"spc"}, Chord{"ret"},
-                                   Chord{"ctrl", "alt", "f2"}, Chord{"ctrl", "shift", "equal"}));
+  EXPECT_THAT(
+      ChordsOf({.text = "aZ1?\\ \r\n", .keys = {"Ctrl+Alt+F2", "ctrl+plus"}}),
+      testing::ElementsAre(Chord{"a"}, Chord{"shift", "z"}, Chord{"1"}, Chord{"shift", "slash"},
+                           Chord{"backslash"}, Chord{"spc"}, Chord{"ret"},
+                           Chord{"ctrl", "alt", "f2"}, Chord{"ctrl", "shift", "equal"}));
 }
 
 TEST(KeyCodesTest, WhatNoKeyTypesIsRefused) {
   EXPECT_THAT(FailureOf([] { ChordsOf({.text = "é"}); }), testing::HasSubstr("US keyboard"));
   EXPECT_THAT(FailureOf([] { ChordsOf({.keys = {"ctrl+"}}); }), testing::HasSubstr("no key"));
-  EXPECT_THAT(FailureOf([] { ChordsOf({.text = std::string(5000, 'a')}); }), testing::StartsWith("too_large"));
+  EXPECT_THAT(FailureOf([] { ChordsOf({.text = std::string(5000, 'a')}); }),
+              testing::StartsWith("too_large"));
 }
 
 }  // namespace
