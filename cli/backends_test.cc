@@ -27,7 +27,7 @@ class BackendJobTest : public JobTest, public testing::WithParamInterface<Backen
 
 TEST_P(BackendJobTest, TheExampleGivesTheSameRewardsAndFindings) {
   const std::vector<std::string> set = OnBackend();
-  Dsec({"run", DSEC_SOURCE_FOLDER "/testdata/examples/backends/eval.toml", "--json", "--set",
+  Dsec({"run", Path(DSEC_SOURCE_FOLDER) / "testdata/examples/backends/eval.toml", "--json", "--set",
         set[0], "--set", set[1]});
   EXPECT_THAT(Column("reward"), ElementsAre(1, 0, 0, 0));
   const Json results = Results();
@@ -74,7 +74,7 @@ class MicroVmJobTest : public JobTest {
 TEST_F(MicroVmJobTest, ASampleOfHumanEvalPasses) {
   const std::string file = Getenv("DSEC_HUMANEVAL");
   if (file.empty()) GTEST_SKIP() << "DSEC_HUMANEVAL does not name a copy of HumanEval.jsonl.gz";
-  EXPECT_THAT(Dsec({"run", DSEC_SOURCE_FOLDER "/testdata/examples/humaneval/humaneval.toml",
+  EXPECT_THAT(Dsec({"run", Path(DSEC_SOURCE_FOLDER) / "testdata/examples/humaneval/humaneval.toml",
                     "--json", "--set", "tasks.file=" + file, "--set", "tasks.limit=6", "--set",
                     "runtime.backend=microvm", "--set", "verify.timeout=1m"}),
               HasMembers(R"({"passed": 6, "flagged": 0})"));

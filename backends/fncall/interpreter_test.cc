@@ -84,17 +84,20 @@ TEST_F(InterpreterTest, ItEndsAsAFreshOneDoes) {
            "import os; os.abort()",
            "import sys; sys.excepthook = lambda *e: print(e[2].tb_lineno)\n1 / 0",
            "import atexit; atexit.register(print, 1); atexit.register(print, 2); 1 / 0",
-           "import threading, time\n"
-           "threading.Thread(target=lambda: (time.sleep(0.05), print('late'))).start()\n"
-           "threading.Thread(target=time.sleep, args=[1000], daemon=True).start()",
+           R"(import threading, time
+threading.Thread(target=lambda: (time.sleep(0.05), print('late'))).start()
+threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
+)",
            "file = open('kept', 'w'); file.write('never closed')",
            "import logging; logging.basicConfig(filename='kept'); logging.error('logged')",
            "import random; random.file = open('kept', 'w'); random.file.write('on a module')",
            "class A:\n  def __del__(self): print('deleted')\na = A()",
            "import sys; sys.stdout = open('kept', 'w'); print('redirected')",
            "import ctypes; ctypes.CDLL(None).printf(b'from C')",
-           "import multiprocessing\ndef f(x): return x * x\n"
-           "with multiprocessing.Pool(2) as pool: print(pool.map(f, [2, 3]))",
+           R"(import multiprocessing
+def f(x): return x * x
+with multiprocessing.Pool(2) as pool: print(pool.map(f, [2, 3]))
+)",
            "\xEF\xBB\xBFprint('a BOM')\r\n\r\nprint(__doc__)\r\n",
        }) {
     SCOPED_TRACE(program);

@@ -210,7 +210,7 @@ class Guest {
   }
 
   Nothing Suspend(Suspension suspension) {
-    malloc_trim(0);
+    std::ignore = malloc_trim(0);
     clock_.Stop();
     stopped_processes_ = suspension.stop_processes;
     if (stopped_processes_) SignalOthers(SIGSTOP);

@@ -69,8 +69,9 @@ Qemu::~Qemu() { watching_.Abort(); }
 
 // The pause keeps a flood from taking the node's time.
 void Qemu::ReadConsole(Stream console) {
-  for (std::string piece(KiB(8).count, '\0'); const size_t count = console.Read(piece);
-       SleepFor(1ms)) {
+  for (std::string piece(KiB(8).count, '\0');; SleepFor(1ms)) {
+    const size_t count = console.Read(piece);
+    if (count == 0) return;
     console_.append(piece, 0, count);
     console_.erase(0, console_.size() - std::min(console_.size(), kConsoleKept));
   }

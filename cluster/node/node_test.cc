@@ -97,7 +97,7 @@ TEST_F(NodeTest, StoppingASandboxEndsItsRequests) {
 TEST_F(NodeTest, WaitingSandboxesCostNoThreadAndFewDescriptors) {
   constexpr size_t kCount = 100;
   std::vector<OwnedSandbox> sandboxes;
-  for (int i = 0; i < 2; ++i) sandboxes.push_back(Create());  // Spares come with the second.
+  while (sandboxes.size() < 2) sandboxes.push_back(Create());  // Spares come with the second.
   const size_t threads = CountInNode("task");
   const size_t descriptors = CountInNode("fd");
   while (sandboxes.size() <= kCount) sandboxes.push_back(Create());

@@ -66,7 +66,7 @@ std::vector<UpperEntry> Machine::List(uint64_t first) {
   return page;
 }
 
-std::string Machine::Read(const std::vector<FilePart>& parts) {
+std::string Machine::Read(const std::vector<FilePart>& parts) const {
   std::string bytes;
   for (const FilePart& part : parts) {
     const Fd file = TryOpenBeneath(files_.upper.get(), "." + part.path, O_RDONLY | O_NONBLOCK);

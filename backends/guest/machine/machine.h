@@ -28,7 +28,7 @@ class Machine {
 
   Nothing Refresh(const Refreshment& refreshment);
   std::vector<UpperEntry> List(uint64_t first);
-  std::string Read(const std::vector<FilePart>& parts);
+  [[nodiscard]] std::string Read(const std::vector<FilePart>& parts) const;
   Nothing Forward(const std::vector<uint16_t>& ports);
   Nothing Watch(const std::string& decoy);
   MachineReport Report(Nothing /*unused*/);
