@@ -73,14 +73,18 @@ void BecomeGuest() {
     }
     throw Error(Code::kCrashed, "the guest has ended");
   }
-  const Fd null = Open("/dev/null", O_RDWR);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), stream);
   Check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
   std::ignore = signal(SIGPIPE, SIG_DFL);  // systemd has its services ignore it.
   const rlimit files{.rlim_cur = 65536, .rlim_max = 65536};
   setrlimit(RLIMIT_NOFILE, &files);
   // Its commands are born with this, and then given a score of their own (launch.cc).
   WriteFile("/proc/self/oom_score_adj", "-999");
+}
+
+// In the final root, so that commands see the device under its name.
+void SilenceStreams() {
+  const Fd null = Open("/dev/null", O_RDWR);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), stream);
 }
 
 void LiveAsMachine() {
@@ -107,6 +111,7 @@ void LiveAsMachine() {
     root.Enter(assembly);
     if (most_processes) WriteAll(most_processes.get(), std::to_string(assembly.most_processes + 1));
   });
+  SilenceStreams();
   RunGuest(std::move(channel), {.machine = &machine});
 }
 
