@@ -43,7 +43,7 @@ install_build_packages() {
 
 install_test_packages() {
   install_packages libgtest-dev libgmock-dev libbenchmark-dev erofs-utils git buildah \
-    fdisk mtools syslinux syslinux-common
+    fdisk mtools syslinux syslinux-common util-linux-extra
 }
 
 # The servers that tests start. They are unpacked into build/tools, since installing them would start
