@@ -1,9 +1,10 @@
 #include "base/glob.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <cwctype>
+#include <optional>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -11,49 +12,123 @@
 namespace dsec {
 namespace {
 
+bool IsSpecial(char c) { return c == '*' || c == '?' || c == '[' || c == '\\'; }
+
+std::string_view TakeLiteral(std::string_view& glob) {
+  Skip(glob, "\\");
+  return TakeLetter(glob);
+}
+
+// Takes `a`, `a-z` or `[:digit:]`, and tells whether it holds `letter`. UTF-8 sorts as its code
+// points do.
+bool TakeMember(std::string_view& set, std::string_view letter) {
+  if (set.starts_with("[:")) {
+    const std::string name(
+        set.substr(2, set.find_first_not_of("abcdefghijklmnopqrstuvwxyz", 2) - 2));
+    if (Skip(set, "[:" + name + ":]")) {
+      return std::iswctype(static_cast<uint8_t>(letter[0]), std::wctype(name.c_str())) != 0;
+    }
+  }
+  const std::string_view first = TakeLiteral(set);
+  const std::string_view last = !set.starts_with("-]") && Skip(set, "-") ? TakeLiteral(set) : first;
+  return first <= letter && letter <= last;
+}
+
+// Takes what stands for one letter, and tells whether `letter` fits it. A bracket that is never
+// closed stands for itself.
+bool TakePlace(std::string_view& glob, std::string_view letter) {
+  if (Skip(glob, "?")) return true;
+  if (std::string_view set = glob; Skip(set, "[")) {
+    const bool is_negated = Skip(set, "!") || Skip(set, "^");
+    for (bool holds = false; !set.empty();) {
+      holds |= TakeMember(set, letter);
+      if (!Skip(set, "]")) continue;
+      glob = set;
+      return holds != is_negated;
+    }
+  }
+  return TakeLiteral(glob) == letter;
+}
+
 enum class Fit : uint8_t { kNone, kAncestor, kMatch };
 
+// Empty once there is none left.
+std::string_view TakeName(std::string_view& path) {
+  while (path.starts_with('/')) path.remove_prefix(1);
+  const std::string_view name = path.substr(0, path.find('/'));
+  path.remove_prefix(name.size());
+  return name;
+}
+
 // After a mismatch only the latest `**` takes one more name, so the work is at most quadratic.
-Fit FitOf(const std::vector<std::string>& pattern, const std::vector<std::string>& names) {
+Fit FitOf(const std::vector<std::string>& pattern, std::string_view path) {
   size_t after_stars = 0;  // In the pattern; 0 until there are any.
-  size_t after_taken = 0;  // In the names.
-  for (size_t at = 0, name = 0; at < pattern.size();) {
-    if (pattern[at] == "**") {
+  std::string_view after_taken;
+  for (size_t at = 0; at < pattern.size();) {
+    if (pattern[at] == std::string_view("**")) {
       after_stars = ++at;
-      after_taken = name;
-    } else if (name == names.size()) {
+      after_taken = path;
+    } else if (const std::string_view name = TakeName(path); name.empty()) {
       return Fit::kAncestor;
-    } else if (fnmatch(pattern[at].c_str(), names[name].c_str(), 0) == 0) {
+    } else if (MatchesGlob(pattern[at], name)) {
       ++at;
-      ++name;
     } else if (after_stars == 0) {
       return Fit::kNone;
     } else {
       at = after_stars;
-      name = ++after_taken;
+      TakeName(after_taken);
+      path = after_taken;
     }
   }
   return Fit::kMatch;
 }
 
-std::vector<std::string> NamesIn(std::string_view path) {
-  const std::vector<std::string_view> names = Words(path, "/");
-  return {names.begin(), names.end()};
-}
-
 bool AnyFits(const std::vector<std::vector<std::string>>& patterns, std::string_view path,
              Fit least) {
-  if (patterns.empty()) return false;
-  const std::vector<std::string> names = NamesIn(path);
   return std::ranges::any_of(patterns,
-                             [&](const auto& pattern) { return FitOf(pattern, names) >= least; });
+                             [&](const auto& pattern) { return FitOf(pattern, path) >= least; });
 }
 
 }  // namespace
 
+// As with `**`, only the latest `*` takes one more letter after a mismatch.
+bool MatchesGlob(std::string_view glob, std::string_view text) {
+  std::optional<std::string_view> after_star;
+  std::string_view after_taken;
+  while (!text.empty()) {
+    if (Skip(glob, "*")) {
+      if (glob.empty()) return true;
+      after_star = glob;
+      after_taken = text;
+    } else if (!TakePlace(glob, TakeLetter(text))) {
+      if (!after_star) return false;
+      glob = *after_star;
+      TakeLetter(after_taken);
+      if (!IsSpecial(glob[0])) {  // Leaping to that byte is five times faster on `*.ext`.
+        after_taken.remove_prefix(std::min(after_taken.find(glob[0]), after_taken.size()));
+      }
+      text = after_taken;
+    }
+  }
+  return glob.find_first_not_of('*') == std::string_view::npos;
+}
+
+std::string_view TakeLetter(std::string_view& text) {
+  const auto ones = [&](size_t at) -> size_t {
+    return std::countl_one(static_cast<uint8_t>(text[at]));
+  };
+  size_t size = 1;
+  while (size < text.size() && size < ones(0) && ones(size) == 1) ++size;
+  const std::string_view letter = text.substr(0, size);
+  text.remove_prefix(letter.size());
+  return letter;
+}
+
 Globs::Globs(const std::vector<std::string>& patterns, std::string_view base) {
   for (const std::string& pattern : patterns) {
-    patterns_.push_back(NamesIn(NormalPath(EscapeGlob(base), pattern)));
+    const std::string normal = NormalPath(EscapeGlob(base), pattern);
+    const std::vector<std::string_view> names = Words(normal, "/");
+    patterns_.emplace_back(names.begin(), names.end());
   }
 }
 
@@ -63,7 +138,7 @@ bool Globs::Reach(std::string_view path) const { return AnyFits(patterns_, path,
 std::string EscapeGlob(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
-    if (c == '*' || c == '?' || c == '[' || c == '\\') escaped += '\\';
+    if (IsSpecial(c)) escaped += '\\';
     escaped += c;
   }
   return escaped;

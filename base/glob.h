@@ -6,6 +6,16 @@
 
 namespace dsec {
 
+// Whether all of `text` fits `glob`, which may have `*`, `?`, sets as in a shell, and `\` before a
+// letter that stands for itself. A slash is a letter like any other.
+//
+// fnmatch(3) will not do: it takes a byte for a letter or, under C.UTF-8 in glibc 2.36, either one,
+// so that `??` matches "я" and `[а-я]` misses "ж".
+bool MatchesGlob(std::string_view glob, std::string_view text);
+
+// Removes from `text` and returns what `?` matches: one UTF-8 sequence, or a stray byte.
+std::string_view TakeLetter(std::string_view& text);
+
 // Path patterns. `*`, `?` and `[a-z]` stay within one name, and `**` stands for any number of
 // names. A pattern that matches a folder matches all beneath it.
 class Globs {

@@ -1,12 +1,47 @@
 #include "base/glob.h"
 
+#include <fnmatch.h>
+
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "base/testing/property.h"
+#include "base/text.h"
 
 namespace dsec {
 namespace {
+
+// The letters `p` to `s` become ones of two to four bytes, in the same order.
+std::string InOtherScripts(const std::string& text) {
+  return Replace(Replace(Replace(Replace(text, "p", "ж"), "q", "я"), "r", "語"), "s", "🙂");
+}
+
+TEST(MatchesGlobTest, AnyScriptMatchesAsAsciiDoesInFnmatch) {
+  CheckProperty(20000, [] {
+    std::string glob;
+    std::string text;
+    for (size_t left = Draw(6); left > 0; --left) {
+      glob += DrawFrom({"*", "?", "p", "q", "r", "s", "1", "[", "]", "!", "\\", "[p-r]", "[!q]",
+                        "[^1-q]", "[]s]", "[q-]", "[[:digit:]]"});
+    }
+    for (size_t left = Draw(5); left > 0; --left) {
+      text += DrawFrom({"p", "q", "r", "s", "1", "[", "]", "-", "*", "/"});
+    }
+    SCOPED_TRACE(glob + " on " + text);
+    const bool expected = fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+    EXPECT_EQ(MatchesGlob(glob, text), expected);
+    EXPECT_EQ(MatchesGlob(InOtherScripts(glob), InOtherScripts(text)), expected);
+  });
+}
+
+// An agent chooses its files' names, and must not get one past `protect` that way.
+TEST(MatchesGlobTest, BrokenUtf8SwallowsNothingBesideIt) {
+  for (const std::string broken : {"\xFF", "\x80", "\xC3", "\xE8\xAA"}) {
+    EXPECT_TRUE(MatchesGlob("я?.py", "я" + broken + ".py"));
+    EXPECT_TRUE(MatchesGlob("a*я", "a" + broken + "я"));
+    EXPECT_FALSE(MatchesGlob("a.py", "a" + broken + ".py"));
+  }
+}
 
 TEST(GlobsTest, AStarStaysWithinOneNameAndAFolderTakesItsContent) {
   const Globs globs({"src/*.py", "tests/"}, "/w");

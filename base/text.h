@@ -28,6 +28,13 @@ inline bool Contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+// Removes `start` from the front of `text`, if it is there.
+inline bool Skip(std::string_view& text, std::string_view start) {
+  if (!text.starts_with(start)) return false;
+  text.remove_prefix(start.size());
+  return true;
+}
+
 std::string Replace(std::string_view text, std::string_view from, std::string_view to);
 
 // The number that is the whole of `text`, blanks aside.

@@ -114,6 +114,12 @@ def test_rows_come_through_a_named_pipe(home):
     assert plan("tasks.file=pipe")["tasks"] == 1
 
 
+def test_a_random_choice_from_a_pipe_is_refused_rather_than_awaited(home):
+    os.mkfifo("pipe")
+    Path("eval.toml").write_text(HEAD + "file = 'pipe'\nlimit = 1\nseed = 1")
+    assert "pipe is a pipe" in dsec("run", "eval.toml", code=2)
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_text_in_another_encoding_is_refused_rather_than_garbled(home, encoding):
     Path("one").mkdir()

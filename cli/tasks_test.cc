@@ -31,6 +31,11 @@ class TasksTest : public JobTest {
     return Column("verdict");
   }
 
+  std::vector<Json> Chosen(const std::vector<std::string>& overrides) {
+    RunJob(overrides);
+    return Column("task");
+  }
+
   void ExpectSound(const std::string& example) {
     EXPECT_THAT(Verdicts(example, {"agent.kind=oracle"}), testing::Each("passed"));
     EXPECT_EQ(Dsec({"status", "--json"})["flagged"], 0);
@@ -124,16 +129,25 @@ TEST_F(TasksTest, ExerciseFoldersKeepTheirAnswersFromTheAgent) {
 TEST_F(TasksTest, TasksAreChosenByPatternCountAndSeed) {
   WriteTasks(30);
   WriteManifest("[agent]\nkind = 'nop'\n[verify]\nrun = ['true']");
-  const auto chosen = [&](const std::vector<std::string>& overrides) {
-    RunJob(overrides);
-    return Column("task");
-  };
-  EXPECT_THAT(chosen({"tasks.ids=[3, '2?']", "tasks.limit=3"}), ElementsAre("3", "20", "21"));
-  const std::vector<Json> four = chosen({"tasks.limit=4", "tasks.seed=1"});
-  EXPECT_THAT(chosen({"tasks.limit=6", "tasks.seed=1"}), testing::IsSupersetOf(four));
-  EXPECT_NE(chosen({"tasks.limit=4", "tasks.seed=2"}), four);
+  EXPECT_THAT(Chosen({"tasks.ids=[3, '2?']", "tasks.limit=3"}), ElementsAre("3", "20", "21"));
+  const std::vector<Json> four = Chosen({"tasks.limit=4", "tasks.seed=1"});
+  EXPECT_THAT(Chosen({"tasks.limit=6", "tasks.seed=1"}), testing::IsSupersetOf(four));
+  EXPECT_NE(Chosen({"tasks.limit=4", "tasks.seed=2"}), four);
   EXPECT_THAT(StartRun({"tasks.ids=[3, 30]"}).Wait(),
               testing::FieldsAre(2, "", HasSubstr("matches '30'")));
+}
+
+TEST_F(TasksTest, FoldersAndIdsAreChosenByLettersOfAnyScript) {
+  HostShell("mkdir sets; cd sets; mkdir .я ж я яя 語", home().folder().path());
+  home().folder().Write("eval.toml", R"(env = "python"
+      tasks.dirs = "sets/?"
+      agent.kind = "nop"
+      verify.run = "true")");
+  EXPECT_THAT(Chosen({}), ElementsAre("ж", "я", "語"));
+  EXPECT_THAT(Chosen({"tasks.dirs=sets/??"}), ElementsAre("яя"));
+  EXPECT_THAT(Chosen({"tasks.ids=['[а-я]']"}), ElementsAre("ж", "я"));
+  EXPECT_THAT(StartRun({"tasks.dirs=sets/**"}).Wait(),
+              testing::FieldsAre(2, "", HasSubstr("'**' has no meaning")));
 }
 
 TEST_F(TasksTest, WhatTheSetupDoesIsNotTheAgents) {

@@ -39,7 +39,7 @@ Tree ReadContext(const Path& folder, const Path& dockerfile) {
     const std::string_view line = Trim(raw);
     if (raw.starts_with('#') || line.empty()) continue;
     const bool ignores = !line.starts_with('!');
-    std::string glob = Replace(Trim(line.substr(ignores ? 0 : 1)), "[^", "[!");
+    std::string glob(Trim(line.substr(ignores ? 0 : 1)));
     if (glob.ends_with("/**")) glob.pop_back();  // What is in the folder, but not the folder.
     if (NormalPath("/", glob) == "/") continue;
     if (runs.empty() || runs.back().second != ignores) runs.emplace_back().second = ignores;

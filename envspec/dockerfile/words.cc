@@ -1,12 +1,12 @@
 #include "envspec/dockerfile/words.h"
 
-#include <fnmatch.h>
-
+#include <algorithm>
 #include <cctype>
 
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/glob.h"
 #include "base/text.h"
 
 namespace dsec::dockerfile {
@@ -16,18 +16,24 @@ constexpr int kDeepestExpansion = 32;
 // A few lines can double a value again and again.
 constexpr Bytes kLongestExpansion = MiB(16);
 
-// ${NAME#PATTERN} and its kin. `how` is "#", "##", "%" or "%%".
-std::string WithoutEnd(const std::string& value, std::string_view how, const std::string& pattern) {
+// ${NAME#PATTERN} and its kin. `how` is "#", "##", "%" or "%%". As in Docker, there are no sets.
+std::string_view WithoutEnd(std::string_view value, std::string_view how,
+                            std::string_view pattern) {
   constexpr Bytes kLongestCut = KiB(16);  // Every end of it is tried.
   if (value.size() > kLongestCut.count) {
     throw Error(Code::kTooLarge, "a pattern is applied to a value of over " + Format(kLongestCut));
   }
-  for (size_t step = 0; step <= value.size(); ++step) {
-    const size_t cut = how.size() == 1 ? step : value.size() - step;
-    const std::string end = how[0] == '#' ? value.substr(0, cut) : value.substr(value.size() - cut);
-    if (fnmatch(pattern.c_str(), end.c_str(), 0) == 0) {
-      return value.substr(how[0] == '#' ? cut : 0, value.size() - cut);
-    }
+  std::vector<size_t> cuts = {0};
+  for (std::string_view rest = value; !rest.empty();) {
+    cuts.push_back(cuts.back() + TakeLetter(rest).size());
+  }
+  if (how == "##" || how == "%") std::ranges::reverse(cuts);
+  const std::string glob = Replace(pattern, "[", "\\[");
+  for (const size_t cut : cuts) {
+    std::string_view dropped = value.substr(0, cut);
+    std::string_view kept = value.substr(cut);
+    if (how[0] == '%') std::swap(dropped, kept);
+    if (MatchesGlob(glob, dropped)) return kept;
   }
   return value;
 }
@@ -37,8 +43,8 @@ class Expander {
   Expander(std::string_view text, const Variables& variables, char escape, bool has_quotes)
       : rest_(text), variables_(variables), escape_(escape), has_quotes_(has_quotes) {}
 
-  // Up to and without `end`; 0 is the end of the text.
-  std::string Until(char end) {
+  // Up to and without `end`; 0 is the end of the text. Those of `wildcards` stay escaped.
+  std::string Until(char end, std::string_view wildcards = "") {
     std::string result;
     while (!rest_.empty() && (end == 0 || rest_[0] != end)) {
       const char c = Take();
@@ -47,6 +53,7 @@ class Expander {
         result += Variable();
       } else if (c == escape_ && !rest_.empty() &&
                  (!is_text || rest_[0] == '$' || rest_[0] == escape_ || rest_[0] == end)) {
+        if (Contains(wildcards, rest_.substr(0, 1))) result += '\\';
         result += Take();
       } else if (c == '"' && !is_text) {
         result += Until('"');
@@ -78,36 +85,33 @@ class Expander {
     return taken;
   }
 
-  bool Skip(std::string_view start) {
-    const bool is_there = rest_.starts_with(start);
-    rest_.remove_prefix(is_there ? start.size() : 0);
-    return is_there;
-  }
-
   void Expect(char c) {
-    if (!Skip({&c, 1})) throw Error(Code::kInvalid, fmt::format("a closing {} is missing", c));
+    if (!Skip(rest_, {&c, 1})) {
+      throw Error(Code::kInvalid, fmt::format("a closing {} is missing", c));
+    }
   }
 
   std::string Variable() {
-    const bool is_braced = Skip("{");
+    const bool is_braced = Skip(rest_, "{");
     const std::string name =
         TakeWhile([](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
     if (name.empty() && !is_braced) return "$";
     const auto found = variables_.find(name);
     std::string value = found == variables_.end() ? "" : found->second;
-    if (!is_braced || Skip("}")) return value;
+    if (!is_braced || Skip(rest_, "}")) return value;
 
-    const bool is_set = Skip(":") ? !value.empty() : found != variables_.end();
+    const bool is_set = Skip(rest_, ":") ? !value.empty() : found != variables_.end();
     for (const std::string_view how : {"-", "+", "?", "##", "#", "%%", "%"}) {
-      if (!Skip(how)) continue;
+      if (!Skip(rest_, how)) continue;
       if (++depth_ > kDeepestExpansion) {
         throw Error(Code::kTooLarge, "variables are nested too deeply");
       }
-      const std::string word = Until('}');
+      const bool is_cut = Contains("##%%", how);
+      const std::string word = Until('}', is_cut ? "*?\\" : "");
       --depth_;
       if (how == "-") return is_set ? value : word;
       if (how == "+") return is_set ? word : "";
-      if (how != "?") return WithoutEnd(value, how, word);
+      if (is_cut) return std::string(WithoutEnd(value, how, word));
       if (is_set) return value;
       throw Error(Code::kInvalid, fmt::format("{} is not set: {}", name, word));
     }

@@ -8,6 +8,7 @@
 
 #include "base/defer.h"
 #include "base/glob.h"
+#include "base/text.h"
 
 namespace dsec {
 namespace {
@@ -16,12 +17,24 @@ Error NotUtf8(const Path& file) {
   return {Code::kInvalid, file.filename().native() + " is not UTF-8; save it as that"};
 }
 
+// glob(3) takes a byte for a letter, so where that matters it is asked for every name.
+std::string Widened(const Path& glob) {
+  Path wide;
+  for (const std::string name : glob) {
+    const char* const any = name.starts_with('.') ? ".*" : "*";
+    wide /= name.find_first_of("?[") == std::string::npos ? name : any;
+  }
+  return wide;
+}
+
 }  // namespace
 
 TaskFolders TaskFolders::Of(const Toml& table) {
   const Toml dirs = table.Require("dirs");
-  TaskFolders folders{.glob = NormalPath(EscapeGlob(dirs.Folder().native()), dirs.String()),
-                      .name = dirs.String()};
+  if (Contains(dirs.String(), "**")) {
+    throw dirs.Complaint("'**' has no meaning here; write '*' for each level");
+  }
+  TaskFolders folders{.name = dirs.String(), .base = dirs.Folder()};
   if (const std::optional<Toml> fields = table.Find("fields")) {
     for (const auto& [field, file] : fields->Members()) {
       folders.fields.emplace_back(field, Template::Of(file));
@@ -33,9 +46,11 @@ TaskFolders TaskFolders::Of(const Toml& table) {
 void ForEachRow(const TaskFolders& folders, const std::function<void(const Row&)>& visit) {
   glob_t found{};
   const Defer release([&] { globfree(&found); });
-  glob(folders.glob.c_str(), 0, nullptr, &found);
+  glob(NormalPath(EscapeGlob(folders.base.native()), Widened(folders.name)).c_str(), 0, nullptr,
+       &found);
+  const Globs wanted({folders.name}, folders.base.native());
   for (int64_t number = 0; const Path folder : std::span(found.gl_pathv, found.gl_pathc)) {
-    if (!is_directory(folder)) continue;
+    if (!wanted.Match(folder.native()) || !is_directory(folder)) continue;
     Within(proximate(folder).native(), [&] {
       Json row = {{"id", folder.filename().native()}, {"dir", folder.native()}};
       for (const auto& [field, file] : folders.fields) {

@@ -11,8 +11,8 @@
 namespace dsec {
 
 struct TaskFolders {
-  std::string glob;                                      // Absolute.
-  std::string name;                                      // As the user wrote it.
+  std::string name;                                      // The glob, as the user wrote it.
+  Path base;                                             // Where it starts from.
   std::vector<std::pair<std::string, Template>> fields;  // Each with the path of its file.
 
   // From the [tasks] table.

@@ -1,7 +1,5 @@
 #include "runner/tasks/task_source.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <set>
 #include <unordered_map>
@@ -48,7 +46,7 @@ void ForEachNamed(const TaskSource& source,
     bool is_named = source.ids.empty();
     if (used.contains(id)) used.at(id) = is_named = true;
     for (const std::string& pattern : patterns) {
-      if (fnmatch(pattern.c_str(), id.c_str(), 0) == 0) used.at(pattern) = is_named = true;
+      if (MatchesGlob(pattern, id)) used.at(pattern) = is_named = true;
     }
     if (is_named) visit(id, row);
   };
@@ -58,6 +56,16 @@ void ForEachNamed(const TaskSource& source,
     throw Error(Code::kInvalid,
                 fmt::format("tasks.ids: no task of {} matches '{}'", source.name(), name));
   }
+}
+
+// A second reading of a pipe finds nothing, or waits for good.
+void RequireRereadable(const TaskSource& source) {
+  const auto* file = std::get_if<RowFile>(&source.origin);
+  std::error_code left_to_the_reader;
+  if (file == nullptr || !is_fifo(file->path, left_to_the_reader)) return;
+  throw Error(Code::kInvalid,
+              fmt::format("tasks.seed reads the rows twice, and {} is a pipe", file->name),
+              "save them to a file first");
 }
 
 }  // namespace
@@ -110,6 +118,7 @@ void TaskSource::ForEach(const std::function<void(const std::string&, const Row&
   };
   std::set<Digest> drawn;
   if (seed && limit) {
+    RequireRereadable(*this);
     ForEachNamed(*this, [&](const std::string& task, const Row& /*row*/) {
       drawn.insert(lot_of(task));
       if (std::ssize(drawn) > *limit) drawn.erase(std::prev(drawn.end()));
