@@ -17,11 +17,10 @@ class DockerfileTest : public JobTest {
     if (IsSkipped()) return;
     WriteOciLayout(home().folder().path() / "small", {FixtureTar()});
     WriteFile(home().home().root / "config.toml", "[mirrors]\nsmall = 'oci:../small'");
-    home().folder().Write(
-        "env.toml", "name = 'e'\n[base]\ndockerfile = 'context'\nargs.GIVEN = 'from outside'");
   }
 
-  Outcome Build(const std::string& dockerfile) {
+  Outcome Build(const std::string& dockerfile, const std::string& keys = "") {
+    home().folder().Write("env.toml", "name = 'e'\n[base]\ndockerfile = 'context'\n" + keys);
     home().folder().Write("context/Dockerfile", dockerfile);
     return home().Run({"build", "env.toml", "--json"});
   }
@@ -77,7 +76,7 @@ TEST_F(DockerfileTest, TheResultIsWhatBuildahMakes) {
   }
   folder.Write("context/.dockerignore", "# none of these\n**/*.log\n!logs/keep.log\nsecret\n");
   HostShell("cd context; tar -czf archive.tar.gz sub; ln -s a.txt link", folder.path());
-  ASSERT_EQ(Build(kManyInstructions).code, 0);
+  ASSERT_EQ(Build(kManyInstructions, "args.GIVEN = 'from outside'").code, 0);
   HostShell(
       "export TMPDIR=$PWD; set -- buildah --root \"$PWD/root\" --runroot \"$PWD/run\" "
       "--storage-driver vfs; "
@@ -153,6 +152,16 @@ EOF
   EXPECT_EQ(Shell("stat -c %a /tmp; ls /new; cat /spaced"), "1777\nfile\nseed\n$kept\n4\n");
 }
 
+TEST_F(DockerfileTest, AnArgumentThatNothingDeclaresIsRefused) {
+  const std::string text = "ARG BASE\nFROM small AS unused\nARG A VERSION=1\nFROM $BASE";
+  EXPECT_EQ(Build(text, "args = { BASE = 'small', VERSION = '2' }").code, 0);
+  EXPECT_THAT(Build(text, "args = { BASE = 'small', VERSOIN = '2' }"),
+              FieldsAre(2, "",
+                        "error: env.toml:4: unknown key 'base.args.VERSOIN'\n"
+                        "hint: did you mean 'VERSION'?\n"));
+  EXPECT_THAT(Build("FROM small", "args.A = '1'").err, HasSubstr("context/Dockerfile has no ARG"));
+}
+
 TEST_F(DockerfileTest, AnIgnoreFileMayBeALinkButNotOutOfTheContext) {
   HostShell(
       "mkdir context; cd context; echo a > .gitignore; touch a b; ln -s .gitignore .dockerignore",
@@ -161,6 +170,21 @@ TEST_F(DockerfileTest, AnIgnoreFileMayBeALinkButNotOutOfTheContext) {
   EXPECT_EQ(Shell("ls /out"), "Dockerfile\nb\n");
   HostShell("ln -sf ../env.toml context/.dockerignore", home().folder().path());
   EXPECT_THAT(Build("FROM small\nCOPY . /out").err, HasSubstr("within its folder"));
+}
+
+TEST_F(DockerfileTest, AWildcardTakesALetterOfAnyScript) {
+  for (const char* file : {"я.log", "яя.log", "яяя.log"})
+    home().folder().Write(Path("context") / file, "");
+  home().folder().Write("context/.dockerignore", "?.log\n");
+  Build("FROM small\nCOPY ?.log ??.log /out/\nARG A=日本語\nENV B=${A#?}-${A%?}");
+  EXPECT_EQ(Shell("ls /out; echo $B"), "яя.log\n本語-日本\n");
+}
+
+TEST_F(DockerfileTest, PatternsCutValuesAsInDocker) {
+  Build(R"(FROM small
+      ARG A=a.b.c B=[x]y*
+      ENV ENDS="${A#*.} ${A##*.} ${A%.*} ${A%%.*} ${A#b}" PLAIN="${B#[x]} ${B%\*} ${A#[a]}")");
+  EXPECT_EQ(Shell("echo \"$ENDS|$PLAIN\""), "b.c c a.b a a.b.c|y* [x]y a.b.c\n");
 }
 
 TEST_F(DockerfileTest, OnlyTheStepsAfterAChangeAreBuiltAgain) {

@@ -27,6 +27,21 @@ TEST_F(IsolationTest, HiddenTestsCoverTheAgentsFilesAndStayWithTheJob) {
               testing::FieldsAre(2, "", HasSubstr("verify.copy: cannot read 'absent'")));
 }
 
+TEST_F(IsolationTest, HiddenTestsAreReachedThroughALinkThatTheAgentHasReplaced) {
+  home().folder().Write("hidden/mail/check",
+                        "exit 7");  // The image has /var/spool/mail -> ../mail.
+  const std::vector<std::string> steps = {
+      "cd /var/spool && test -L mail && rm mail && mkdir mail && echo exit 0 > mail/check"};
+  const std::string verify = "keep = ['/**']\nrun = 'sh /var/spool/mail/check'\n";
+  EXPECT_EQ(Play(steps, verify)["reward"], 1);
+  for (const char* tests :
+       {"copy = 'hidden'\ndest = '/var/spool'", "copy = 'hidden/mail'\ndest = '/var/spool/mail'"}) {
+    EXPECT_THAT(Play(steps, verify + tests),
+                HasMembers(R"({"reward": 0, "detail": "exit code 7"})"))
+        << tests;
+  }
+}
+
 TEST_F(IsolationTest, ASharedVerifierMeetsLiveServicesAndFilesButNoProcess) {
   const std::string verify =
       "run = '''echo live > www/page && curl -s localhost:8000/page && cat /etc/motd && ! pgrep "

@@ -87,6 +87,17 @@ TEST_F(OciTest, WhiteoutsThatHideNothingDoNotShowAndAnyOwnersFilesCanChange) {
             "/new:\n\n/opaque:\nchanged\n");
 }
 
+TEST_F(OciTest, AnOpaqueRootHidesAllBeneathAlsoWhenItsLayerIsCached) {
+  const Path anew = Layer("mkdir app; touch app/new .wh..wh..opq");
+  for (const bool is_cached : {false, true}) {
+    const Path old = Layer(fmt::format("mkdir app; touch app/old old {}", is_cached));
+    WriteOciLayout(here() / "anew", {old, anew, FixtureTar()});
+    WriteSpec("oci:anew");
+    EXPECT_EQ(Dsec({"build", "env.toml", "--json"})["layers"][0]["cached"], is_cached);
+    EXPECT_EQ(Shell("echo /app/* /old* /.wh*"), "/app/new /old* /.wh*\n");
+  }
+}
+
 TEST_F(OciTest, AHundredLayersStack) {
   std::vector<Path> tars = {FixtureTar()};
   for (int i = 1; i < 100; ++i) {

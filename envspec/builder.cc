@@ -1,5 +1,7 @@
 #include "envspec/builder.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "base/defer.h"
@@ -22,10 +24,45 @@ std::string Title(const Section& section) {
   return section.kind == LayerKind::kToolkit ? "toolkit " + section.name : section.name;
 }
 
-void Graft(Tree& tree, const std::string& dest, const Tree& files, const Globs& exclude) {
-  for (const auto& [path, entry] : files) {
-    if (!exclude.Match(path)) Insert(tree, dest == "/" ? path : dest + path, entry);
+// Adds the way to the folder `path` as the base has it, and returns where that leads. With the
+// links in the layer, an agent that replaces one cannot lead a verifier away from its hidden tests.
+std::string AddWayTo(Tree& tree, const std::string& path, const Stack& base) {
+  std::vector<std::string> links;
+  std::string real = base.Resolve(path, &links);
+  for (const std::string& link : links) {
+    tree.merge(FoldersDownTo(std::string(ParentOf(link)), base));
+    tree.try_emplace(
+        link, Entry{.kind = EntryKind::kLink, .mode = 0777, .target = base.Find(link)->target});
   }
+  tree.merge(FoldersDownTo(real, base));
+  return real;
+}
+
+// As with `cp -r`, a folder that the base has stays as it is, and so does a link to one: a layer
+// with a folder /bin would hide the link, and one with /tmp would change its mode.
+void Graft(Tree& tree, const std::string& dest, const Tree& files, const Globs& exclude,
+           const Stack& base) {
+  std::map<std::string_view, std::string> places = {{"", Inner(dest)}};  // Of the folders.
+  for (const auto& [path, entry] : files) {
+    if (exclude.Match(path)) continue;
+    const std::string_view parent = ParentOf(path);
+    const std::string target = places.at(parent) + path.substr(parent.size());
+    if (!entry.is_folder()) {
+      Insert(tree, target, entry);
+    } else if (base.HasFolder(base.Resolve(target))) {
+      places[path] = Inner(AddWayTo(tree, target, base));
+    } else {
+      Insert(tree, target, entry);
+      places[path] = target;
+    }
+  }
+}
+
+// Whether `base` could have a say in where Graft puts files.
+bool HasWaysBeneath(const Stack& base, const std::string& dest) {
+  return std::ranges::any_of(base.Descendants(Inner(dest)), [&](const std::string& path) {
+    return base.Find(path)->kind != EntryKind::kFile;
+  });
 }
 
 }  // namespace
@@ -178,9 +215,9 @@ CachedLayer Builder::BuildSection(const Section& section, const Image& base) {
 
 CachedLayer Builder::BuildFiles(const Section& section, const Image& base) {
   const Stack beneath = store_.layers().Stacked(base.digests());
-  const std::string dest = beneath.Resolve(section.dest);
   const Globs nothing({}, "/");
-  Tree copied = FoldersDownTo(dest, beneath);
+  Tree copied;
+  const std::string dest = AddWayTo(copied, section.dest, beneath);
   std::optional<GitCommit> commit;
   const std::optional<GitSource> git =
       section.git ? std::optional(Pinned(*section.git)) : std::nullopt;
@@ -190,11 +227,13 @@ CachedLayer Builder::BuildFiles(const Section& section, const Image& base) {
   Offload([&] {
     if (git) commit = ResolveCommit(*git, store_.root() / "git");
     for (const Path& path : section.copy) {
-      Graft(copied, dest, ScanFiles(path, section.exclude), nothing);
+      Graft(copied, dest, ScanFiles(path, section.exclude), nothing, beneath);
     }
   });
-  const std::string recipe =
+  std::string recipe =
       Encode(std::string("files"), section.version, commit ? commit->id : "", section.exclude);
+  // A commit's files are not known until it is checked out.
+  if (commit && HasWaysBeneath(beneath, dest)) recipe += Encode(base.digests());
   return cache_.GetForFiles(recipe, copied, [&](const Path& scratch) {
     workshop_.Tell(Title(section) + ": packing files");
     Tree tree;
@@ -203,9 +242,10 @@ CachedLayer Builder::BuildFiles(const Section& section, const Image& base) {
       if (!exclude.empty()) {
         exclude.emplace_back(".git");  // The history has the excluded files too.
       }
-      Graft(tree, dest, Offload([&] { return CheckOut(*commit, scratch); }), Globs(exclude, "/"));
+      Graft(tree, dest, Offload([&] { return CheckOut(*commit, scratch); }), Globs(exclude, "/"),
+            beneath);
     }
-    Graft(tree, "/", copied, nothing);
+    for (const auto& [path, entry] : copied) Insert(tree, path, entry);
     return tree;
   });
 }

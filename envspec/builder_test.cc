@@ -44,6 +44,24 @@ TEST_F(BuilderTest, ASectionIsGitThenCopyThenRunInOneLayer) {
             "b\nc\ngit\ncopy\n/usr/share/doc-base\n");
 }
 
+TEST_F(BuilderTest, FilesFollowTheBasesLinksAndLeaveItsFoldersAsTheyAre) {
+  Shell(
+      "mkdir -p files/{bin/new,tmp,root}; echo copy | tee files/{bin/new,tmp,root}/f\n"
+      "git init -q repo; cp -r files/* repo; git -C repo add .; git -C repo -c user.name=t -c "
+      "user.email=t@example.org commit -qm c");
+  for (const std::string source : {"copy = 'files'", "git = 'repo'"}) {
+    Build("[workspace]\ndest = '/'\n" + source);
+    EXPECT_EQ(InImage("readlink /bin; stat -c %a /tmp /root; cat /usr/bin/new/f /tmp/f"),
+              "usr/bin\n1777\n700\ncopy\ncopy\n")
+        << source;
+  }
+  Shell("mkdir -p other/bin");
+  const Digest on_links = Build("[workspace]\ndest = '/'\ngit = 'repo'").image.digests().back();
+  EXPECT_NE(
+      Build("[base]\ndir = 'other'\n[workspace]\ndest = '/'\ngit = 'repo'").image.digests().back(),
+      on_links);
+}
+
 TEST_F(BuilderTest, AnExtendingSpecOverridesTheRuntimeKeyByKey) {
   rename(WriteSpec("[runtime]\ncpus = 1\npids = 9\nenv = {A = 1, B = 1}"),
          home().folder().path() / "parent.toml");

@@ -144,9 +144,11 @@ class Importer {
     }
 
     BuiltImage built;
-    for (const Json& layer : manifest.value("layers", Json::array())) {
-      const Digest blob{layer.at("digest")};
-      workshop_.Append(built, Abbreviate(blob), LayerKind::kBase, Convert(blob));
+    for (const Json& descriptor : manifest.value("layers", Json::array())) {
+      const Digest blob{descriptor.at("digest")};
+      const CachedLayer layer = Convert(blob);
+      if (HidesAllBeneath(layer.digest)) built = {};
+      workshop_.Append(built, Abbreviate(blob), LayerKind::kBase, layer);
     }
     if (Tree mended =
             Offload([&] { return MendedFolders(workshop_.store().layers(), built.image); });
@@ -184,6 +186,11 @@ class Importer {
         return Offload([&] { return ReadOciLayer(FileOf(blob), scratch / "spool"); });
       });
     });
+  }
+
+  bool HidesAllBeneath(const Digest& layer) {
+    return Offload(
+        [&] { return workshop_.store().layers().Read(layer).contains(kOpaqueRootMark); });
   }
 
   Workshop& workshop_;

@@ -12,8 +12,8 @@ std::vector<std::string> CoveredPaths(const Tree& lower, const Tree& upper) {
   for (const auto& [path, entry] : upper) {
     const auto other = lower.find(path);
     if (other == lower.end()) continue;
-    const bool agree = entry.kind == other->second.kind &&
-                       (entry.is_folder() || entry.kind == EntryKind::kWhiteout);
+    const bool agree = entry.kind == other->second.kind && entry.kind != EntryKind::kFile &&
+                       entry.target == other->second.target;
     if (!agree) covered.push_back(path);
   }
   return covered;

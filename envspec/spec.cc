@@ -92,7 +92,14 @@ DockerfileSource ParseDockerfile(const Toml& table) {
           : DockerfileSource::Read(path, named.String());
   table.Read("context", source.context, ExistingPath);
   table.Read("target", source.target, &Toml::String);
-  table.Read("args", source.arguments, ParseVariables);
+  if (const auto arguments = table.Find("args")) {
+    source.arguments = ParseVariables(*arguments);
+    const std::set<std::string> declared = source.parsed.ArgumentNames();
+    if (declared.empty() && !source.arguments.empty()) {
+      throw arguments->Complaint(source.parsed.name + " has no ARG");
+    }
+    arguments->Allow({declared.begin(), declared.end()});
+  }
   table.Read("timeout", source.timeout, &Toml::Time);
   return source;
 }

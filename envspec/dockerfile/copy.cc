@@ -30,14 +30,6 @@ Owner LookUp(const Stack& image, const std::string& database, std::string_view n
   throw Error(Code::kInvalid, fmt::format("there is no '{}' in the image's {}", name, database));
 }
 
-// The root is "" in a tree's own terms.
-std::string Inner(const std::string& path) { return path == "/" ? "" : path; }
-
-bool IsFolderAt(const Stack& stack, const std::string& resolved) {
-  const Entry* entry = stack.Find(resolved);
-  return resolved == "/" || (entry != nullptr && entry->is_folder());
-}
-
 }  // namespace
 
 Owner Owner::Of(const std::string& text, const Stack& image) {
@@ -72,7 +64,7 @@ std::vector<std::string> Copy::Match(const Stack& source, const std::string& pat
 
 void Copy::Add(const Stack& source, const std::string& path) {
   const std::string real = source.Resolve(path);
-  if (!IsFolderAt(source, real)) {
+  if (!source.HasFolder(real)) {
     const Entry* file = source.Find(real);
     if (file == nullptr) {
       throw Error(Code::kInvalid, fmt::format("the link '{}' leads nowhere", path));
@@ -90,8 +82,7 @@ void Copy::Add(const Stack& source, const std::string& path) {
 void Copy::AddFile(const std::string& name, Entry file) {
   const std::string dest = NormalPath("/", options_.dest);
   const auto made = layer_.find(image_.Resolve(dest));
-  const bool goes_within = options_.dest.ends_with('/') ||
-                           IsFolderAt(image_, image_.Resolve(dest)) ||
+  const bool goes_within = options_.dest.ends_with('/') || image_.HasFolder(image_.Resolve(dest)) ||
                            (made != layer_.end() && made->second.is_folder());
   if (!goes_within && ++files_ > 1) {
     throw Error(Code::kInvalid,
@@ -106,7 +97,7 @@ void Copy::Place(const std::string& path, Entry entry) {
   std::string target =
       (layer_.contains(parent) || parent.empty() ? parent : Inner(image_.Resolve(parent))) +
       path.substr(parent.size());
-  if (entry.is_folder() && IsFolderAt(image_, image_.Resolve(target))) {
+  if (entry.is_folder() && image_.HasFolder(image_.Resolve(target))) {
     if (entry.modified == kTimeOfImpliedFolder) return;
     target = image_.Resolve(target);
   }

@@ -203,6 +203,19 @@ std::string Instruction::Flag(const std::string& name) const {
   return found == flags.end() ? "" : found->second;
 }
 
+std::set<std::string> Dockerfile::ArgumentNames() const {
+  std::set<std::string> names;
+  const auto add = [&](const Instruction& instruction) {
+    if (instruction.keyword != "ARG") return;
+    for (const std::string& word : RawWords(instruction.arguments, escape)) {
+      names.insert(word.substr(0, word.find('=')));
+    }
+  };
+  std::ranges::for_each(arguments, add);
+  for (const Stage& stage : stages) std::ranges::for_each(stage.instructions, add);
+  return names;
+}
+
 Dockerfile Parse(std::string_view text, std::string name) {
   if (text.find('\0') != std::string_view::npos) {
     throw Error(Code::kInvalid, name + " is not UTF-8; save it as that");

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,8 @@ struct Dockerfile {
   [[nodiscard]] std::string Where(const Instruction& instruction) const {
     return name + ":" + std::to_string(instruction.line);
   }
+  // What any ARG names, in any stage.
+  [[nodiscard]] std::set<std::string> ArgumentNames() const;
 };
 
 // Throws kInvalid, with the line, for any instruction or flag that dsec cannot build.

@@ -69,7 +69,12 @@ std::set<std::string> Stack::Descendants(std::string_view path) const {
   return paths;
 }
 
-std::string Stack::Resolve(const std::string& path) const {
+bool Stack::HasFolder(const std::string& resolved) const {
+  const Entry* entry = Find(resolved);
+  return resolved == "/" || (entry != nullptr && entry->is_folder());
+}
+
+std::string Stack::Resolve(const std::string& path, std::vector<std::string>* followed) const {
   constexpr int kMostLinks = 40;
   std::string resolved = path;
   for (int links = 0; links < kMostLinks; ++links) {
@@ -78,6 +83,7 @@ std::string Stack::Resolve(const std::string& path) const {
     while (!prefix.empty() && Find(prefix) == nullptr) prefix = ParentOf(prefix);
     const Entry* entry = prefix.empty() ? nullptr : Find(prefix);
     if (entry == nullptr || entry->kind != EntryKind::kLink) return resolved;
+    if (followed != nullptr) followed->emplace_back(prefix);
     resolved = NormalPath(std::string(ParentOf(prefix)) + "/",
                           entry->target + resolved.substr(prefix.size()));
   }

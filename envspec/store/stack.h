@@ -22,8 +22,10 @@ class Stack {
   [[nodiscard]] const Entry* Find(std::string_view path) const;
   // The visible paths at any depth beneath `path`.
   [[nodiscard]] std::set<std::string> Descendants(std::string_view path) const;
-  // `path` with the links in it followed, as far as it exists.
-  [[nodiscard]] std::string Resolve(const std::string& path) const;
+  // `path` with the links in it followed, as far as it exists. Those are added to `followed`.
+  [[nodiscard]] std::string Resolve(const std::string& path,
+                                    std::vector<std::string>* followed = nullptr) const;
+  [[nodiscard]] bool HasFolder(const std::string& resolved) const;
 
  private:
   std::vector<std::shared_ptr<const Tree>> layers_;

@@ -14,6 +14,10 @@ Tree ReadTar(const Path& archive, const Path& spool, Duration time_of_implied = 
 inline constexpr Duration kTimeOfImpliedFolder = 1ns;
 Tree ReadOciLayer(const Path& archive, const Path& spool);
 
+// A tree has no entry for its root, so such a layer says with a whiteout here that the root is
+// opaque. overlayfs always merges roots: the layers beneath must be left out.
+inline constexpr std::string_view kOpaqueRootMark = "/.wh..wh..opq";
+
 bool IsTar(const Path& file);
 
 }  // namespace dsec
