@@ -14,6 +14,7 @@ struct Toml::Document {
   std::string file;
   Path folder;
   Path overrides_folder;
+  std::map<std::string, std::string> earlier_folders;
   toml::table root;
 };
 
@@ -132,12 +133,22 @@ TomlSource TomlSource::Read(const Path& file, std::vector<std::string> overrides
           .overrides_folder = std::filesystem::current_path()};
 }
 
+void TomlSource::Override(const std::vector<std::string>& more) {
+  for (const std::string& earlier : overrides) earlier_folders.emplace(earlier, overrides_folder);
+  for (const std::string& assignment : more) {
+    earlier_folders.erase(assignment);
+    overrides.push_back(assignment);
+  }
+  overrides_folder = std::filesystem::current_path();
+}
+
 Toml Toml::Parse(const TomlSource& source) {
-  auto document = std::make_shared<Document>(Document{
-      .file = source.file,
-      .folder = source.folder,
-      .overrides_folder = source.overrides_folder.empty() ? std::filesystem::current_path()
-                                                          : Path(source.overrides_folder)});
+  auto document = std::make_shared<Document>(
+      Document{.file = source.file,
+               .folder = source.folder,
+               .overrides_folder = source.overrides_folder.empty() ? std::filesystem::current_path()
+                                                                   : Path(source.overrides_folder),
+               .earlier_folders = source.earlier_folders});
   if (source.text.size() > kLargestToml.count) {
     throw Error(Code::kTooLarge, source.file + ": larger than " + Format(kLargestToml));
   }
@@ -270,7 +281,13 @@ Bytes Toml::Size() const {
   return Within(Where(), [&] { return ParseBytes(text); });
 }
 
-Path Toml::Folder() const { return IsOverride() ? document_->overrides_folder : document_->folder; }
+Path Toml::Folder() const {
+  if (!IsOverride()) return document_->folder;
+  const std::string assignment = Access::Node(*this).source().path->substr(kOverrideMark.size());
+  const auto earlier = document_->earlier_folders.find(assignment);
+  return earlier != document_->earlier_folders.end() ? Path(earlier->second)
+                                                     : document_->overrides_folder;
+}
 
 Path Toml::HostPath() const {
   const std::string text = String();

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,10 +25,14 @@ struct TomlSource {
   std::string folder;
   std::string text;
   std::vector<std::string> overrides;
-  std::string
-      overrides_folder;  // What paths in those are relative to; if empty, the current folder.
+  // What paths in those are relative to; if empty, the current folder.
+  std::string overrides_folder;
+  // The same, by override, for those that were given before the others.
+  std::map<std::string, std::string> earlier_folders;
 
   static TomlSource Read(const Path& file, std::vector<std::string> overrides = {});
+  // Adds overrides whose paths are relative to the current folder.
+  void Override(const std::vector<std::string>& more);
 
   static void Fields(auto& self, auto&& field) {
     field("file", self.file);
@@ -35,6 +40,7 @@ struct TomlSource {
     field("text", self.text);
     field("overrides", self.overrides);
     field("overrides_folder", self.overrides_folder);
+    field("earlier_folders", self.earlier_folders);
   }
 };
 

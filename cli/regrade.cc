@@ -1,5 +1,8 @@
+#include <fmt/format.h>
+
 #include "cli/commands.h"
 #include "cli/drive.h"
+#include "cli/terminal.h"
 #include "runner/loader.h"
 
 namespace dsec {
@@ -26,10 +29,20 @@ TomlSource CorrectedManifest(const RegradeOptions& options, const Job& job) {
   const Path file = Path(source.folder) / Path(source.file).filename();
   // Overrides alone can correct a job whose file is gone.
   if (options.overrides.empty() || exists(file)) source.text = TomlSource::Read(file).text;
-  if (!options.overrides.empty()) source.overrides_folder = std::filesystem::current_path();
-  source.overrides.insert(source.overrides.end(), options.overrides.begin(),
-                          options.overrides.end());
+  source.Override(options.overrides);
   return source;
+}
+
+void WarnOfChangesTooLate(const Toml& original, const Toml& corrected) {
+  const auto value = [](const Toml& document, const char* key) {
+    const std::optional<Toml> found = document.Find(key);
+    return found ? found->AsJson() : "";
+  };
+  for (const char* key : {"env", "samples", "tasks", "agent"}) {
+    if (value(original, key) == value(corrected, key)) continue;
+    Say(fmt::format("warning: '{}' differs, but a regrade keeps the job's tasks, images and work",
+                    key));
+  }
 }
 
 int RegradeJob(const RegradeOptions& given) {
@@ -40,6 +53,7 @@ int RegradeJob(const RegradeOptions& given) {
   Jobs jobs(Home::FromEnvironment());
   const Job source = jobs.Find(options.job);
   const Manifest manifest = ParseManifest(CorrectedManifest(options, source));
+  WarnOfChangesTooLate(Toml::Parse(source.manifest), manifest.document);
   return Drive(jobs, manifest, {.json = options.json}, [&](const JobSetting& setting) {
     return OpenJob(jobs, LoadRegrade(jobs, source, manifest, setting.environments));
   });

@@ -195,5 +195,23 @@ TEST_F(ResumeTest, ARegradeIsANewJobThatOutlivesItsSource) {
   EXPECT_EQ(Query("SELECT (SELECT count(*) FROM rollouts) + (SELECT count(*) FROM commands)"), 0);
 }
 
+TEST_F(ResumeTest, ARegradeFromElsewhereKeepsThePathsThatTheJobWasGiven) {
+  WriteManifest("[agent]\nkind = 'nop'\n[verify]\nrun = 'grep right answer'");
+  home().folder().Write("tests/answer", "right");
+  home().folder().Write("elsewhere/tests/answer", "wrong");
+  EXPECT_EQ(RunJob({"verify.copy=tests"})["passed"], 1);
+  home().subfolder() = "elsewhere";
+  EXPECT_EQ(Dsec({"regrade", "--json", "--set", "verify.timeout=30s"})["passed"], 1);
+  EXPECT_EQ(Dsec({"regrade", "--json", "--set", "verify.copy=tests"})["passed"], 0);
+}
+
+TEST_F(ResumeTest, ARegradeWarnsOfAChangeThatComesTooLate) {
+  WriteManifest("[agent]\nkind = 'nop'\n[verify]\nrun = 'true'");
+  RunJob();
+  EXPECT_THAT(home().Run({"regrade"}).err, testing::Not(testing::HasSubstr("differs")));
+  EXPECT_THAT(home().Run({"regrade", "--set", "env=toolbox"}).err,
+              testing::HasSubstr("'env' differs"));
+}
+
 }  // namespace
 }  // namespace dsec
