@@ -13,9 +13,14 @@ from .errors import DsecError, InvalidError, UnfinishedError, UnsupportedError
 _EXIT_BAD_INPUT = 2
 # The node outlives its client, so it gets none of the client's secrets.
 _NODE_VARIABLES = (
-    *("PATH", "DSEC_CONFIG", "DSEC_STORE", "DSEC_SCRATCH", "XDG_RUNTIME_DIR"),
+    *("PATH", "DSEC_CONFIG", "DSEC_STORE", "DSEC_SCRATCH", "XDG_RUNTIME_DIR", "SLURM_JOB_ID"),
     *("http_proxy", "https_proxy", "no_proxy"),
 )
+
+
+def _client_environment(settings: Settings) -> dict[str, str]:
+    own = {"DSEC_URL": settings.url, "DSEC_TOKEN": settings.token, "DSEC_CA": settings.ca}
+    return {**os.environ, **own}
 
 
 def spawn(
@@ -26,8 +31,7 @@ def spawn(
 ) -> "subprocess.Popen[bytes]":
     """With a file for `output`, the program is detached, and so outlives this process."""
     if environment is None:
-        own = {"DSEC_URL": settings.url, "DSEC_TOKEN": settings.token, "DSEC_CA": settings.ca}
-        environment = {**os.environ, **own}
+        environment = _client_environment(settings)
     try:
         return subprocess.Popen(
             [settings.program, *arguments],
@@ -44,8 +48,8 @@ def spawn(
         ) from failure
 
 
-def run(settings: Settings, *arguments: str) -> bytes:
-    with spawn(settings, arguments, subprocess.PIPE) as process:
+def run(settings: Settings, *arguments: str, environment: Mapping[str, str] | None = None) -> bytes:
+    with spawn(settings, arguments, subprocess.PIPE, environment) as process:
         output, messages = process.communicate()
     if process.returncode != 0:
         raise failure_in(messages.decode(errors="replace"), process.returncode)
@@ -54,6 +58,13 @@ def run(settings: Settings, *arguments: str) -> bytes:
 
 def report(settings: Settings, *arguments: str) -> Any:
     return json.loads(run(settings, *arguments, "--json"))
+
+
+def send_to_gateway(settings: Settings, *images: str) -> None:
+    """Not by way of the shared store, whose images every project can use."""
+    environment = _client_environment(settings) | {"DSEC_STORE": ""}
+    for image in images:
+        run(settings, "push", image, environment=environment)
 
 
 def start_node(settings: Settings) -> None:

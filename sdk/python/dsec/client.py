@@ -125,7 +125,7 @@ class AsyncClient:
         output_limit: int | None = None,
         operation: str | None = None,
     ) -> CallResult:
-        """Runs one command in a sandbox of its own, by default on the FnCall backend."""
+        """Runs one command in a sandbox of its own, on FnCall if no other backend is named."""
         body = {
             "image": image,
             "runtime": runtime_body(runtime),
@@ -149,12 +149,18 @@ class AsyncClient:
         await self._caller.ask("POST", "release", {"holder": holder})
 
     async def build(self, spec: PathLike, overrides: Mapping[str, object] | None = None) -> str:
-        """Runs `dsec build`, and returns the image's digest."""
+        """Runs `dsec build`, and returns the image's digest. A gateway is sent the image."""
         arguments = ["build", _program.file_argument(spec), *_program.set_options(overrides)]
         built: Any = await self._waiting.offload(
             partial(_program.report, self._settings, *arguments)
         )
-        return str(built["digest"])
+        digest = str(built["digest"])
+        if self._settings.url and (await self.node()).gateway:
+            # The name keeps it there. Another build may have taken that by now, so the digest too.
+            name = f"{built['name']}:{built['version']}".removesuffix(":")
+            send = partial(_program.send_to_gateway, self._settings, digest, name)
+            await self._waiting.offload(send)
+        return digest
 
     async def start_job(
         self,

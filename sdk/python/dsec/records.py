@@ -8,7 +8,8 @@ KiB = 1 << 10
 MiB = 1 << 20
 GiB = 1 << 30
 
-Backend = Literal["container", "fncall", "microvm", "vm"]
+Backend = str
+"""Such as "container", "fncall", "microvm" or "vm". `NodeInfo.backends` has those on offer."""
 Exit = Literal["returned", "signaled", "timed_out", "out_of_memory", "not_started"]
 Status = Literal["passed", "failed", "error", "pending"]
 
@@ -61,8 +62,8 @@ class NodeInfo:
     sandboxes: int
     backends: list[Backend]
     capabilities: list[Capability]
-    most_cores: int = 0
-    draining: list[str] = field(default_factory=list)
+    gateway: bool = False
+    """Whether it is a gateway, which describes all its nodes as one."""
 
 
 @dataclass(frozen=True)

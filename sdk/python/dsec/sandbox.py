@@ -227,7 +227,7 @@ class AsyncSandbox:
         content_type: str = "application/json",
         last: bool = True,
     ) -> None:
-        """Answers a relayed call. Of several pieces, only the first has a status."""
+        """Answers a relayed call. Give later pieces `status=None`, or they break the answer off."""
         piece = {
             "call": call,
             "status": status,

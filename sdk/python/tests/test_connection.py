@@ -199,9 +199,11 @@ def test_bad_settings_say_what_is_wrong(folder):
 
 def test_the_private_node_has_no_secrets_and_is_replaced_when_it_dies(client, monkeypatch):
     monkeypatch.setenv("MODEL_KEY", "secret")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")  # By which it knows to stay in the job's cgroup.
     sandbox = client.create("python")
     pid = client.node().pid
-    assert b"MODEL_KEY" not in Path(f"/proc/{pid}/environ").read_bytes()
+    environment = Path(f"/proc/{pid}/environ").read_bytes()
+    assert b"MODEL_KEY" not in environment and b"SLURM_JOB_ID=7" in environment
     node = os.pidfd_open(pid)
     signal.pidfd_send_signal(node, signal.SIGKILL)
     select.select([node], [], [])

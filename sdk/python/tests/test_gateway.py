@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import dsec
 
@@ -47,3 +48,27 @@ def test_a_command_runs_once_across_a_restart_of_the_gateway(home, monkeypatch):
             assert client.create("python", operation="mine").id == sandbox.id
             assert [each.id for each in client.sandboxes({"group": "1"})] == [sandbox.id]
             assert sandbox.info.memory == 2 * dsec.GiB
+            for each in client.sandboxes():  # Or the node would drain for a minute.
+                each.stop()
+
+
+def test_what_is_built_runs_on_the_cluster_and_stays_out_of_the_shared_store(home, monkeypatch):
+    monkeypatch.setenv("DSEC_TOKEN", "a-token-for-the-tests")
+    Path("base").mkdir()
+    Path("base/note").write_text("built here")
+    Path("env.toml").write_text("name = 'mine'\nbase.dir = 'base'")
+    serve = "cluster serve --listen 127.0.0.1:0"
+    with server(home.with_name("gateway"), serve, "listens on http") as (_, line):
+        url = re.search(r"http://\S+", line)[0]
+        join = f"node serve --listen 127.0.0.1:0 --join {url}"
+        with server(home.with_name("node"), join, "joined"), dsec.Client(url) as client:
+            Path("shared").mkdir()
+            monkeypatch.setenv("DSEC_STORE", "shared")
+            assert client.node().gateway
+            digest = client.build("env.toml")
+            gateways = {**os.environ, "DSEC_HOME": home.with_name("gateway")}
+            subprocess.run(["dsec", "gc"], env=gateways, check=True)
+            for image in (digest, "mine"):
+                with client.create(image) as sandbox:
+                    assert sandbox.read_file("/note") == b"built here"
+            assert not Path("shared/images").exists()
