@@ -9,17 +9,28 @@ add_executable(dsec-guest container/spawner_main.cc)
 target_link_libraries(dsec-guest PRIVATE dsec_guest)
 target_link_options(dsec-guest PRIVATE -static-pie -s)
 
+# Each of these files is a backend (catalog.h).
+file(GLOB backend_files CONFIGURE_DEPENDS */*_backend.cc)
+foreach(backend_file IN LISTS backend_files)
+  get_filename_component(backend ${backend_file} NAME_WE)
+  string(APPEND backend_declarations
+    "namespace ${backend} {\nvoid Register(Catalog& catalog);\n}\n")
+  string(APPEND backend_calls "  ${backend}::Register(*this);\n")
+endforeach()
+configure_file(all_backends.cc.in all_backends.cc @ONLY)
+
 dsec_library(dsec_backends
-  SOURCES cgroup.cc cgroup_division.cc cgroup_mounts.cc cgroup_tree.cc container/container.cc
-          container/container_backend.cc container/container_host.cc container/decoy_watch.cc
+  SOURCES ${CMAKE_CURRENT_BINARY_DIR}/all_backends.cc ${backend_files}
+          catalog.cc cgroup.cc cgroup_division.cc cgroup_mounts.cc cgroup_tree.cc
+          container/container.cc container/container_host.cc container/decoy_watch.cc
           container/disk_usage.cc container/intercepted_call.cc container/layer_mounts.cc
           container/live_view.cc container/root.cc container/spares.cc container/spawner.cc
-          container/supervisor.cc container/syscall_filter.cc fncall/fncall_backend.cc
-          fncall/interpreter.cc fncall/member.cc fncall/pool.cc fncall/slot.cc guest/channel.cc
-          guest/program.cc id_space.cc incident_log.cc network/dns_message.cc network/egress.cc
-          network/name_server.cc network/policy.cc network/site.cc vm/computer.cc
-          vm/initramfs.cc vm/jail.cc vm/key_codes.cc vm/private_pages.cc vm/qemu.cc vm/qemu_screen.cc
-          vm/shape.cc vm/templates.cc vm/upper_copy.cc vm/virtual_machine.cc vm/vm_backend.cc
+          container/supervisor.cc container/syscall_filter.cc fncall/interpreter.cc fncall/member.cc
+          fncall/pool.cc fncall/slot.cc guest/channel.cc guest/program.cc id_space.cc
+          incident_log.cc network/dns_message.cc network/egress.cc network/name_server.cc
+          network/policy.cc network/site.cc vm/computer.cc vm/initramfs.cc vm/jail.cc
+          vm/key_codes.cc vm/monitor.cc vm/private_pages.cc vm/prototypes.cc vm/qemu.cc
+          vm/qemu_screen.cc vm/shape.cc vm/upper_copy.cc vm/virtual_machine.cc
   USES dsec_sdk
   PRIVATE PkgConfig::seccomp)
 add_dependencies(dsec_backends dsec-guest)
@@ -39,7 +50,7 @@ dsec_tests(backends_test
           container/container_test.cc
           fncall/fncall_test.cc fncall/interpreter_test.cc guest/channel_test.cc
           guest/starvation_test.cc network/egress_test.cc network/policy_test.cc vm/key_codes_test.cc
-          vm/vm_test.cc
+          vm/monitor_test.cc vm/vm_test.cc
   USES dsec_backends dsec_guest dsec_test_home)
 if(DSEC_TESTS)
   add_test(NAME backends_test_without_root

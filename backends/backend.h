@@ -23,6 +23,9 @@ namespace dsec::backend {
 
 class Sandbox;
 
+// A sandbox that boots something is a virtual machine.
+enum class Boots : uint8_t { kNothing, kKernel, kDisk };
+
 struct Plan {
   // EROFS files, or for a container without root folders, lowest first. The backend's own files
   // (/etc/hosts and the like) go between the two lists, so that they cover the image's, and the
@@ -136,11 +139,12 @@ class Backend {
 
   // The sandbox is ready once its guest has answered guest::kSetUp.
   virtual std::unique_ptr<Sandbox> Start(Plan plan) = 0;
-  [[nodiscard]] virtual std::vector<Capability> Capabilities() const = 0;
+  // What it needs beyond ContainerHost's. A node does not offer it while one is missing.
+  [[nodiscard]] virtual std::vector<Capability> Capabilities() const { return {}; }
   // The node's descriptors that it holds beyond four for each sandbox that has been started.
-  [[nodiscard]] virtual size_t CountExtraDescriptors() const = 0;
+  [[nodiscard]] virtual size_t CountExtraDescriptors() const { return 0; }
   // Lets go of all that it keeps warm and no sandbox is using.
-  virtual void Cool() = 0;
+  virtual void Cool() {}
   // The same for what it keeps on disk.
   virtual void Purge() {}
 };

@@ -1,5 +1,4 @@
-// What every backend must do, through the SDK and a real node. To test a new backend, add it to
-// the list at the end.
+// What every backend must do, through the SDK and a real node.
 
 #include <csignal>
 #include <random>
@@ -275,9 +274,7 @@ TEST_P(ConformanceTest, SandboxesDoNotSeeEachOthersFiles) {
   EXPECT_EQ(OutputOf(CreateAs("root"), "cat /tmp/a /dev/shm/b /etc/c 2>/dev/null"), "");
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, ConformanceTest,
-                         testing::Values(BackendKind::kContainer, BackendKind::kFnCall,
-                                         BackendKind::kMicroVm, BackendKind::kVm),
+INSTANTIATE_TEST_SUITE_P(Backends, ConformanceTest, testing::ValuesIn(AllBackends()),
                          [](const auto& each) { return std::string(NameOf(each.param)); });
 
 }  // namespace

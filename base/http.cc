@@ -57,9 +57,9 @@ std::string HeaderLines(const HttpHeaders& headers) {
 std::string HttpRequest::Header(std::string_view name) const { return HeaderIn(headers, name); }
 std::string HttpResponse::Header(std::string_view name) const { return HeaderIn(headers, name); }
 
-class HttpConnection::Transport {
+class HttpConnection::Carrier {
  public:
-  Transport(Stream stream, Bytes largest_body, std::optional<TlsSession> tls)
+  Carrier(Stream stream, Bytes largest_body, std::optional<TlsSession> tls)
       : stream_(std::move(stream)), tls_(std::move(tls)), largest_body_(largest_body) {}
 
   [[nodiscard]] int fd() const { return stream_.fd(); }
@@ -171,23 +171,23 @@ class HttpConnection::Transport {
 };
 
 HttpConnection::HttpConnection(Stream stream, Bytes largest_body, std::optional<TlsSession> tls)
-    : transport_(std::make_unique<Transport>(std::move(stream), largest_body, std::move(tls))) {}
+    : carrier_(std::make_unique<Carrier>(std::move(stream), largest_body, std::move(tls))) {}
 HttpConnection::HttpConnection(HttpConnection&&) noexcept = default;
 HttpConnection& HttpConnection::operator=(HttpConnection&&) noexcept = default;
 HttpConnection::~HttpConnection() = default;
 
-int HttpConnection::fd() const { return transport_->fd(); }
+int HttpConnection::fd() const { return carrier_->fd(); }
 
 HttpResponse HttpConnection::Exchange(const HttpRequest& request, Deadline deadline) {
-  transport_->Send(fmt::format("{} {} HTTP/1.1", request.method, request.target), request.headers,
-                   request.body);
+  carrier_->Send(fmt::format("{} {} HTTP/1.1", request.method, request.target), request.headers,
+                 request.body);
   Parser<false> parser;
-  if (!transport_->ReceiveHead(parser, deadline)) {
+  if (!carrier_->ReceiveHead(parser, deadline)) {
     throw Error(Code::kUnavailable, "the connection closed with no answer");
   }
   return {.status = static_cast<int>(parser.get().result_int()),
           .headers = HeadersOf(parser.get()),
-          .body = transport_->ReceiveBody(parser)};
+          .body = carrier_->ReceiveBody(parser)};
 }
 
 void HttpConnection::Serve(const std::function<HttpResponse(HttpRequest)>& answer,
@@ -196,21 +196,21 @@ void HttpConnection::Serve(const std::function<HttpResponse(HttpRequest)>& answe
   try {
     for (;; pass_by = kNever) {
       Parser<true> parser;
-      if (!transport_->ReceiveHead(parser, pass_by, pass_by)) return;
+      if (!carrier_->ReceiveHead(parser, pass_by, pass_by)) return;
       HttpRequest request{.method = std::string(parser.get().method_string()),
                           .target = std::string(parser.get().target()),
                           .headers = HeadersOf(parser.get())};
       if (std::optional<HttpResponse> refusal = screen ? screen(request) : std::nullopt) {
-        transport_->SendLast(std::move(*refusal));
+        carrier_->SendLast(std::move(*refusal));
         return;
       }
-      request.body = transport_->ReceiveBody(parser);
+      request.body = carrier_->ReceiveBody(parser);
       HttpResponse response = answer(std::move(request));
-      transport_->Send(response);
+      carrier_->Send(response);
       if (!parser.get().keep_alive() || response.headers["connection"] == "close") return;
     }
   } catch (const Error& error) {
-    if (IsRefusal(error.code())) BestEffort([&] { transport_->SendLast(refuse(error)); });
+    if (IsRefusal(error.code())) BestEffort([&] { carrier_->SendLast(refuse(error)); });
   }
 }
 

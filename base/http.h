@@ -65,8 +65,8 @@ class HttpConnection {
   [[nodiscard]] int fd() const;
 
  private:
-  class Transport;
-  std::unique_ptr<Transport> transport_;
+  class Carrier;
+  std::unique_ptr<Carrier> carrier_;
 };
 
 }  // namespace dsec

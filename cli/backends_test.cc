@@ -58,9 +58,7 @@ TEST_P(BackendJobTest, TheNetworkPolicyHolds) {
   EXPECT_EQ(fetch("mirror.test", 80) + fetch("127.0.0.1", server.port()), "");
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, BackendJobTest,
-                         testing::Values(BackendKind::kContainer, BackendKind::kFnCall,
-                                         BackendKind::kMicroVm, BackendKind::kVm),
+INSTANTIATE_TEST_SUITE_P(Backends, BackendJobTest, testing::ValuesIn(AllBackends()),
                          [](const auto& each) { return std::string(NameOf(each.param)); });
 
 class MicroVmJobTest : public JobTest {

@@ -134,11 +134,14 @@ TEST_F(ChatTest, AWrongKeyStopsTheJobAndNoKeyIsEverWrittenDown) {
 
   home().environment()["KEY"] = "secret-right";
   EXPECT_EQ(Dsec({"resume", "--json"})["passed"], 100);
-  EXPECT_EQ(HostShell(fmt::format(
-                          "grep -rlaE -D skip 'secret-(right|wrong)' home /proc/{}/environ || true",
-                          client().Node().pid),
-                      home().folder().path()),
-            "");
+  // With -s, since the node is still removing files.
+  const auto files_with = [&](const char* pattern) {
+    return HostShell(fmt::format("grep -rlasE -D skip '{}' home /proc/{}/environ || true", pattern,
+                                 client().Node().pid),
+                     home().folder().path());
+  };
+  EXPECT_THAT(files_with("You sent"), HasSubstr("jobs.db"));
+  EXPECT_EQ(files_with("secret-(right|wrong)"), "");
 }
 
 TEST_F(ChatTest, AServerThatNeverAnsweredStopsTheJob) {

@@ -31,6 +31,12 @@ class GatewayTest : public ClusterTest {
     return ListFolder(server.home().home().store() / "layers").size();
   }
 
+  // The gateway's.
+  size_t LayersAfterGc() {
+    EXPECT_EQ(gateway().home().Run({"gc"}).code, 0);
+    return LayersOf(gateway());
+  }
+
   // With a step that runs on a node, and hidden tests.
   void WriteJobOfItsOwnImage() {
     home().folder().Write(
@@ -103,18 +109,38 @@ TEST_F(GatewayTest, WhatAKilledBuildHeldThereIsCollectedAfterADay) {
   StartGateway();
   AddEmptyNode("a");
   const OwnedSandbox sandbox(CreateThere());
-  const auto collect = [&] {
-    EXPECT_EQ(gateway().home().Run({"gc"}).code, 0);
-    return LayersOf(gateway());
-  };
-  const size_t before = collect();
+  const size_t before = LayersAfterGc();
   for (const char* holder : {"leases/dsec-0123abcd/step", "leases", "mine"}) {
     OutputOf(sandbox, "od -N16 /dev/urandom > made");
     ASSERT_TRUE(sandbox.TakeSnapshot({.holder = {holder}}));
   }
-  EXPECT_EQ(collect(), before + 3);
+  EXPECT_EQ(LayersAfterGc(), before + 3);
   AgeHolds(gateway().home());
-  EXPECT_EQ(collect(), before + 2);
+  EXPECT_EQ(LayersAfterGc(), before + 2);
+}
+
+TEST_F(GatewayTest, WhatAKilledCheckLeftThereGoesWithTheNextGcOrJob) {
+  StartGateway();
+  AddNode("a");
+  WriteTasks(1);
+  WriteManifest(R"([solution]
+      run = 'od -N16 /dev/urandom > made'
+      [agent]
+      kind = 'nop'
+      [verify]
+      run = 'test -e made && touch grading && sleep infinity')");
+  const size_t before = LayersAfterGc();
+  for (const auto& next : {std::vector<std::string>{"gc"}, {"run", "eval.toml"}}) {
+    Invocation check = home().Start({"check", "eval.toml"});
+    ASSERT_TRUE(Eventually(
+        [&] { return BestEffort([&] { std::ignore = Admin().List().at(0).Stat("grading"); }); }));
+    check.process().Signal(SIGKILL);
+    check.Wait();
+    EXPECT_GT(LayersAfterGc(), before);
+    EXPECT_EQ(home().Run(next).code, 0);
+    EXPECT_THAT(Admin().List(), IsEmpty());
+    EXPECT_EQ(LayersAfterGc(), before);
+  }
 }
 
 TEST_F(GatewayTest, WithASharedStoreTheyTravelThroughThat) {

@@ -1,11 +1,12 @@
 #include "envspec/store/gc.h"
 
-#include <unistd.h>
+#include <algorithm>
 
 #include <fmt/format.h>
 
 #include "cli/commands.h"
 #include "cli/local.h"
+#include "cli/node_plan.h"
 #include "cli/terminal.h"
 #include "cluster/gateway/depot.h"
 #include "runner/job_control.h"
@@ -26,6 +27,14 @@ struct GcOptions {
   }
 };
 
+// The part that only a node can do: unused prototypes, and without root the files that belong to a
+// sandbox's ids. DSEC_URL has no say, since it may name a whole cluster.
+void TrimOwnNode(const Home& home) {
+  // With only nodes' own folders there, it is not worth starting one.
+  if (std::ranges::all_of(ListFolder(ScratchOf(home)), ScratchFolder::IsName)) return;
+  BestEffort([&] { Client(ClientOptions{.home = home, .program = OwnProgram()}).Trim(); });
+}
+
 int Collect(const GcOptions& options) {
   const Home home = Home::FromEnvironment();
   const Bytes budget =
@@ -34,6 +43,7 @@ int Collect(const GcOptions& options) {
           : Within("--max-size", [&] { return ParseBytes(options.max_size); });
   Store store(home);
   Jobs jobs(home);
+  for (const OwnedJob& abandoned : jobs.Abandoned()) SweepJob(jobs, abandoned, ConnectIfRunning());
   ReleaseLostJobs(jobs, store);
   ReleaseStaleLeases(store.layers());
   Collection done = CollectGarbage(store, budget);
@@ -43,8 +53,7 @@ int Collect(const GcOptions& options) {
     Say(fmt::format("warning: the layer {} is damaged; build or pull its image again",
                     Abbreviate(layer)));
   }
-  // Only the node can remove files that belong to a sandbox's ids.
-  if (geteuid() != 0) BestEffort([] { Connect().Trim(); });
+  TrimOwnNode(home);
   if (options.json) {
     PrintJson(done);
     return code;
@@ -60,7 +69,7 @@ int Collect(const GcOptions& options) {
 }  // namespace
 
 void AddGc(CommandLine dsec) {
-  dsec.Add("gc", "Remove the layers that no image, job, sandbox or build needs",
+  dsec.Add("gc", "Remove the layers and booted machines that nothing needs",
            "dsec gc --max-size 50GiB", Collect);
 }
 

@@ -46,7 +46,7 @@ int RemoveJobs(const RemoveJobsOptions& options) {
   }
   const Client client = Connect();
   for (const Job& job : doomed) {
-    RemoveJob(jobs, job, client);
+    RemoveJob(jobs, jobs.Own(job), client);
     RemoveTree(Home::FromEnvironment().cluster(job.id.text));
     Say("removed job " + job.id.text);
   }

@@ -62,9 +62,7 @@ Sandbox CreateSandbox(const std::string& environment, const std::vector<std::str
   Environments environments(Home::FromEnvironment(), client, Say);
   CreateRequest request{.image = environment, .runtime = fallback};
   if (NamesSpecFile(environment)) {
-    const BuiltImage built =
-        environments.Build(ParseSpec(TomlSource::Read(environment, overrides)));
-    request.image = built.digest.text;
+    request.image = environments.Provide(environments.Find(environment, ".", overrides)).text;
   } else {
     request.runtime = fallback.With(RuntimeOf(overrides));
     // As in a manifest, a name means what it does here, if it means anything here.

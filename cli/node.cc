@@ -29,13 +29,14 @@ void Detach() {
 // A build leaves threads behind, which a node's process may not have, and it cannot run in the
 // namespaces that a node moves to. So it comes first, and the program then starts afresh.
 [[noreturn]] void BuildAndExecuteAgain(ServeOptions options, const Home& home) {
-  const Spec spec = ParseSpec(TomlSource::Read(options.run_code, options.overrides));
   RunInterruptibly([&] {
     const bool had_node = ConnectUnix(home.socket()).has_value();
     {
       // Whatever DSEC_URL says: it may well name the address that we do not answer at yet.
       const Client client(ClientOptions{.home = home, .program = OwnProgram()});
-      options.run_code = Environments(home, client, Say).Build(spec).digest.text;
+      Environments environments(home, client, Say);
+      options.run_code =
+          environments.Provide(environments.Find(options.run_code, ".", options.overrides)).text;
     }
     if (had_node || !exists(home.node_lock())) return;
     // The private node that the build started is about to leave.

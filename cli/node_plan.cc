@@ -34,7 +34,7 @@ NodePlan PlanNode(const ServeOptions& options, std::optional<ScratchFolder>& pas
   }
   const Home home = Home::FromEnvironment();
   return {.home = home,
-          .scratch = scratch.empty() ? home.root / "scratch" : scratch,
+          .scratch = scratch.empty() ? ScratchOf(home) : scratch,
           .name = options.name.empty() ? HostName() : options.name,
           .backends = SplitNames<BackendKind>("--backends", options.backends)};
 }
@@ -141,6 +141,11 @@ ServingPlan PlanServing(const ServeOptions& options, std::optional<ScratchFolder
         .settings = run_code::Settings::Of(plan.node.home)};
   }
   return plan;
+}
+
+Path ScratchOf(const Home& home) {
+  const Path scratch = Getenv("DSEC_SCRATCH");
+  return scratch.empty() ? home.root / "scratch" : scratch;
 }
 
 }  // namespace dsec

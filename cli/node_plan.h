@@ -29,4 +29,7 @@ struct ServeOptions {
 // if the options ask for one.
 ServingPlan PlanServing(const ServeOptions& options, std::optional<ScratchFolder>& passing_home);
 
+// Where the home's nodes have their folders, and keep what outlasts them.
+Path ScratchOf(const Home& home);
+
 }  // namespace dsec

@@ -50,11 +50,11 @@ TEST(OpenApiTest, ItHasExactlyTheDeclaredRoutes) {
   EXPECT_EQ(described["gateway"], RoutesDeclaredIn("sdk/cluster.h"));
 }
 
-TEST(OpenApiTest, AGatewayHasARuleForEachRouteOfANodeAndEachOfItsOwn) {
-  std::set<std::string> ruled;
-  for (const Gateway::Rule& rule : Gateway::Rules()) {
-    EXPECT_TRUE(
-        ruled.insert(fmt::format("{} {}", Lower(rule.route.method), rule.route.path)).second);
+TEST(OpenApiTest, AGatewayHasAHandlerForEachRouteOfANodeAndEachOfItsOwn) {
+  std::set<std::string> served;
+  for (const Gateway::Handler& handler : Gateway::Handlers()) {
+    EXPECT_TRUE(served.insert(fmt::format("{} {}", Lower(handler.route.method), handler.route.path))
+                    .second);
   }
   std::set<std::string> declared;
   for (const char* header :
@@ -62,7 +62,7 @@ TEST(OpenApiTest, AGatewayHasARuleForEachRouteOfANodeAndEachOfItsOwn) {
         "cluster/node/run_code/protocol.h", "envspec/store/upstream.h"}) {
     declared.merge(RoutesDeclaredIn(header));
   }
-  EXPECT_EQ(ruled, declared);
+  EXPECT_EQ(served, declared);
 }
 
 TEST_F(HomeTest, ANodeAnswersEachRouteThatOpenApiGivesIt) {

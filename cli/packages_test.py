@@ -136,6 +136,19 @@ def test_the_packages_name_what_they_need(packages, build):
     assert owners("bin", programs) <= named("Depends", "Recommends", "Suggests")
 
 
+def test_the_installed_manuals_links_hold(packages, folder):
+    [package] = packages.glob("dsec_*.deb")
+    subprocess.run(["dpkg-deb", "--extract", package, "."], check=True)
+    manual = Path("usr/share/doc/dsec")
+    targets = [
+        page.parent / path
+        for page in [manual / "README.md", *manual.glob("docs/*.md")]
+        for path in re.findall(r"\]\(([^):#]+)[)#]", page.read_text())
+    ]
+    assert len(targets) > 100
+    assert [target for target in targets if not target.exists()] == []
+
+
 def test_program_and_sdk_have_one_version(packages):
     project = tomllib.loads((SOURCE / "sdk/python/pyproject.toml").read_text())[
         "project"

@@ -123,7 +123,10 @@ TEST_F(PartitionTest, AJobSurvivesAKilledNodeAPartitionAndAGatewayRestart) {
           "SELECT count(DISTINCT node) FROM attempts WHERE error IS NOT NULL AND node != 'steady'"),
       2);
   EXPECT_EQ(Query("SELECT count(error) FROM attempts"), failed) << "the restart cost no sandbox";
-  EXPECT_LE(Query("SELECT max(replayed) FROM attempts"), 2) << "checkpoints outlive their node";
+  // Two commands lie between checkpoints. A loss during one puts it off by a step, so a rollout
+  // that is hit twice may replay three in its third attempt.
+  EXPECT_EQ(Query("SELECT count(*) FROM attempts WHERE replayed > attempt"), 0)
+      << "checkpoints outlive their node";
   for (DsecServer* node : {&severed, &steady}) EXPECT_THAT(node->home().client().List(), IsEmpty());
 }
 

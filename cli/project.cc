@@ -41,7 +41,7 @@ struct ProjectOptions {
     command.Optional("--memory", memory, "The same for the sum of their memory limits");
     command.Repeated(
         "--roles", roles,
-        "The most that its tokens may have, of view,run,publish,admin (default: all but publish)");
+        "The most that its tokens may have, of view,run,publish,admin (at first, all but publish)");
     command.Json(json);
   }
 

@@ -112,8 +112,9 @@ TEST_F(EveryRouteTest, RefusesNoTokenAndARevokedOne) {
   std::ignore = former.Node();  // Its connection stays open.
   home().Run({"token", "revoke", revoked["id"]});
   for (const Client& stranger : {gateway().As(""), former}) {
-    for (const Gateway::Rule& rule : Gateway::Rules()) {
-      EXPECT_EQ(stranger.transport().Exchange(Aimed(rule.route)).status, 401) << rule.route.path;
+    for (const Gateway::Handler& handler : Gateway::Handlers()) {
+      EXPECT_EQ(stranger.transport().Exchange(Aimed(handler.route)).status, 401)
+          << handler.route.path;
     }
   }
   ExpectUntouched();
@@ -138,9 +139,9 @@ TEST_F(EveryRouteTest, GivesAnotherProjectNothing) {
                                            "POST /v1/store/hold",
                                            "POST /v1/release",
                                            "DELETE /v1/sandboxes/{id}"};
-  for (const Gateway::Rule& rule : Gateway::Rules()) {
-    const std::string route = fmt::format("{} {}", rule.route.method, rule.route.path);
-    const HttpResponse response = other.transport().Exchange(Aimed(rule.route));
+  for (const Gateway::Handler& handler : Gateway::Handlers()) {
+    const std::string route = fmt::format("{} {}", handler.route.method, handler.route.path);
+    const HttpResponse response = other.transport().Exchange(Aimed(handler.route));
     EXPECT_EQ(response.status == 200, answering.contains(route)) << route << ": " << response.body;
     if (response.status != 200) continue;
     for (const std::string& owned :

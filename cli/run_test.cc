@@ -179,6 +179,20 @@ TEST_F(RunTest, AFileRewardIsTheNumberWrittenWhateverTheExitCode) {
   EXPECT_EQ(RunJob({"verify.pass_threshold=0.25"})["passed"], 2);
 }
 
+TEST_F(RunTest, AShellThatTheTaskLacksIsNotTheAgentsFault) {
+  WriteManifest(
+      "[agent]\nkind = 'script'\nsteps = ['touch out']\n[verify]\nrun = ['test', '-f', 'out']");
+  for (const char* lack :
+       {"runtime.shell=['/bin/absent', '-c']", "tasks.setup=rm /bin/sh /bin/bash"}) {
+    RunJob({lack}, 3);
+    EXPECT_THAT(Dump(Results()[0]["error"]), testing::HasSubstr("has no shell")) << lack;
+  }
+  RunJob({"tasks.setup=rm /bin/sh /bin/bash", "agent.steps=[['touch', 'out']]"});
+  EXPECT_EQ(Results()[0]["reward"], 1) << "nothing needed one";
+  RunJob({"tasks.setup=true", "agent.steps=['rm /bin/sh', 'touch out']"});
+  EXPECT_THAT(Results()[0], HasMembers(R"({"ending": "crashed", "reward": 0})"));
+}
+
 TEST_F(RunTest, ABrokenVerifierIsAnErrorThatTheMeanLeavesOutAndTheGateCountsAsZero) {
   home().folder().Write("tasks.jsonl",
                         R"([{"id": 0, "tool": "true"}, {"id": 1, "tool": "pytset"}])");

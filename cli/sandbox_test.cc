@@ -72,6 +72,18 @@ TEST_F(SandboxCommandTest, ShellPassesOnInputOutputAndTheExitCode) {
   EXPECT_THAT(client().List(), testing::IsEmpty());
 }
 
+TEST_F(SandboxCommandTest, AVariantOfASpecDoesNotTakeItsName) {
+  home().folder().Write("env.toml", "name = 'plain'\nbase.spec = '" DSEC_SOURCE_FOLDER
+                                    "/testdata/examples/python.toml'");
+  EXPECT_EQ(home().Run({"build", "env.toml"}).code, 0);
+  EXPECT_EQ(
+      home()
+          .Run({"shell", "env.toml", "--set", "runtime.env.KEY=secret", "--", "printenv", "KEY"})
+          .out,
+      "secret\n");
+  EXPECT_EQ(home().Run({"shell", "plain", "--", "printenv", "KEY"}).code, 1);
+}
+
 TEST_F(SandboxCommandTest, ShellOnATerminalHasItsSizeCtrlCAndJobControl) {
   Screen screen(home().Dsec({"shell", kFixtureImage}));
   ASSERT_TRUE(screen.Shows("root@sandbox"));

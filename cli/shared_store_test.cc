@@ -170,6 +170,15 @@ TEST_F(GcTest, ItKeepsWhatAnImageASandboxOrAJobNeeds) {
   EXPECT_EQ(Collect(), 2);
 }
 
+TEST_F(GcTest, ItRemovesTheHomesOwnUnusedPrototypesThoughNoNodeRuns) {
+  const Path prototype = home().home().root / "scratch/machines" / std::string(64, 'a');
+  create_directories(prototype);
+  home().environment()["DSEC_URL"] = "unix:elsewhere";
+  Collect();
+  home().environment().erase("DSEC_URL");
+  EXPECT_FALSE(exists(prototype));
+}
+
 TEST_F(GcTest, BuildsSucceedWhileItRuns) {
   std::atomic<bool> done = false;
   std::thread collector([&] {

@@ -88,7 +88,7 @@ TEST_F(SlurmTest, AJobSpreadsOverItAndSurvivesACancelledAllocation) {
   EXPECT_THAT(
       slurm_->Shell("grep -lsFf " + ShellQuote(pattern.native()) + " /proc/[0-9]*/cmdline || true"),
       IsEmpty());
-  EXPECT_THAT(slurm_->Shell("grep -rlF not-for-nodes state || true"), IsEmpty());
+  EXPECT_THAT(slurm_->Shell("cd state; grep -rlsF not-for-nodes . || true"), IsEmpty());
   slurm_->Shell("scancel " + victim);
 
   EXPECT_EQ(run.Wait().code, 0) << run.ErrSoFar();

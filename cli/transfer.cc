@@ -14,12 +14,22 @@
 namespace dsec {
 namespace {
 
-struct TransferOptions {
+struct PullOptions {
   std::string environment;
   bool json = false;
 
   void Declare(CommandLine command) {
-    command.Required("env", environment, "An image's name or digest; for push, also a spec's file");
+    command.Required("env", environment, "An image's name or digest");
+    command.Json(json);
+  }
+};
+
+struct PushOptions {
+  std::string environment;
+  bool json = false;
+
+  void Declare(CommandLine command) {
+    command.Required("env", environment, "A spec's file, or an image's name or digest");
     command.Json(json);
   }
 };
@@ -31,7 +41,7 @@ int ReportTransfer(const Transferred& done, bool json) {
   return kExitDone;
 }
 
-int PushImage(const TransferOptions& options) {
+int PushImage(const PushOptions& options) {
   const Client client = Connect();
   Environments environments(Home::FromEnvironment(), client, Say);
   Store& store = environments.store();
@@ -55,7 +65,7 @@ int PushImage(const TransferOptions& options) {
                         options.json);
 }
 
-int PullImage(const TransferOptions& options) {
+int PullImage(const PullOptions& options) {
   Store store(Home::FromEnvironment(), Upstream::Of(Connect()));
   return ReportTransfer(Offload([&] { return Pull(store, options.environment); }), options.json);
 }

@@ -6,13 +6,13 @@ dsec_library(dsec_cluster
   SOURCES ${CMAKE_CURRENT_BINARY_DIR}/languages.cc metrics.cc operations.cc
           gateway/depot.cc gateway/directory.cc gateway/dispatcher.cc gateway/first.cc
           gateway/fleet.cc gateway/follower.cc gateway/gateway.cc gateway/placement.cc
-          gateway/quota.cc gateway/registry.cc gateway/schema.cc
+          gateway/quota.cc gateway/registrar.cc gateway/schema.cc
           slurm/node_job.cc slurm/private_cluster.cc slurm/queue.cc slurm/scaler.cc slurm/settings.cc
           node/admission.cc node/api.cc node/call_sandbox.cc node/change_tracker.cc node/disk_gauge.cc
           node/hosted_sandbox.cc node/image_holds.cc node/layer_server.cc node/layer_supply.cc
           node/machine_supply.cc node/membership.cc node/tenants.cc node/upkeep.cc
           node/listed_layer.cc node/node.cc node/relay.cc node/run_code/service.cc
-          node/run_code/settings.cc node/run_code/submission.cc node/sandbox_gate.cc
+          node/run_code/settings.cc node/run_code/snippet.cc node/sandbox_gate.cc
           node/sandbox_layers.cc node/sandbox_snapshots.cc node/scope.cc node/server.cc
           node/unpacked_layers.cc
   USES dsec_backends dsec_envspec

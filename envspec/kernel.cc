@@ -93,18 +93,16 @@ Tree KernelLayer(const KernelParts& parts, const Path& scratch) {
   return layer;
 }
 
-using KernelProgress = std::function<void(const std::string&)>;
-
-CachedLayer KernelFrom(const DebianSource& source, LayerCache& cache, const KernelProgress& tell) {
+CachedLayer KernelFrom(const DebianSource& source, LayerCache& cache, const Notify& notify) {
   const Digest key = KeyOf("kernel", Architecture(), source.suite, source.mirror, source.packages);
   return cache.GetForTree(key, [&](const Path& scratch) {
     FindProgram("kmod", "kmod");  // Before the download, not after it.
-    tell(fmt::format("kernel: downloading {}", fmt::join(source.packages, " ")));
+    notify(fmt::format("kernel: downloading {}", fmt::join(source.packages, " ")));
     return KernelLayer(PartsOfPackage(ExtractDebian(source, scratch)), scratch);
   });
 }
 
-CachedLayer KernelFrom(const KernelFiles& source, LayerCache& cache, const KernelProgress& tell) {
+CachedLayer KernelFrom(const KernelFiles& source, LayerCache& cache, const Notify& notify) {
   const bool is_package = IsDebianPackage(source.file);
   if (is_package && !source.modules.empty()) {
     throw Error(Code::kInvalid, "a package brings its own modules", "remove 'modules'");
@@ -118,7 +116,7 @@ CachedLayer KernelFrom(const KernelFiles& source, LayerCache& cache, const Kerne
   inputs.emplace("image", parts.image);
   return cache.GetForFiles(
       Encode(std::string("kernel"), parts.version), inputs, [&](const Path& scratch) {
-        tell("kernel: reading " + source.file.filename().native());
+        notify("kernel: reading " + source.file.filename().native());
         return Within(source.file.filename().native(), [&] {
           if (is_package) {
             parts =
@@ -135,9 +133,9 @@ KernelSource DefaultKernel() {
   return DebianSource{.suite = "bookworm", .packages = {kDefaultKernelPackage}};
 }
 
-CachedLayer BuildKernel(LayerCache& cache, const KernelSource& source, const KernelProgress& tell) {
+CachedLayer BuildKernel(LayerCache& cache, const KernelSource& source, const Notify& notify) {
   return Within("kernel", [&] {
-    return std::visit([&](const auto& from) { return KernelFrom(from, cache, tell); }, source);
+    return std::visit([&](const auto& from) { return KernelFrom(from, cache, notify); }, source);
   });
 }
 

@@ -2,9 +2,7 @@
 
 #pragma once
 
-#include <functional>
-#include <string>
-
+#include "base/notify.h"
 #include "envspec/layer_cache.h"
 #include "envspec/spec.h"
 
@@ -13,8 +11,7 @@ namespace dsec {
 // What a microVM boots if its image has no kernel.
 KernelSource DefaultKernel();
 
-// `tell` hears of it if there is real work to do.
-CachedLayer BuildKernel(LayerCache& cache, const KernelSource& source,
-                        const std::function<void(const std::string&)>& tell);
+// `notify` hears of it if there is real work to do.
+CachedLayer BuildKernel(LayerCache& cache, const KernelSource& source, const Notify& notify);
 
 }  // namespace dsec

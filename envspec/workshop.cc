@@ -78,7 +78,7 @@ Digest Workshop::Run(const RunStep& step, const Image& base, const Holder& holde
                               .runtime = runtime,
                               .from = step.files,
                               .labels = {{"build", step.title}}};
-  const OwnedSandbox sandbox(RoomWaiter(progress_).Await([&] { return client_.Create(request); }));
+  const OwnedSandbox sandbox(RoomWaiter(notify_).Await([&] { return client_.Create(request); }));
   for (auto [command, shown] : step.commands) {
     Tell(fmt::format("{}: {}", step.title, shown));
     command.timeout = step.timeout;

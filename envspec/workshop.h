@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notify.h"
 #include "base/wire.h"
 #include "envspec/layer_cache.h"
 #include "envspec/store/upstream.h"
@@ -34,23 +35,21 @@ struct RunStep {
 
 class Workshop {
  public:
-  // Told of each piece of real work as it starts.
-  using Progress = std::function<void(const std::string&)>;
-
   // `client` is used only for commands. Its node must share the store, unless it is a gateway.
-  Workshop(const Home& home, const Client& client, Progress progress)
+  // `notify` is told of each piece of real work as it starts.
+  Workshop(const Home& home, const Client& client, Notify notify)
       : home_(home),
         store_(home, Upstream::Of(client)),
         cache_(store_),
         client_(client),
-        progress_(std::move(progress)) {}
+        notify_(std::move(notify)) {}
 
   [[nodiscard]] const Home& home() const { return home_; }
   Store& store() { return store_; }
   LayerCache& cache() { return cache_; }
   // What each tag in a registry has resolved to, so that a job's builds ask once and agree.
   std::map<std::string, std::string>& tags() { return tags_; }
-  void Tell(const std::string& progress) const { progress_(progress); }
+  void Tell(const std::string& news) const { notify_(news); }
 
   bool Has(const Image& image, std::string_view path);
   // Returns a layer that `holder` holds.
@@ -62,7 +61,7 @@ class Workshop {
   Store store_;
   LayerCache cache_;
   const Client& client_;
-  Progress progress_;
+  Notify notify_;
   std::map<std::string, std::string> tags_;
 };
 

@@ -39,7 +39,7 @@ dsec_library(dsec_runner
           ${CMAKE_CURRENT_BINARY_DIR}/page.cc report/atif.cc report/breakdown.cc
           report/comparison.cc report/html_report.cc report/timeline.cc
           rollout/agent_sandbox.cc rollout/capacity.cc
-          rollout/leases.cc rollout/program_host.cc rollout/rollout.cc
+          rollout/program_host.cc rollout/renewals.cc rollout/rollout.cc
           rollout/sandboxes.cc rollout/trajectory.cc
           tasks/harbor.cc tasks/rows.cc tasks/task_digests.cc tasks/task_folders.cc
           tasks/task_source.cc

@@ -28,8 +28,8 @@ void CancelJob(Jobs& jobs, const Job& job, const Client& client) {
   StopSandboxesOf(client, job);
 }
 
-void RemoveJob(Jobs& jobs, const Job& job, const Client& client) {
-  const OwnedJob owned = jobs.Own(job);
+void RemoveJob(Jobs& jobs, const OwnedJob& owned, const Client& client) {
+  const Job& job = owned.job;
   StopSandboxesOf(client, job);
   // Hidden first: a job must never be seen without its layers.
   jobs.SetPhase(job, Phase::kRemoving);
@@ -37,11 +37,14 @@ void RemoveJob(Jobs& jobs, const Job& job, const Client& client) {
   jobs.Remove(owned);
 }
 
+void SweepJob(Jobs& jobs, const OwnedJob& abandoned, const std::optional<Client>& client) {
+  if (client && BestEffort([&] { RemoveJob(jobs, abandoned, *client); })) return;
+  jobs.Remove(abandoned);
+}
+
 void ReleaseLostJobs(Jobs& jobs, Store& store) {
-  // Listed first: a job's row is there before its holds are.
-  const std::vector<std::string> origins = store.layers().HoldersBeneath({"jobs"});
-  jobs.Sweep();
-  for (const std::string& origin : origins) {
+  // A job's row is there before its holds are.
+  for (const std::string& origin : store.layers().HoldersBeneath({"jobs"})) {
     if (!jobs.database().Value<int>("SELECT 1 FROM jobs WHERE origin = ?", origin)) {
       store.layers().Release({"jobs/" + origin});
     }

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <optional>
+
 #include "envspec/store/store.h"
 #include "runner/database/jobs.h"
 #include "runner/manifest/manifest.h"
@@ -17,9 +19,12 @@ void RetryErrors(Jobs& jobs, const OwnedJob& owned, const Manifest& manifest);
 void CancelJob(Jobs& jobs, const Job& job, const Client& client);
 
 // With its sandboxes, and the layers that only it needs.
-void RemoveJob(Jobs& jobs, const Job& job, const Client& client);
+void RemoveJob(Jobs& jobs, const OwnedJob& owned, const Client& client);
 
-// Lets go of what jobs still hold whose loading or removal was cut short.
+// The same for an abandoned job, whose rows go even if no server answers.
+void SweepJob(Jobs& jobs, const OwnedJob& abandoned, const std::optional<Client>& client);
+
+// Lets go of what the home's store still holds for jobs that are gone.
 void ReleaseLostJobs(Jobs& jobs, Store& store);
 
 }  // namespace dsec

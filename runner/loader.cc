@@ -9,6 +9,7 @@
 #include "base/bulk_write.h"
 #include "runner/agents/samples.h"
 #include "runner/database/audit_log.h"
+#include "runner/job_control.h"
 #include "runner/preparation.h"
 #include "runner/tasks/task_digests.h"
 
@@ -187,6 +188,7 @@ void TrySandbox(const Client& client, const Digest& image, Runtime runtime) {
 
 OwnedJob LoadJob(Jobs& jobs, const Manifest& manifest, Environments& environments,
                  const Client& client) {
+  for (const OwnedJob& abandoned : jobs.Abandoned()) SweepJob(jobs, abandoned, client);
   return Fill(jobs, jobs.Create(manifest.name, manifest.source), environments.store(),
               [&](const Job& job) {
                 WhileNodeStarts(client, [&] { Loader(jobs.database(), job, manifest).Load(); });

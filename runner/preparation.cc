@@ -50,19 +50,19 @@ void Preparation::Validate(const std::string& key) {
 }
 
 Digest Preparation::Require(const std::string& key) {
-  Progress& progress = progress_[key];
-  const auto turn = progress.turn.Take();
-  if (progress.image.empty()) progress.image = ImageOf(key);
-  if (!progress.image.empty()) return progress.image;
-  if (!progress.failure) {
+  ImageState& state = images_[key];
+  const auto turn = state.turn.Take();
+  if (state.image.empty()) state.image = ImageOf(key);
+  if (!state.image.empty()) return state.image;
+  if (!state.failure) {
     try {
       const auto builder = builders_.Take();
       return Build(key);
     } catch (const std::exception& failure) {
-      progress.failure = AsError(failure);
+      state.failure = AsError(failure);
     }
   }
-  throw Error(*progress.failure);
+  throw Error(*state.failure);
 }
 
 void Preparation::Inherit(const std::string& key) {

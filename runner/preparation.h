@@ -34,7 +34,7 @@ class Preparation {
   std::vector<Environments::Found> Candidates(const Json& row);
 
  private:
-  struct Progress {
+  struct ImageState {
     Semaphore turn;
     Digest image;
     std::optional<Error> failure;
@@ -50,7 +50,7 @@ class Preparation {
   const Manifest& manifest_;
   Environments& environments_;
   Semaphore builders_;
-  std::map<std::string, Progress> progress_;
+  std::map<std::string, ImageState> images_;
 };
 
 }  // namespace dsec

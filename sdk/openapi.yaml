@@ -13,6 +13,7 @@ info:
     POST /run_code has another project's format, which docs/run-code.md describes.
 servers:
   - {url: 'http://dsec', description: The host name is ignored.}
+security: [{}, {Token: []}]
 tags:
   - {name: gateway, description: A cluster; see docs/cluster.md.}
   - {name: trainer, description: A job whose agent is external; see docs/trainer.md.}
@@ -20,7 +21,7 @@ paths:
   /v1/node:
     get:
       operationId: node
-      summary: Describe the node
+      summary: Describe the node, or a gateway's nodes as one
       responses:
         '200':
           description: Done.
@@ -31,6 +32,7 @@ paths:
     delete:
       operationId: stopNode
       summary: Stop all sandboxes, and then the node
+      description: A gateway refuses it with 400.
       responses:
         '200':
           description: Done.
@@ -96,6 +98,7 @@ paths:
         may be tried again with the same operation id.
       parameters:
         - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/FirstTry'}
         - {$ref: '#/components/parameters/Acknowledge'}
       requestBody:
         required: true
@@ -129,6 +132,8 @@ paths:
     post:
       operationId: trim
       summary: Remove the node's unpacked copies of layers that the store no longer has
+      description: Idle FnCall pools and the booted machines that are not in use go too. A gateway
+        asks every node.
       responses:
         '200':
           description: Done.
@@ -142,6 +147,7 @@ paths:
       summary: Start a sandbox
       parameters:
         - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/FirstTry'}
       requestBody:
         required: true
         content:
@@ -459,8 +465,11 @@ paths:
     post:
       operationId: fork
       summary: Start sandboxes from this one's files and shell state
+      description: Those of a virtual machine have its memory and processes too. A fork's only label
+        is `parent`, with this one's id.
       parameters:
         - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/FirstTry'}
         - {$ref: '#/components/parameters/Acknowledge'}
       requestBody:
         required: false
@@ -480,6 +489,7 @@ paths:
     put:
       operationId: setNetwork
       summary: Change the network policy, and cut the connections that it forbids
+      description: 409 for a change to or from the mode host.
       parameters:
         - {$ref: '#/components/parameters/Acknowledge'}
       requestBody:
@@ -975,7 +985,8 @@ components:
     Token:
       type: http
       scheme: bearer
-      description: The server's DSEC_TOKEN, which every request over TCP needs. It is also taken as a Basic password.
+      description: Every request over TCP needs the server's DSEC_TOKEN or, on a gateway, a token that
+        it has made. It is also taken as a Basic password.
   parameters:
     Rollout:
       name: id
@@ -995,6 +1006,12 @@ components:
       description: An operation id of the client's choosing. A repeat returns the first outcome
         and runs nothing.
       schema: {type: string, maxLength: 128, pattern: '^[^,]*$'}
+    FirstTry:
+      name: Dsec-First-Try
+      in: header
+      description: Promises that the operation id has never been sent, so that a gateway need not
+        look for its first try.
+      schema: {const: '1'}
     Acknowledge:
       name: Dsec-Acknowledge
       in: header
@@ -1024,6 +1041,10 @@ components:
     Bytes: {type: integer, minimum: 0, description: A size.}
     Base64: {type: string, contentEncoding: base64}
     Digest: {type: string, pattern: '^sha256:[0-9a-f]{64}$'}
+    ImageReference:
+      type: string
+      description: A name, name:version or a digest. Its first 12 digits are enough, except for a
+        gateway's projects other than root.
     Holder:
       type: string
       maxLength: 255
@@ -1048,8 +1069,9 @@ components:
             hint: {type: string, description: May be empty.}
     BackendKind:
       type: string
-      enum: [container, fncall, microvm, vm]
-      description: Only container can be started.
+      description: >-
+        A way of running sandboxes, such as container, fncall, microvm or vm. NodeInfo lists those
+        on offer. A client should expect names that it does not know.
     Capability:
       type: object
       description: A limit or guard, and how far the host provides it.
@@ -1096,7 +1118,11 @@ components:
       properties:
         name: {type: string}
         quota: {$ref: '#/components/schemas/Quota'}
-        roles: {type: array, items: {$ref: '#/components/schemas/Role'}}
+        roles:
+          type: array
+          items: {$ref: '#/components/schemas/Role'}
+          description: The most that its tokens have. A new project that asks for none gets those of
+            view, run and admin that the asker can give.
     ProjectList:
       type: object
       required: [projects]
@@ -1105,9 +1131,12 @@ components:
     TokenRequest:
       type: object
       properties:
-        project: {type: string}
-        roles: {type: array, items: {$ref: '#/components/schemas/Role'}}
-        note: {type: string, maxLength: 200}
+        project: {type: string, description: The asker's own by default.}
+        roles:
+          type: array
+          items: {$ref: '#/components/schemas/Role'}
+          description: By default, those of view, run and publish that the asker can give.
+        note: {type: string, maxLength: 200, description: Up to 200 bytes.}
     TokenInfo:
       type: object
       required: [id, project, roles, note, created, token]
@@ -1169,10 +1198,10 @@ components:
         draining: {type: array, items: {type: string}, description: Ids of nodes.}
     NodeInfo:
       type: object
-      required: [id, name, version, pid, cores, sandboxes, backends, capabilities]
+      required: [id, name, version, pid, gateway, cores, sandboxes, backends, capabilities]
       properties:
         id: {type: string}
-        name: {type: string, description: The host's name.}
+        name: {type: string, description: 'What --name was given, or else the host''s name.'}
         version: {type: string}
         pid: {type: integer}
         gateway: {type: boolean, description: Whether this describes a whole cluster.}
@@ -1249,7 +1278,7 @@ components:
         preload:
           type: [array, 'null']
           items: {type: string}
-          description: No effect on containers.
+          description: For fncall, the modules that its warm Python has imported.
         entrypoint:
           type: [boolean, 'null']
           description: Whether the image's entry point is started, in the background.
@@ -1290,7 +1319,7 @@ components:
       type: object
       required: [image]
       properties:
-        image: {type: string, description: 'A name, name:version, or a digest or its first 12 digits.'}
+        image: {$ref: '#/components/schemas/ImageReference'}
         runtime: {$ref: '#/components/schemas/Runtime'}
         from: {$ref: '#/components/schemas/Snapshot'}
         filter:
@@ -1324,8 +1353,8 @@ components:
           additionalProperties: {type: string}
     SandboxInfo:
       type: object
-      required: [id, node, image, digest, backend, state, created, idle_timeout, network, labels,
-        warnings]
+      required: [id, node, project, cpus, memory, image, digest, backend, state, created,
+        idle_timeout, network, labels, warnings]
       properties:
         id: {type: string}
         node: {type: string, description: The node's name.}
@@ -1442,7 +1471,7 @@ components:
       type: object
       required: [image, command]
       properties:
-        image: {type: string, description: 'A name, name:version, or a digest or its first 12 digits.'}
+        image: {$ref: '#/components/schemas/ImageReference'}
         runtime:
           $ref: '#/components/schemas/Runtime'
           description: The backend is fncall, unless this or the image names another.
@@ -1544,14 +1573,14 @@ components:
       required: [path]
       properties:
         path: {type: string}
-        kind: {$ref: '#/components/schemas/FileKind', default: file}
+        kind: {$ref: '#/components/schemas/FileKind', default: file, description: Not other.}
         data:
           $ref: '#/components/schemas/Base64'
           description: For a link, its target. Send a large file in pieces of 4 MiB.
         offset:
           $ref: '#/components/schemas/Bytes'
           default: 0
-          description: 0 replaces the content; a later offset adds to it.
+          description: 0 replaces the content; a later offset writes there, and keeps the rest.
         mode:
           type: [integer, 'null']
           minimum: 0
@@ -1691,7 +1720,7 @@ components:
       type: object
       properties:
         after: {type: integer, default: 0, description: Only a call with a higher number.}
-        wait: {$ref: '#/components/schemas/Seconds'}
+        wait: {$ref: '#/components/schemas/Seconds', default: 20}
     NextCall:
       type: object
       required: [call]
@@ -1718,6 +1747,7 @@ components:
         last: {type: boolean, default: true}
     Screenshot:
       type: object
+      required: [png, width, height]
       properties:
         png: {$ref: '#/components/schemas/Base64'}
         width: {type: integer}
@@ -1752,7 +1782,7 @@ components:
       type: object
       required: [image, snapshot]
       properties:
-        image: {type: string}
+        image: {$ref: '#/components/schemas/ImageReference'}
         runtime: {$ref: '#/components/schemas/Runtime'}
         snapshot: {$ref: '#/components/schemas/Snapshot'}
         whole:

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "base/backoff.h"
 #include "base/error.h"
+#include "base/notify.h"
 
 namespace dsec {
 
@@ -12,8 +12,7 @@ namespace dsec {
 // who share this.
 class RoomWaiter {
  public:
-  explicit RoomWaiter(std::function<void(const std::string&)> notify)
-      : notify_(std::move(notify)) {}
+  explicit RoomWaiter(Notify notify) : notify_(std::move(notify)) {}
 
   template <class Request>
   auto Await(const Request& request) {
@@ -30,7 +29,7 @@ class RoomWaiter {
   }
 
  private:
-  std::function<void(const std::string&)> notify_;
+  Notify notify_;
   Deadline quiet_until_;
 };
 

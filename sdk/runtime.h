@@ -14,6 +14,7 @@
 
 namespace dsec {
 
+// A backend's one registration: the build finds its file (backends/catalog.h).
 enum class BackendKind : uint8_t { kContainer, kFnCall, kMicroVm, kVm };
 constexpr auto Names(BackendKind /*unused*/) {
   return std::array{"container", "fncall", "microvm", "vm"};

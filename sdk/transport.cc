@@ -84,7 +84,7 @@ HttpResponse Transport::Exchange(HttpRequest request) {
     try {
       return ExchangeOnce(request);
     } catch (const NoAnswer& silence) {
-      if (silence.stage() == NoAnswer::Stage::kSent) {
+      if (silence.reach() == NoAnswer::Reach::kSent) {
         request.headers.erase(std::string(api::kFirstTryHeader));
         if (tries < kTries) continue;
       }
@@ -101,7 +101,7 @@ HttpResponse Transport::ExchangeOnce(HttpRequest& request, Deadline deadline) {
   if (!connection) connection = server_ ? Dial(*server_, deadline) : ConnectLocally();
   const int socket = connection->fd();
   std::unique_lock lock(mutex_);
-  if (closed_) throw NoAnswer(NoAnswer::Stage::kUnconnected, "the connection was given up");
+  if (closed_) throw NoAnswer(NoAnswer::Reach::kUnconnected, "the connection was given up");
   busy_.insert(socket);
   const Defer leave([&] {
     if (!lock) lock.lock();
@@ -124,7 +124,7 @@ HttpResponse Transport::ExchangeOnce(HttpRequest& request, Deadline deadline) {
     Sever(socket);
     lock.lock();
     idle_.clear();  // They most likely broke together.
-    throw NoAnswer(NoAnswer::Stage::kSent, placed.message());
+    throw NoAnswer(NoAnswer::Reach::kSent, placed.message());
   }
 }
 
@@ -156,7 +156,7 @@ HttpConnection Transport::Dial(const ServerUrl& server, Deadline deadline) const
   try {
     endpoints = ResolveEndpoint(server.address.Text());
   } catch (const Error& error) {
-    throw NoAnswer(NoAnswer::Stage::kUnconnected, error.message());
+    throw NoAnswer(NoAnswer::Reach::kUnconnected, error.message());
   }
   for (const Endpoint& endpoint : endpoints) {
     if (auto stream = ConnectTcp(endpoint, std::min(deadline, After(kTimeToConnect)))) {
@@ -165,9 +165,9 @@ HttpConnection Transport::Dial(const ServerUrl& server, Deadline deadline) const
           tls_ ? std::optional(TlsSession::Connect(*tls_, server.address.host)) : std::nullopt);
     }
   }
-  const auto stage =
-      errno == ECONNREFUSED ? NoAnswer::Stage::kRefused : NoAnswer::Stage::kUnconnected;
-  throw NoAnswer(stage, SystemError("connect to", server.address.Text()).message());
+  const auto reach =
+      errno == ECONNREFUSED ? NoAnswer::Reach::kRefused : NoAnswer::Reach::kUnconnected;
+  throw NoAnswer(reach, SystemError("connect to", server.address.Text()).message());
 }
 
 HttpConnection Transport::ConnectLocally() const {
@@ -191,9 +191,8 @@ HttpConnection Transport::ConnectLocally() const {
 std::string Transport::StartNode() const {
   const ProgramResult result = RunProgram({.argv = {options_.program, "node", "serve", "--private"},
                                            .environment = NodeEnvironment(options_.home)});
-  constexpr std::string_view kPrefix = "error: ";
   std::string_view complaint = Trim(result.output);
-  if (complaint.starts_with(kPrefix)) complaint.remove_prefix(kPrefix.size());
+  Skip(complaint, "error: ");
   return std::string(complaint);
 }
 

@@ -50,15 +50,15 @@ struct ServerUrl {
 // No answer came, as against one that says kUnavailable.
 class NoAnswer : public Error {
  public:
-  enum class Stage : uint8_t { kRefused, kUnconnected, kSent };
+  enum class Reach : uint8_t { kRefused, kUnconnected, kSent };
 
-  NoAnswer(Stage stage, std::string message)
-      : Error(Code::kUnavailable, std::move(message)), stage_(stage) {}
+  NoAnswer(Reach reach, std::string message)
+      : Error(Code::kUnavailable, std::move(message)), reach_(reach) {}
 
-  [[nodiscard]] Stage stage() const { return stage_; }
+  [[nodiscard]] Reach reach() const { return reach_; }
 
  private:
-  Stage stage_;
+  Reach reach_;
 };
 
 // Safe to share among threads or fibers. Its open connections keep a private node from leaving.

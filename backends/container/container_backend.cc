@@ -1,11 +1,12 @@
-#include "backends/container/container_backend.h"
+// Containers of our own making: namespaces, an overlay root, seccomp and cgroups.
 
 #include <sys/socket.h>
 
+#include "backends/catalog.h"
 #include "backends/container/spares.h"
 #include "backends/shelf.h"
 
-namespace dsec::backend {
+namespace dsec::backend::container_backend {
 namespace {
 
 constexpr Duration kContainersStayWarm = 1s;
@@ -88,9 +89,6 @@ class ContainerBackend final : public Backend {
     return container;
   }
 
-  [[nodiscard]] std::vector<Capability> Capabilities() const override {
-    return host_.Capabilities();
-  }
   [[nodiscard]] size_t CountExtraDescriptors() const override { return spares_.CountDescriptors(); }
   void Cool() override { Trim(0s); }
 
@@ -114,8 +112,9 @@ class ContainerBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeContainerBackend(ContainerHost& host) {
-  return std::make_unique<ContainerBackend>(host);
+void Register(Catalog& catalog) {
+  catalog.Add(std::make_unique<ContainerBackend>(catalog.host()),
+              {{BackendKind::kContainer, Boots::kNothing}});
 }
 
-}  // namespace dsec::backend
+}  // namespace dsec::backend::container_backend

@@ -59,8 +59,9 @@ TEST_P(ContainerTest, RootInsideOwnsTheImageAndIsNobodyOutside) {
   EXPECT_EQ(OutputOf(sandbox, "id -u; stat -c %U:%G /etc/shadow; touch /made; chown 7 /etc/passwd"),
             "0\nroot:shadow\n");
   const auto owner_of = [&](const std::string& name) {
-    return std::stoll(InNodesFolder("find . -maxdepth 4 -name '*-work' -prune -o -path '*-upper/" +
-                                    name + "' -printf %U"));
+    return std::stoll(InNodesFolder(
+        "find . -ignore_readdir_race -maxdepth 4 -name '*-work' -prune -o -path '*-upper/" + name +
+        "' -printf %U"));
   };
   EXPECT_GT(owner_of("made"), 65535);
   EXPECT_EQ(owner_of("etc/passwd"), owner_of("made") + 7);

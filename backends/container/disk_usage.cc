@@ -18,7 +18,7 @@ namespace {
 // Even an empty file takes an inode, and the host has only so many.
 constexpr uint64_t kLeastPerFile = KiB(4).count;
 
-class Tally {
+class DiskCount {
  public:
   void Add(const struct stat& status) {
     const bool seen_before =
@@ -34,14 +34,14 @@ class Tally {
   Bytes total_;
 };
 
-void AddDeletedFiles(const Path& folder, Tally& tally) {
+void AddDeletedFiles(const Path& folder, DiskCount& used) {
   for (const std::string& name : ListFolder(folder)) {
     const Path link = folder / name;
     struct stat status{};
     struct statfs filesystem{};
     if (stat(link.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 0 &&
         statfs(link.c_str(), &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC) {
-      tally.Add(status);
+      used.Add(status);
     }
   }
 }
@@ -49,14 +49,14 @@ void AddDeletedFiles(const Path& folder, Tally& tally) {
 }  // namespace
 
 Bytes MeasureDiskUsage(const Path& upper, const Path& proc, Bytes enough) {
-  Tally tally;
+  DiskCount used;
   std::vector<std::string> entries;
   BestEffort([&] { entries = ListFolder(proc); });
   for (const std::string& entry : entries) {
-    if (ParseNumber<pid_t>(entry)) BestEffort([&] { AddDeletedFiles(proc / entry / "fd", tally); });
+    if (ParseNumber<pid_t>(entry)) BestEffort([&] { AddDeletedFiles(proc / entry / "fd", used); });
   }
   const Fd root = Open(upper, O_PATH | O_DIRECTORY);
-  for (std::vector<std::string> folders = {"."}; !folders.empty() && tally.total() <= enough;) {
+  for (std::vector<std::string> folders = {"."}; !folders.empty() && used.total() <= enough;) {
     const std::string path = std::move(folders.back());
     folders.pop_back();
     const Fd folder = TryOpenBeneath(root.get(), path, O_PATH | O_DIRECTORY);
@@ -66,11 +66,11 @@ Bytes MeasureDiskUsage(const Path& upper, const Path& proc, Bytes enough) {
     for (const std::string& name : names) {
       struct stat status{};
       if (fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-      tally.Add(status);
+      used.Add(status);
       if (S_ISDIR(status.st_mode)) folders.push_back(fmt::format("{}/{}", path, name));
     }
   }
-  return tally.total();
+  return used.total();
 }
 
 }  // namespace dsec::backend

@@ -1,12 +1,14 @@
-#include "backends/fncall/fncall_backend.h"
+// Sandboxes for short work, cloned from warm pools (pool_plan.h). One that needs another's network,
+// or the host's, is an ordinary container.
 
 #include <algorithm>
 #include <list>
 
+#include "backends/catalog.h"
 #include "backends/container/spares.h"
 #include "backends/fncall/pool.h"
 
-namespace dsec::backend {
+namespace dsec::backend::fncall_backend {
 namespace {
 
 constexpr Duration kSlotsStayWarm = 2s;
@@ -23,7 +25,7 @@ std::string PoolKindOf(const Plan& plan) {
 
 class FnCallBackend final : public Backend {
  public:
-  FnCallBackend(ContainerHost& host, Backend& containers) : host_(host), containers_(containers) {
+  explicit FnCallBackend(const Catalog& catalog) : catalog_(catalog), host_(catalog.host()) {
     upkeep_.Spawn([this] {
       for (;; SleepFor(kSlotsStayWarm / 4)) Trim(kSlotsStayWarm, kPoolsStayWarm);
     });
@@ -31,7 +33,7 @@ class FnCallBackend final : public Backend {
 
   std::unique_ptr<Sandbox> Start(Plan plan) override {
     if (plan.neighbour != nullptr || plan.unconfined_network) {
-      return containers_.Start(std::move(plan));
+      return catalog_.at(BackendKind::kContainer).Start(std::move(plan));
     }
     std::vector<Capability> warnings = host_.Fit(plan);
     std::unique_ptr<Container> call = spares_.Take(PoolKindOf(plan) + KindOf(plan.limits), plan);
@@ -118,8 +120,8 @@ class FnCallBackend final : public Backend {
     for (const std::shared_ptr<Pool>& pool : held) pool->Trim(slots_unused);
   }
 
+  const Catalog& catalog_;
   ContainerHost& host_;
-  Backend& containers_;
   std::optional<PoolFilters> filters_;
   std::list<Entry> pools_;  // The latest used first.
   Condition started_;
@@ -129,8 +131,8 @@ class FnCallBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeFnCallBackend(ContainerHost& host, Backend& containers) {
-  return std::make_unique<FnCallBackend>(host, containers);
+void Register(Catalog& catalog) {
+  catalog.Add(std::make_unique<FnCallBackend>(catalog), {{BackendKind::kFnCall, Boots::kNothing}});
 }
 
-}  // namespace dsec::backend
+}  // namespace dsec::backend::fncall_backend

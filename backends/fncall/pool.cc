@@ -7,14 +7,14 @@
 namespace dsec::backend {
 
 // One call's use of a slot.
-class Pool::Lease final : public Housing {
+class Pool::SlotHousing final : public Housing {
  public:
-  Lease(std::shared_ptr<Pool> pool, const Limits& limits)
+  SlotHousing(std::shared_ptr<Pool> pool, const Limits& limits)
       : pool_(std::move(pool)), limits_(limits), slot_(pool_->free_.Take(KindOf(limits))) {}
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
+  SlotHousing(const SlotHousing&) = delete;
+  SlotHousing& operator=(const SlotHousing&) = delete;
 
-  ~Lease() override {
+  ~SlotHousing() override {
     if (is_as_new_) pool_->free_.Put(KindOf(limits_), std::move(slot_));
   }
 
@@ -65,7 +65,7 @@ Pool::Pool(ContainerHost& host, const PoolFilters& filters, const Plan& plan)
 }
 
 std::unique_ptr<Housing> Pool::House(const Limits& limits) {
-  return std::make_unique<Lease>(shared_from_this(), limits);
+  return std::make_unique<SlotHousing>(shared_from_this(), limits);
 }
 
 std::unique_ptr<Slot> Pool::MakeSlot(const Limits& limits) {

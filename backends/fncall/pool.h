@@ -29,7 +29,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] size_t CountDescriptors() const { return 6 + (4 * slots_.size()); }
 
  private:
-  class Lease;
+  class SlotHousing;
 
   std::unique_ptr<Slot> MakeSlot(const Limits& limits);
   void Dispatch(const InterceptedCall& call);

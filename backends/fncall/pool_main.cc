@@ -19,7 +19,7 @@
 namespace dsec::backend {
 namespace {
 
-struct Membership {
+struct MemberContext {
   MemberPlan plan;
   std::vector<Fd> fds;  // As MemberPlan lists them.
   const MountPlan& mounts;
@@ -43,7 +43,7 @@ MountPlan InterpreterPlan(MountPlan plan) {
   return plan;
 }
 
-[[noreturn]] void ExecutePython(const Membership& self) {
+[[noreturn]] void ExecutePython(const MemberContext& self) {
   // Python looks once at what kind of file its streams are, and those of a command are pipes.
   const Pipe streams = MakePipe();
   dup2(streams.read.get(), STDIN_FILENO);
@@ -71,7 +71,7 @@ MountPlan InterpreterPlan(MountPlan plan) {
 }
 
 // Contained as a command is, but that it may enter its pool's calls.
-[[noreturn]] void RunInterpreter(const Membership& self) {
+[[noreturn]] void RunInterpreter(const MemberContext& self) {
   JoinCgroup(self.doors());
   CreateNamespaces(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET);
   MountRoot(self.fds.at(MemberPlan::kRoot), InterpreterPlan(self.mounts));
@@ -82,7 +82,7 @@ MountPlan InterpreterPlan(MountPlan plan) {
 }
 
 // The slot's cgroup, network, limits and filter are inherited.
-[[noreturn]] void EnterCall(Membership& slot, Packet& request) {
+[[noreturn]] void EnterCall(MemberContext& slot, Packet& request) {
   Fd channel = std::move(request.fds.at(SpawnPlan::kChannel));
   std::optional<guest::WarmPython> python;
   PrepareGuest(channel, [&] {
@@ -107,7 +107,7 @@ std::string CountSockets(const Fd& statistics) {
   return text.substr(0, text.find('\n'));
 }
 
-[[noreturn]] void RunSlot(Membership& self) {
+[[noreturn]] void RunSlot(MemberContext& self) {
   JoinCgroup(self.doors());
   CreateNamespaces(CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET);
   Fd names = SetUpLoopback();
@@ -125,7 +125,7 @@ std::string CountSockets(const Fd& statistics) {
   });
 }
 
-[[noreturn]] void BecomeMember(Membership self, int pools_socket) {
+[[noreturn]] void BecomeMember(MemberContext self, int pools_socket) {
   guest::GuardSelf();
   close(pools_socket);
   if (self.plan.member == Member::kReaper) RunReaper();

@@ -32,7 +32,7 @@ struct Handover {
   std::vector<char*> argv;
   std::vector<char*> env;
   // Written by the child, which shares our memory until it executes.
-  enum class Stage : uint8_t { kIdentity, kWorkdir, kProgram } stage = Stage::kIdentity;
+  enum class Reach : uint8_t { kIdentity, kWorkdir, kProgram } reach = Reach::kIdentity;
   int cause = 0;
 };
 
@@ -109,9 +109,9 @@ int BecomeCommand(void* argument) {
   const bool is_root = account.uid == 0 && account.gid == 0;
   if (is_root || (setgroups(account.groups.size(), account.groups.data()) == 0 &&
                   setgid(account.gid) == 0 && setuid(account.uid) == 0)) {
-    handover.stage = Handover::Stage::kWorkdir;
+    handover.reach = Handover::Reach::kWorkdir;
     if (chdir(plan.workdir.c_str()) == 0) {
-      handover.stage = Handover::Stage::kProgram;
+      handover.reach = Handover::Reach::kProgram;
       execvpe(handover.argv[0], handover.argv.data(), handover.env.data());
     }
   }
@@ -132,10 +132,10 @@ pid_t CloneAndExecute(Handover& handover) {
 
   waitpid(pid, nullptr, 0);
   errno = handover.cause;
-  switch (handover.stage) {
-    case Handover::Stage::kIdentity:
+  switch (handover.reach) {
+    case Handover::Reach::kIdentity:
       throw SystemError("change user");
-    case Handover::Stage::kWorkdir:
+    case Handover::Reach::kWorkdir:
       throw SystemError("enter", handover.plan.workdir);
     default:
       throw PathError("run", handover.argv[0]);

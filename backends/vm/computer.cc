@@ -86,8 +86,8 @@ void Computer::MakeDisks() {
 
 void Computer::Boot(Beginning beginning) {
   MakeDisks();
-  writes_template_ = beginning == Beginning::kTemplate;
-  if (writes_template_) {
+  writes_prototype_ = beginning == Beginning::kPrototype;
+  if (writes_prototype_) {
     origin_ = folder();
     Offload([&] {
       MakeSparseFile(origin_ / file::kMemory, shape_.memory);
@@ -104,7 +104,7 @@ void Computer::Boot(Beginning beginning) {
     });
   }
   Launch(beginning);
-  if (!writes_template_) LocateMemory();
+  if (!writes_prototype_) LocateMemory();
 }
 
 Jail Computer::JailFor() const {
@@ -135,7 +135,7 @@ void Computer::Launch(Beginning beginning) {
   // One that has booted by itself is restored on memory that is all zeros.
   if (origin_.empty()) MakeSparseFile(folder() / file::kMemory, shape_.memory);
   const Fd memory = Open((origin_.empty() ? folder() : origin_) / file::kMemory,
-                         writes_template_ ? O_RDWR : O_RDONLY);
+                         writes_prototype_ ? O_RDWR : O_RDONLY);
   std::vector<std::string> arguments = QemuArguments(shape_, beginning, !plan_.changes.empty());
   Jail jail = Offload([&] { return JailFor(); });
   qemu_ = std::make_shared<Qemu>(
@@ -178,7 +178,7 @@ void Computer::Save() {
   qemu_->Ask("stop");
   qemu_->Ask("xen-save-devices-state",
              {{"filename", fmt::format("/{}", file::kDevices)}, {"live", false}});
-  if (!writes_template_) Offload([&] { SavePrivatePages(memory_, folder() / file::kPages); });
+  if (!writes_prototype_) Offload([&] { SavePrivatePages(memory_, folder() / file::kPages); });
   WithVideoMemory(SavePrivatePages);
 }
 

@@ -30,7 +30,7 @@ class Computer {
   void Boot(Beginning beginning);
   // Leaves it stopped, with all that Restore needs in its folder.
   void Save();
-  // Takes a copy of a saved computer's state. `origin` is the template that it descends from, or
+  // Takes a copy of a saved computer's state. `origin` is the prototype that it descends from, or
   // empty if it has booted by itself.
   void CopyState(const Path& saved, Path origin);
   void CopyStateTo(const Path& copy) const;
@@ -65,7 +65,7 @@ class Computer {
   Plan plan_;
   std::optional<ScratchFolder> folder_;
   Path origin_;
-  bool writes_template_ = false;
+  bool writes_prototype_ = false;
   bool is_killed_ = false;
   std::unique_ptr<Cgroup> cgroup_;
   Fd far_end_;  // Of the channel, for one QEMU after another.

@@ -1,4 +1,4 @@
-// The pages in which a clone's memory differs from its template's.
+// The pages in which a clone's memory differs from its prototype's.
 //
 // QEMU itself could only save all of a private mapping, and would then restore it as its own, no
 // longer shared with the other clones. The file is a series of runs: an offset and a size, 64 bits

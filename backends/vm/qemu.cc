@@ -14,7 +14,6 @@ namespace dsec::backend {
 namespace {
 
 constexpr Duration kMonitorPatience = 2min;
-constexpr size_t kLongestMonitorLine = MiB(1).count;
 constexpr size_t kConsoleKept = KiB(3).count;
 
 }  // namespace
@@ -90,40 +89,12 @@ Json Qemu::Ask(const std::string& command, const Json& arguments, std::span<cons
   const auto turn = turn_.Take();
   const Shield shield;  // What a command does is done when this returns, whatever happens.
   try {
-    if (requests_ == 0) Exchange({{"execute", "qmp_capabilities"}});
-    return Exchange({{"execute", command}, {"arguments", arguments}}, fds);
+    return monitor_->Ask(command, arguments, fds, After(kMonitorPatience));
   } catch (const std::exception& failure) {
     SleepFor(20ms);  // For its last words.
     throw Error(Code::kInternal, fmt::format("QEMU failed at '{}': {:.300}\n{}", command,
                                              failure.what(), ConsoleTail()));
   }
-}
-
-// Events come between the answers, and so may the answer to a request that was given up.
-Json Qemu::Exchange(Json request, std::span<const int> fds) {
-  request["id"] = ++requests_;
-  const Deadline deadline = After(kMonitorPatience);
-  SendPacket(monitor_->fd(), Dump(request), fds);  // Short, and alone on the socket.
-  for (; Clock::now() < deadline; Yield()) {
-    Json message = ReadMessage(deadline);
-    if (message["id"] != request["id"]) continue;
-    if (message.contains("return")) return std::move(message["return"]);
-    if (message.contains("error")) throw Error(Code::kInternal, message["error"].value("desc", ""));
-  }
-  throw Error(Code::kInternal, "it does not answer");
-}
-
-Json Qemu::ReadMessage(Deadline deadline) {
-  while (!Contains(received_, "\n")) {
-    std::array<char, 4096> piece{};
-    const size_t count = monitor_->Read(piece, deadline);
-    if (count == 0 || received_.size() > kLongestMonitorLine)
-      throw Error(Code::kInternal, "it has ended");
-    received_.append(piece.data(), count);
-  }
-  const std::string line = received_.substr(0, received_.find('\n') + 1);
-  received_.erase(0, line.size());
-  return ParseJson(line);
 }
 
 void Qemu::Receive(const Fd& state) {

@@ -10,6 +10,7 @@
 #include "backends/container/container_host.h"
 #include "backends/network/name_server.h"
 #include "backends/vm/jail.h"
+#include "backends/vm/monitor.h"
 #include "base/json.h"
 
 namespace dsec::backend {
@@ -49,15 +50,11 @@ class Qemu {
   [[nodiscard]] std::string ConsoleTail() const;
 
  private:
-  Json Exchange(Json request, std::span<const int> fds = {});
-  Json ReadMessage(Deadline deadline);
   void ReadConsole(Stream console);
 
   std::optional<Child> process_;
-  std::optional<Stream> monitor_;
+  std::optional<Monitor> monitor_;
   Semaphore turn_;
-  uint64_t requests_ = 0;
-  std::string received_;
   std::string console_;
   std::shared_ptr<NameServer> names_;
   IncidentLog own_incidents_;  // QEMU's tries at system calls are not the agent's.

@@ -87,7 +87,7 @@ class QemuCommand {
       Add("-object", "memory-backend-ram,id=memory,size={}", size);
     } else {
       Add("-object", "memory-backend-file,id=memory,size={},mem-path=/{},share={}", size,
-          machine_file::kMemory, beginning_ == Beginning::kTemplate ? "on" : "off");
+          machine_file::kMemory, beginning_ == Beginning::kPrototype ? "on" : "off");
     }
     uint64_t most = size;
     for (size_t i = 0; i < shape_.image.size(); ++i) {
@@ -126,7 +126,7 @@ class QemuCommand {
     Add("-device", "pvpanic");
   }
 
-  // A template has no changes yet, and keeps room for any.
+  // A prototype has no changes yet, and keeps room for any.
   void AddJoinedDisk(const char* name, const char* serial, bool has_layers) {
     if (has_layers) {
       Add("-blockdev", "node-name={0},driver=vmdk,read-only=on,file.driver=file,file.filename=/{0}",

@@ -48,9 +48,9 @@ struct Shape {
 };
 
 enum class Beginning : uint8_t {
-  kBoot,      // Its memory is private.
-  kTemplate,  // It boots, and writes its memory to the file.
-  kRestore,   // It waits, on a private copy of the file, for a saved state.
+  kBoot,       // Its memory is private.
+  kPrototype,  // It boots, and writes its memory to the file.
+  kRestore,    // It waits, on a private copy of the file, for a saved state.
 };
 
 // Without the program itself.

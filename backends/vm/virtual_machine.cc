@@ -17,7 +17,7 @@ constexpr Duration kMachinePatience = 60s;
 }  // namespace
 
 VirtualMachine::VirtualMachine(const MachineHost& host, Shape shape, Plan plan,
-                               std::shared_ptr<const Template> origin,
+                               std::shared_ptr<const Prototype> origin,
                                std::vector<Capability> warnings)
     : host_(host),
       origin_(std::move(origin)),

@@ -5,8 +5,8 @@
 #include <memory>
 #include <set>
 
+#include "backends/vm/prototypes.h"
 #include "backends/vm/qemu_screen.h"
-#include "backends/vm/templates.h"
 #include "backends/vm/upper_copy.h"
 
 namespace dsec::backend {
@@ -16,14 +16,14 @@ class VirtualMachine final : public Sandbox {
   // What Plan::captured points to.
   struct Captured {
     Shape shape;
-    std::shared_ptr<const Template> origin;
+    std::shared_ptr<const Prototype> origin;
     std::shared_ptr<ScratchFolder> state;
     guest::MachineReport report;
   };
 
   // `origin` is null for one that boots by itself.
   VirtualMachine(const MachineHost& host, Shape shape, Plan plan,
-                 std::shared_ptr<const Template> origin, std::vector<Capability> warnings);
+                 std::shared_ptr<const Prototype> origin, std::vector<Capability> warnings);
 
   void Start();
 
@@ -56,7 +56,7 @@ class VirtualMachine final : public Sandbox {
   void SaveOrRestore(const std::function<void()>& work);
 
   const MachineHost& host_;
-  std::shared_ptr<const Template> origin_;
+  std::shared_ptr<const Prototype> origin_;
   std::vector<Capability> warnings_;
   Computer computer_;
   UpperCopy upper_;

@@ -1,21 +1,22 @@
-#include "backends/vm/vm_backend.h"
+// MicroVMs, and full VMs for plans with a disk.
 
 #include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
 
+#include "backends/catalog.h"
 #include "backends/vm/virtual_machine.h"
 
-namespace dsec::backend {
+namespace dsec::backend::vm_backend {
 namespace {
 
 constexpr const char* kMachines = "machines";
 constexpr const char* kEmulated = "software emulation, which is many times slower than KVM";
 constexpr Bytes kKernelsShare = MiB(96);  // So that commands have about the plan's memory.
 constexpr Bytes kSmallestUpper = MiB(8);
-constexpr size_t kMostMachineLayers =
-    200;                            // Each is a partition, and a word in one mount's options.
+// Each is a partition, and a word in one mount's options.
+constexpr size_t kMostMachineLayers = 200;
 constexpr size_t kMostMapped = 16;  // Each takes a PCI slot.
 
 uint64_t RoundedUp(uint64_t count, Bytes unit) {
@@ -45,22 +46,24 @@ Shape ShapeOf(const Plan& plan) {
   return shape;
 }
 
+// It counts no extra descriptors. A machine has nine in all, but a host runs out of memory for
+// machines long before that matters.
 class VmBackend final : public Backend {
  public:
-  VmBackend(ContainerHost& containers, Path state, Path templates)
-      : host_{containers, std::move(state)}, templates_(host_, std::move(templates)) {}
+  VmBackend(ContainerHost& containers, const Path& state)
+      : host_{containers, state}, prototypes_(host_, state.parent_path() / "machines") {}
 
   std::unique_ptr<Sandbox> Start(Plan plan) override {
     std::vector<Capability> warnings = Fit(plan);
     const auto* captured = static_cast<const VirtualMachine::Captured*>(plan.captured.get());
     Shape shape = captured != nullptr ? captured->shape : Offload([&] { return ShapeOf(plan); });
-    std::shared_ptr<const Template> origin = captured != nullptr ? captured->origin : nullptr;
+    std::shared_ptr<const Prototype> origin = captured != nullptr ? captured->origin : nullptr;
     if (captured == nullptr && plan.has_guest) {
-      origin = templates_.For(shape, plan);
+      origin = prototypes_.For(shape, plan);
       shape = origin->shape;
     } else if (captured == nullptr) {
       // Nothing would tell a trial boot that it had worked.
-      shape.accelerator = templates_.KnownAccelerator().value_or(Accelerator::kEmulation);
+      shape.accelerator = prototypes_.KnownAccelerator().value_or(Accelerator::kEmulation);
     }
     if (shape.accelerator == Accelerator::kEmulation)
       warnings.push_back({kMachines, Support::kPartial, kEmulated});
@@ -73,7 +76,7 @@ class VmBackend final : public Backend {
   [[nodiscard]] std::vector<Capability> Capabilities() const override {
     try {
       FindQemu();
-      const std::optional<Accelerator> known = templates_.KnownAccelerator();
+      const std::optional<Accelerator> known = prototypes_.KnownAccelerator();
       if (!known)
         return {{kMachines, Support::kPartial, "the first boot will show whether KVM works"}};
       if (known == Accelerator::kKvm) return {{kMachines, Support::kFull, "KVM"}};
@@ -83,11 +86,8 @@ class VmBackend final : public Backend {
     }
   }
 
-  // Each has nine in all, but a host runs out of memory for machines long before that counts.
-  [[nodiscard]] size_t CountExtraDescriptors() const override { return 0; }
-  void Cool() override {}
   void Purge() override {
-    Offload([&] { templates_.Trim(0); });
+    Offload([&] { prototypes_.Trim(0); });
   }
 
  private:
@@ -113,13 +113,14 @@ class VmBackend final : public Backend {
   }
 
   MachineHost host_;
-  Templates templates_;
+  Prototypes prototypes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeVmBackend(ContainerHost& host, Path state, Path templates) {
-  return std::make_unique<VmBackend>(host, std::move(state), std::move(templates));
+void Register(Catalog& catalog) {
+  catalog.Add(std::make_unique<VmBackend>(catalog.host(), catalog.state()),
+              {{BackendKind::kMicroVm, Boots::kKernel}, {BackendKind::kVm, Boots::kDisk}});
 }
 
-}  // namespace dsec::backend
+}  // namespace dsec::backend::vm_backend

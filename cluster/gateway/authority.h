@@ -43,9 +43,9 @@ struct FirstPlan {
 };
 
 // Throws kConflict if another gateway has that folder.
-std::unique_ptr<Authority> MakeFirst(const FirstPlan& plan, const Fleet::Notify& notify);
+std::unique_ptr<Authority> MakeFirst(const FirstPlan& plan, const Notify& notify);
 // Returns once it has heard from the first.
-std::unique_ptr<Authority> MakeFollower(const ClientOptions& first, const Fleet::Notify& notify);
+std::unique_ptr<Authority> MakeFollower(const ClientOptions& first, const Notify& notify);
 
 // Between the two.
 

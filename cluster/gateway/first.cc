@@ -4,7 +4,7 @@
 
 #include "cluster/gateway/authority.h"
 #include "cluster/gateway/quota.h"
-#include "cluster/gateway/registry.h"
+#include "cluster/gateway/registrar.h"
 #include "cluster/gateway/schema.h"
 #include "cluster/operations.h"
 
@@ -50,12 +50,12 @@ HttpResponse RawReply(std::string bytes) {
 
 class First final : public Authority {
  public:
-  First(const FirstPlan& plan, const Fleet::Notify& notify)
+  First(const FirstPlan& plan, const Notify& notify)
       : lock_(ClaimFolder(plan.folder)),
         node_timeout_(plan.node_timeout),
         database_(OpenGatewayDatabase(plan.folder)),
         cluster_(database_.Value<std::string>("SELECT id FROM cluster").value_or("")),
-        registry_(database_, directory, plan.admin, plan.nodes),
+        registrar_(database_, directory, plan.admin, plan.nodes),
         depot_(plan.home, database_, cluster_, plan.holds),
         fleet_(plan.node_timeout, RecallNodes(database_), notify) {}
 
@@ -99,16 +99,16 @@ class First final : public Authority {
 
   void AnswerOfProjects(Routing& call, const Bearer& bearer) {
     call.On(api::kProjects, [&](Nothing) { return ProjectList{directory.Within(bearer.project)}; });
-    call.On(api::kSetProject, [&](const Project& body) { return registry_.Set(bearer, body); });
-    call.On(api::kTokens, [&](Nothing) { return registry_.Tokens(bearer); });
+    call.On(api::kSetProject, [&](const Project& body) { return registrar_.Set(bearer, body); });
+    call.On(api::kTokens, [&](Nothing) { return registrar_.Tokens(bearer); });
     Once(call, bearer, api::kAddProject,
-         [&](const Project& body) { return registry_.Add(bearer, body); });
+         [&](const Project& body) { return registrar_.Add(bearer, body); });
     Once(call, bearer, api::kRemoveProject,
          [&](const Named& body) { return RemoveProject(bearer, {body.name}); });
     Once(call, bearer, api::kAddToken,
-         [&](const TokenRequest& body) { return registry_.Issue(bearer, body); });
+         [&](const TokenRequest& body) { return registrar_.Issue(bearer, body); });
     Once(call, bearer, api::kRevokeToken, [&](const Named& body) {
-      registry_.Revoke(bearer, body.name);
+      registrar_.Revoke(bearer, body.name);
       return Nothing();
     });
   }
@@ -173,7 +173,7 @@ class First final : public Authority {
     if (fleet_.UsedBy(name).sandboxes > 0) {
       throw Error(Code::kConflict, fmt::format("the project '{}' has sandboxes", name.text));
     }
-    registry_.Remove(bearer, name);
+    registrar_.Remove(bearer, name);
     depot_.ReleaseAll(project);
     return {};
   }
@@ -228,7 +228,7 @@ class First final : public Authority {
   Duration node_timeout_;
   Database database_;
   std::string cluster_;
-  Registry registry_;
+  Registrar registrar_;
   Depot depot_;
   Fleet fleet_;
   Operations operations_;
@@ -236,7 +236,7 @@ class First final : public Authority {
 
 }  // namespace
 
-std::unique_ptr<Authority> MakeFirst(const FirstPlan& plan, const Fleet::Notify& notify) {
+std::unique_ptr<Authority> MakeFirst(const FirstPlan& plan, const Notify& notify) {
   return std::make_unique<First>(plan, notify);
 }
 

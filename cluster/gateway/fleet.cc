@@ -193,12 +193,12 @@ std::optional<HttpResponse> Fleet::Ask(Member& node, HttpRequest& request, bool 
       response.headers.erase("content-length");
       return response;
     } catch (const NoAnswer& silence) {
-      if (silence.stage() == NoAnswer::Stage::kRefused)
+      if (silence.reach() == NoAnswer::Reach::kRefused)
         Lose(node, "nothing listens at its address");
       if (node.is_lost) break;
       node.is_doubted = true;
       give_up = std::min(give_up, After(2 * node_timeout_));
-      if (Clock::now() > give_up || (silence.stage() == NoAnswer::Stage::kSent && !is_repeatable))
+      if (Clock::now() > give_up || (silence.reach() == NoAnswer::Reach::kSent && !is_repeatable))
         throw;
     } catch (const Error& error) {
       if (error.code() != Code::kDenied) throw;

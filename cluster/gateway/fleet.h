@@ -13,6 +13,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/notify.h"
 #include "cluster/protocol.h"
 #include "sdk/transport.h"
 
@@ -63,7 +64,6 @@ struct FleetMemory {
 
 class Fleet {
  public:
-  using Notify = std::function<void(const std::string&)>;
   using Members = std::map<std::string, std::shared_ptr<Member>>;
 
   Fleet(Duration node_timeout, FleetMemory memory, Notify notify);

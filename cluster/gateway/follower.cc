@@ -27,9 +27,9 @@ ClientOptions WithoutToken(ClientOptions options) {
 
 class Follower final : public Authority {
  public:
-  Follower(const ClientOptions& first, ClusterView view, const Fleet::Notify& notify)
+  Follower(const ClientOptions& first, ClusterView view, const Notify& notify)
       : first_(first),
-        relay_(WithoutToken(first)),
+        first_for_callers_(WithoutToken(first)),
         notify_(notify),
         cluster_(view.cluster),
         fleet_(view.node_timeout, FleetMemory{.record = [](const std::string&, bool) {}}, notify) {
@@ -71,7 +71,7 @@ class Follower final : public Authority {
     for (const char* name : {"content-length", "transfer-encoding", "connection", "expect"}) {
       request.headers.erase(name);
     }
-    HttpResponse response = relay_.Exchange(std::move(request));
+    HttpResponse response = first_for_callers_.Exchange(std::move(request));
     for (const char* name : {"content-length", "connection"}) response.headers.erase(name);
     // So that a token works, or no longer does, as soon as its maker is told so.
     if (call.request().target.starts_with(api::kTokens.path) ||
@@ -97,8 +97,8 @@ class Follower final : public Authority {
   }
 
   Transport first_;
-  Transport relay_;
-  Fleet::Notify notify_;
+  Transport first_for_callers_;
+  Notify notify_;
   std::string cluster_;
   Fleet fleet_;
   Semaphore refreshing_;
@@ -110,7 +110,7 @@ class Follower final : public Authority {
 
 }  // namespace
 
-std::unique_ptr<Authority> MakeFollower(const ClientOptions& first, const Fleet::Notify& notify) {
+std::unique_ptr<Authority> MakeFollower(const ClientOptions& first, const Notify& notify) {
   Transport transport(first);
   ClusterView view = Within("cannot join " + first.url, [&] { return AskForView(transport, {}); });
   return std::make_unique<Follower>(first, std::move(view), notify);

@@ -12,8 +12,8 @@
 
 namespace dsec {
 
-std::span<const Gateway::Rule> Gateway::Rules() {
-  static const std::vector<Rule> kRules = [] {
+std::span<const Gateway::Handler> Gateway::Handlers() {
+  static const std::vector<Handler> kHandlers = [] {
     using enum Role;
     const auto by = [](HttpResponse (Dispatcher::*handler)(const Routing&, const Bearer&)) {
       return [handler](Gateway& self, Routing& call, const Bearer& bearer) {
@@ -35,7 +35,7 @@ std::span<const Gateway::Rule> Gateway::Rules() {
     };
     constexpr bool kForRoot = true;
     // clang-format off
-    std::vector<Rule> rules = {
+    std::vector<Handler> handlers = {
         {api::kCreate,        {kRun},            by(&Dispatcher::Create)},
         {api::kFork,          {kRun},            by(&Dispatcher::Fork)},
         {api::kCall,          {kRun},            by(&Dispatcher::Call)},
@@ -76,15 +76,16 @@ std::span<const Gateway::Rule> Gateway::Rules() {
     // clang-format on
     for (const api::Signature& route : api::kSandboxRoutes) {
       if (route.path == api::kFork.path) continue;
-      rules.push_back({route,
-                       {kRun},
-                       [effect = route.effect](Gateway& self, Routing& call, const Bearer& bearer) {
-                         return self.dispatcher_.Forward(call, bearer, effect);
-                       }});
+      handlers.push_back(
+          {route,
+           {kRun},
+           [effect = route.effect](Gateway& self, Routing& call, const Bearer& bearer) {
+             return self.dispatcher_.Forward(call, bearer, effect);
+           }});
     }
-    return rules;
+    return handlers;
   }();
-  return kRules;
+  return kHandlers;
 }
 
 void Gateway::Serve(TokenListener& listener) {
@@ -96,15 +97,15 @@ void Gateway::Serve(TokenListener& listener) {
 HttpResponse Gateway::Answer(const HttpRequest& request) {
   const Bearer bearer = authority_.directory.Identify(TokenOf(request));
   Routing call(request, {"/v1/sandboxes/", "/v1/store/layers/", "/v1/store/uploads/"});
-  const std::span<const Rule> rules = Rules();
-  const auto rule =
-      std::ranges::find_if(rules, [&](const Rule& each) { return call.Matches(each.route); });
-  if (rule == rules.end()) return call.Finish();
-  if (rule->is_for_root && bearer.project.text != kRootProject) {
+  const std::span<const Handler> handlers = Handlers();
+  const auto handler =
+      std::ranges::find_if(handlers, [&](const Handler& each) { return call.Matches(each.route); });
+  if (handler == handlers.end()) return call.Finish();
+  if (handler->is_for_root && bearer.project.text != kRootProject) {
     throw Error(Code::kDenied, "that takes a token of the root project");
   }
-  if (!rule->roles.empty()) bearer.Require(rule->roles, "do that");
-  return rule->answer(*this, call, bearer);
+  if (!handler->roles.empty()) bearer.Require(handler->roles, "do that");
+  return handler->answer(*this, call, bearer);
 }
 
 int Gateway::Count(NodeState state) const {

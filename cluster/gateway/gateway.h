@@ -12,7 +12,7 @@ namespace dsec {
 
 class Gateway {
  public:
-  struct Rule {
+  struct Handler {
     api::Signature route;
     std::vector<Role> roles;  // The token needs one of them; if there are none, any token will do.
     std::function<HttpResponse(Gateway&, Routing&, const Bearer&)> answer;
@@ -22,7 +22,7 @@ class Gateway {
   explicit Gateway(Authority& authority) : authority_(authority), dispatcher_(authority) {}
 
   // Every route that it serves.
-  static std::span<const Rule> Rules();
+  static std::span<const Handler> Handlers();
 
   [[noreturn]] void Serve(TokenListener& listener);
 

@@ -30,12 +30,13 @@ Image WithRuntime(Image image, const Runtime& runtime) {
 }  // namespace
 
 HostedSandbox::HostedSandbox(SandboxInfo info, std::shared_ptr<const Image> image,
-                             const Runtime& runtime, const Holder& hold,
+                             const Runtime& runtime, backend::Boots boots, const Holder& hold,
                              const NodeServices& services)
     : info_(std::move(info)),
       stored_image_(std::move(image)),
       image_(WithRuntime(*stored_image_, runtime)),
       limits_(Limits::Of(image_.runtime)),
+      boots_(boots),
       store_(services.store),
       tracker_(store_.layers(), hold, image_.digests(), image_.runtime.Workdir(), limits_.disk),
       layers_(services.layers),
@@ -61,7 +62,7 @@ guest::Settings HostedSandbox::GuestSettings() const {
                            .env = runtime().env,
                            .shell = runtime().shell.value_or(std::vector<std::string>())};
   settings.env.insert(site_.env.begin(), site_.env.end());
-  if (limits_.qos == Qos::kBestEffort && !IsMachine(info_.backend)) {
+  if (limits_.qos == Qos::kBestEffort && boots_ == backend::Boots::kNothing) {
     settings.best_effort_share = static_cast<int>(1000 * std::min(limits_.cpus, 1.0));
   }
   return settings;
@@ -98,8 +99,8 @@ void HostedSandbox::ProvideLayers(const CreateRequest& request, const Likeness* 
     return whole_parent != nullptr ? tracker_.Inherit(whole_parent->origin)
                                    : tracker_.Restore(request);
   };
-  if (IsMachine(info_.backend)) {
-    MachineSupply::Supplied supplied = machines_.For(info_.backend, image_);
+  if (boots_ != backend::Boots::kNothing) {
+    MachineSupply::Supplied supplied = machines_.For(boots_, image_);
     Offload([&] { layers_.Provide(std::move(supplied), changes(), plan); });
     return;
   }
@@ -114,18 +115,17 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
                          HostedSandbox* neighbour, const Likeness* parent) {
   const auto next_door = neighbour != nullptr ? neighbour->gate_.sandbox() : nullptr;
   if (neighbour != nullptr) neighbour->gate_.RequireAlive();
-  backend::Plan plan{
-      .image_hold = stored_image_,
-      .limits = limits_,
-      .settings = GuestSettings(),
-      .preload = runtime().preload.value_or(std::vector<std::string>()),
-      .egress = &egress_,
-      .incidents = &incidents_,
-      .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
-      .neighbour = next_door.get(),
-      .dax = runtime().dax.value_or(false),
-      .has_guest = info_.backend != BackendKind::kVm || runtime().guest.value_or(true),
-      .captured = parent != nullptr ? parent->captured : nullptr};
+  backend::Plan plan{.image_hold = stored_image_,
+                     .limits = limits_,
+                     .settings = GuestSettings(),
+                     .preload = runtime().preload.value_or(std::vector<std::string>()),
+                     .egress = &egress_,
+                     .incidents = &incidents_,
+                     .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
+                     .neighbour = next_door.get(),
+                     .dax = runtime().dax.value_or(false),
+                     .has_guest = boots_ != backend::Boots::kDisk || runtime().guest.value_or(true),
+                     .captured = parent != nullptr ? parent->captured : nullptr};
   ProvideLayers(request, plan.captured ? parent : nullptr, plan);
   if (request.relay) {
     egress_.Offer(kRelayPort, [this](Stream client) { relay_.Serve(std::move(client)); });

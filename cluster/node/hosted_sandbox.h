@@ -22,15 +22,11 @@ struct NodeServices {
   backend::Uplink& uplink;
 };
 
-constexpr bool IsMachine(BackendKind backend) {
-  return backend == BackendKind::kMicroVm || backend == BackendKind::kVm;
-}
-
 class HostedSandbox {
  public:
   // `runtime` is the one in force. `hold` names what the sandbox holds in the store.
   HostedSandbox(SandboxInfo info, std::shared_ptr<const Image> image, const Runtime& runtime,
-                const Holder& hold, const NodeServices& services);
+                backend::Boots boots, const Holder& hold, const NodeServices& services);
   HostedSandbox(const HostedSandbox&) = delete;
   HostedSandbox& operator=(const HostedSandbox&) = delete;
   ~HostedSandbox();
@@ -79,6 +75,7 @@ class HostedSandbox {
   std::shared_ptr<const Image> stored_image_;  // Keeps it in the store.
   Image image_;                                // With the runtime in force.
   Limits limits_;
+  backend::Boots boots_;
   Store& store_;
   ChangeTracker tracker_;
   SandboxLayers layers_;

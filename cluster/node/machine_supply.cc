@@ -45,8 +45,8 @@ struct MachineSupply::HeldKernel {
   Digest layer;
 };
 
-MachineSupply::Supplied MachineSupply::For(BackendKind backend, const Image& image) {
-  return backend == BackendKind::kVm ? ForFullVm(image.digests()) : ForMicroVm(image.digests());
+MachineSupply::Supplied MachineSupply::For(backend::Boots boots, const Image& image) {
+  return boots == backend::Boots::kDisk ? ForFullVm(image.digests()) : ForMicroVm(image.digests());
 }
 
 MachineSupply::Supplied MachineSupply::ForMicroVm(std::vector<Digest> layers) {
@@ -59,7 +59,7 @@ MachineSupply::Supplied MachineSupply::ForMicroVm(std::vector<Digest> layers) {
     supplied.hold = held;
   }
   supplied.files = BootFilesOf(kernel);
-  supplied.files.identity = HexOf(DigestOf(Encode(BackendKind::kMicroVm, layers)));
+  supplied.files.identity = HexOf(DigestOf(Encode(backend::Boots::kKernel, layers)));
   supplied.layers = FilesOf(layers);
   return supplied;
 }
@@ -71,7 +71,7 @@ MachineSupply::Supplied MachineSupply::ForFullVm(std::vector<Digest> layers) {
                 "give the spec's [base] a 'disk', or use the backend 'microvm'");
   }
   Supplied supplied;
-  supplied.files.identity = HexOf(DigestOf(Encode(BackendKind::kVm, layers)));
+  supplied.files.identity = HexOf(DigestOf(Encode(backend::Boots::kDisk, layers)));
   supplied.files.disk = backend::Extent{
       .file = FilesOf({disk->layer}).front(), .offset = disk->offset, .size = disk->size};
   std::erase(layers, disk->layer);

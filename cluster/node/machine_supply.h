@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "backends/machine_files.h"
+#include "backends/backend.h"
 #include "base/semaphore.h"
 #include "cluster/node/layer_supply.h"
 
@@ -28,7 +28,7 @@ class MachineSupply {
 
   // The caller holds the image. The first microVM of an image without a kernel may have to wait
   // for the default one to be built. Throws kInvalid for a full VM of an image without a disk.
-  Supplied For(BackendKind backend, const Image& image);
+  Supplied For(backend::Boots boots, const Image& image);
 
  private:
   struct Disk {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/notify.h"
 #include "cluster/node/node.h"
 
 namespace dsec {
@@ -19,8 +20,6 @@ struct JoinPlan {
 
 class Membership {
  public:
-  using Notify = std::function<void(const std::string&)>;
-
   Membership(Node& node, const Home& home, JoinPlan plan, bool runs_code, Notify notify);
 
   // Sends heartbeats and follows the gateway's orders. Returns when the node has drained, and

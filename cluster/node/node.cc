@@ -3,13 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include <fmt/format.h>
 
-#include "backends/container/container_backend.h"
-#include "backends/fncall/fncall_backend.h"
-#include "backends/vm/vm_backend.h"
 #include "base/child.h"
 #include "envspec/machine_layers.h"
 #include "envspec/review.h"
@@ -59,10 +55,10 @@ Node::Node(const NodePlan& plan, const backend::IdSpace& ids)
       disk_(state_.path()),
       cgroups_(state_.path()),
       container_host_(state_.path(), ids, cgroups_),
+      backends_(container_host_, state_.path()),
+      capabilities_(container_host_.Capabilities()),
       admission_(state_.path(), cgroups_) {
-  AddBackends();
-  if (offered_.empty())
-    std::ranges::copy(std::views::keys(backends_), std::back_inserter(offered_));
+  if (offered_.empty()) offered_ = backends_.Kinds();
   capabilities_.push_back(layers_.Describe());
   for (Capability& limit : cgroups_.Capabilities()) capabilities_.push_back(std::move(limit));
   capabilities_.push_back(
@@ -76,25 +72,13 @@ Node::Node(const NodePlan& plan, const backend::IdSpace& ids)
   upkeep_->Repeat([this] { disk_.Read(); }, DiskGauge::kInterval);
 }
 
-void Node::AddBackends() {
-  backends_[BackendKind::kContainer] = backend::MakeContainerBackend(container_host_);
-  backends_[BackendKind::kFnCall] =
-      backend::MakeFnCallBackend(container_host_, *backends_[BackendKind::kContainer]);
-  for (const auto& [kind, backend] : backends_) {
-    std::ranges::move(backend->Capabilities(), std::back_inserter(capabilities_));
-  }
-  // Last, since what they can do is known only after a boot, and is asked for each time.
-  backends_[BackendKind::kVm] = backends_[BackendKind::kMicroVm] = backend::MakeVmBackend(
-      container_host_, state_.path(), state_.path().parent_path() / "machines");
-}
-
 Node::~Node() {
   const Shield shield;
   upkeep_.reset();
   sweeping_.Abort();
   BestEffort([&] {
     StopAll();
-    backends_.clear();
+    backends_.Clear();
     store_.layers().Release({"nodes/" + id_});
   });
 }
@@ -168,15 +152,17 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   const std::shared_ptr<Tenant> neighbour =
       request.share ? tenants_.Find(request.share->with, tenancy.project) : nullptr;
   RequireFit(info, *image, neighbour.get());
+  const backend::Boots boots = backends_.BootsOf(info.backend);
   for (const Capability& capability : capabilities_) {
     // Only the host's own limits on memory and CPU time bind a machine.
-    const bool applies = !IsMachine(info.backend) || capability.support == Support::kMissing;
+    const bool applies =
+        boots == backend::Boots::kNothing || capability.support == Support::kMissing;
     if (applies && capability.support != Support::kFull) info.warnings.push_back(capability);
   }
   Admit(neighbour != nullptr || parent != nullptr);
 
   auto owned =
-      std::make_unique<HostedSandbox>(std::move(info), image, runtime, NewHolder(),
+      std::make_unique<HostedSandbox>(std::move(info), image, runtime, boots, NewHolder(),
                                       NodeServices{store_, layers_, machines_, disk_, uplink_});
   ++occupied_;
   // Off the request's path: removing a sandbox takes as long as starting it.
@@ -187,7 +173,7 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
     });
   };
   const std::shared_ptr<HostedSandbox> sandbox(owned.release(), remove);
-  sandbox->Boot(*backends_.at(sandbox->info().backend), request,
+  sandbox->Boot(backends_.at(sandbox->info().backend), request,
                 neighbour ? neighbour->sandbox.get() : nullptr, parent);
   tenants_.Add(sandbox, operation);
   return sandbox->info();
@@ -204,27 +190,21 @@ void Node::RequireFit(const SandboxInfo& info, const Image& image, const Tenant*
     throw Error(Code::kInvalid,
                 "only sandboxes of one backend, without the host's network, can share");
   }
-  if (info.backend != BackendKind::kVm && IsBuiltOnDisk(image)) {
+  if (backends_.BootsOf(info.backend) != backend::Boots::kDisk && IsBuiltOnDisk(image)) {
     throw Error(Code::kInvalid, "an image whose base is a disk runs only on the backend 'vm'");
   }
 }
 
 void Node::Admit(bool must_be_here) {
-  size_t descriptors = 0;
-  for (const auto& [kind, backend] : backends_) descriptors += backend->CountExtraDescriptors();
   try {
     if (is_draining_ && !must_be_here) throw Error(Code::kBusy, "the node is draining");
-    admission_.Admit(occupied_, descriptors);
+    admission_.Admit(occupied_, backends_.CountExtraDescriptors());
     ++admitted_;
   } catch (const Error&) {
     ++refused_;
-    Cool();  // What is only kept warm makes way, for the next request at least.
+    backends_.Cool();  // What is only kept warm makes way, for the next request at least.
     throw;
   }
-}
-
-void Node::Cool() {
-  for (const auto& [kind, backend] : backends_) backend->Cool();
 }
 
 // The policy itself checks each connection against the ceiling. This only makes that known.
@@ -317,8 +297,8 @@ void Node::Release(const Holder& holder) {
 }
 
 void Node::Trim() {
-  Cool();
-  for (const auto& [kind, backend] : backends_) backend->Purge();
+  backends_.Cool();
+  backends_.Purge();
   Offload([&] { layers_.Trim(); });
 }
 
@@ -330,12 +310,9 @@ NodeInfo Node::Describe() const {
                 .cores = cgroups_.cores(),
                 .sandboxes = static_cast<int>(tenants_.all().size()),
                 .capabilities = capabilities_};
-  const std::vector<Capability> machines = backends_.at(BackendKind::kVm)->Capabilities();
-  std::ranges::copy(machines, std::back_inserter(info.capabilities));
-  const bool lacks_machines =
-      std::ranges::count(machines, Support::kMissing, &Capability::support) > 0;
+  std::ranges::move(backends_.Capabilities(), std::back_inserter(info.capabilities));
   std::ranges::copy_if(offered_, std::back_inserter(info.backends),
-                       [&](BackendKind kind) { return !IsMachine(kind) || !lacks_machines; });
+                       [&](BackendKind kind) { return backends_.CanRun(kind); });
   return info;
 }
 

@@ -2,12 +2,11 @@
 
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "backends/container/container_host.h"
+#include "backends/catalog.h"
 #include "base/lock.h"
 #include "cluster/metrics.h"
 #include "cluster/node/admission.h"
@@ -69,13 +68,11 @@ class Node {
   Store& store() { return store_; }
 
  private:
-  void AddBackends();
   SandboxInfo Boot(const CreateRequest& request, const OperationId& operation,
                    const Tenancy& tenancy, const Likeness* parent = nullptr);
   void RequireFit(const SandboxInfo& info, const Image& image, const Tenant* neighbour) const;
   void ApplyCeiling(SandboxInfo& info) const;
   void Admit(bool must_be_here);
-  void Cool();
   Holder NewHolder();
   template <class Body>
   auto WithHolder(const Body& body);
@@ -96,8 +93,8 @@ class Node {
   DiskGauge disk_;
   backend::CgroupTree cgroups_;
   backend::ContainerHost container_host_;
-  std::map<BackendKind, std::shared_ptr<backend::Backend>> backends_;
-  std::vector<Capability> capabilities_;  // But for those of virtual machines.
+  backend::Catalog backends_;
+  std::vector<Capability> capabilities_;  // The host's. Those of a backend may change.
 
   Tenants tenants_;
   uint64_t occupied_ = 0;  // Counts sandboxes that are still starting or being removed too.

@@ -34,7 +34,7 @@ constexpr Duration kTimeToDrain = 1min;
 
 // SIGUSR1 is the notice of a preemption or of a time limit.
 [[noreturn]] void HeedSignals(Signals& signals, Node& node, Deadline& hushed_until,
-                              const Membership::Notify& notify) {
+                              const Notify& notify) {
   for (;;) {
     if (signals.Next() == SIGCONT) {
       hushed_until = After(kHush);
@@ -48,7 +48,7 @@ constexpr Duration kTimeToDrain = 1min;
 // Until `serving` ends. If this fiber is cancelled, a node of a cluster drains first, but for one
 // in Slurm, whose sandboxes have had the same signal.
 void ServeToTheEnd(FiberGroup& serving, Node& node, const std::optional<JoinPlan>& join,
-                   const Membership::Notify& notify) {
+                   const Notify& notify) {
   try {
     serving.Join();
   } catch (const Cancelled&) {
@@ -65,7 +65,7 @@ void ServeToTheEnd(FiberGroup& serving, Node& node, const std::optional<JoinPlan
 
 }  // namespace
 
-void ServeNode(ServingPlan& plan, const NodeReady& ready, const Membership::Notify& notify) {
+void ServeNode(ServingPlan& plan, const NodeReady& ready, const Notify& notify) {
   const Home& home = plan.node.home;
   umask(022);
   const Lock lock = ClaimHome(home);

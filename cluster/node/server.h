@@ -29,6 +29,6 @@ using NodeReady = std::function<void(const NodeInfo& node, const SandboxInfo* tr
 
 // Runs the node, on a fiber, until it is stopped, cancelled, drained or no longer needed. Throws
 // kConflict if a node serves its home already.
-void ServeNode(ServingPlan& plan, const NodeReady& ready, const Membership::Notify& notify);
+void ServeNode(ServingPlan& plan, const NodeReady& ready, const Notify& notify);
 
 }  // namespace dsec

@@ -35,7 +35,7 @@ TokenListener ListenAgain(const Path& folder, const std::string& listen,
 }  // namespace
 
 PrivateCluster::PrivateCluster(const Home& home, const Path& folder,
-                               const ClusterSettings& settings, const Fleet::Notify& notify)
+                               const ClusterSettings& settings, const Notify& notify)
     : host_(AdvertisedHost(settings.listen, settings)),
       identity_(IdentityIn(folder, host_)),
       token_(HexOf(DigestOf(identity_.key))),

@@ -13,7 +13,7 @@ namespace dsec {
 class PrivateCluster {
  public:
   PrivateCluster(const Home& home, const Path& folder, const ClusterSettings& settings,
-                 const Fleet::Notify& notify);
+                 const Notify& notify);
   PrivateCluster(const PrivateCluster&) = delete;
   PrivateCluster& operator=(const PrivateCluster&) = delete;
   ~PrivateCluster();

@@ -23,7 +23,7 @@ int64_t CountReady(const Fleet& fleet) {
 
 }  // namespace
 
-Scaler::Scaler(Authority& authority, NodeJob job, Fleet::Notify notify)
+Scaler::Scaler(Authority& authority, NodeJob job, Notify notify)
     : fleet_(authority.fleet()),
       backlog_(authority.backlog),
       job_(std::move(job)),

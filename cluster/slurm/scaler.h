@@ -13,7 +13,7 @@ namespace dsec {
 
 class Scaler {
  public:
-  Scaler(Authority& authority, NodeJob job, Fleet::Notify notify);
+  Scaler(Authority& authority, NodeJob job, Notify notify);
 
   [[noreturn]] void Keep();
   // Cancels all the allocations, and waits a while for them to end.
@@ -38,7 +38,7 @@ class Scaler {
   Fleet& fleet_;
   Backlog& backlog_;
   NodeJob job_;
-  Fleet::Notify notify_;
+  Notify notify_;
   SlurmQueue queue_;
   std::map<std::string, Tracked> allocations_;
   Deadline refreshed_;

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/notify.h"
 #include "runner/agents/reply.h"
 #include "runner/manifest/folder_template.h"
 #include "runner/outcome.h"
@@ -89,7 +90,7 @@ class Stage {
 
 struct AgentSetting {
   bool model_has_answered = false;  // In an earlier run of this job.
-  std::function<void(const std::string&)> notify;
+  Notify notify;
 };
 
 struct Patience;

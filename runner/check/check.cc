@@ -8,6 +8,7 @@
 #include "runner/check/cheats.h"
 #include "runner/check/leak_probe.h"
 #include "runner/database/results.h"
+#include "runner/job_control.h"
 #include "runner/loader.h"
 #include "runner/rollout/rollout.h"
 
@@ -244,11 +245,7 @@ CheckReport CheckManifest(Jobs& jobs, Manifest manifest, Environments& environme
   const OwnedJob owned = LoadJob(jobs, manifest, environments, client);
   const Defer remove([&] {
     const Shield shield;
-    BestEffort([&] {
-      StopSandboxesOf(client, owned.job);
-      client.Release(owned.job.holder());
-      jobs.Remove(owned);
-    });
+    BestEffort([&] { RemoveJob(jobs, owned, client); });
   });
   Checker checker(jobs, owned.job, manifest, environments, client, runs_commands, notify);
   CheckReport report{.tasks = checker.Run(options)};

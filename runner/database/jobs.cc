@@ -24,7 +24,6 @@ Jobs::Jobs(const Home& home) : home_(home), database_(OpenJobDatabase(home)) {}
 
 OwnedJob Jobs::Create(const std::string& name, const TomlSource& manifest,
                       const std::optional<JobId>& origin) {
-  Sweep();
   Job job{.id = {RandomHex(10)}, .name = name, .created = UnixTime(), .manifest = manifest};
   job.origin = origin.value_or(job.id);
   // It is owned before anyone can see it, or it would look abandoned.
@@ -112,7 +111,8 @@ void Jobs::Remove(const OwnedJob& owned) {
   }
 }
 
-void Jobs::Sweep() {
+std::vector<OwnedJob> Jobs::Abandoned() {
+  std::vector<OwnedJob> abandoned;
   for (const Job& job :
        ReadJobs(database_.Query("SELECT job, id, name, created, origin, manifest FROM jobs WHERE "
                                 "phase IN ('loading', 'removing')"))) {
@@ -120,9 +120,10 @@ void Jobs::Sweep() {
     // Its owner may have opened it, and gone, since it was listed.
     const Phase phase = PhaseOf(job);
     if (lock && (phase == Phase::kLoading || phase == Phase::kRemoving)) {
-      Remove({job, std::move(*lock)});
+      abandoned.push_back({job, std::move(*lock)});
     }
   }
+  return abandoned;
 }
 
 }  // namespace dsec

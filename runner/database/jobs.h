@@ -72,7 +72,8 @@ class Jobs {
   bool SharesLayers(const Job& job);
 
   void Remove(const OwnedJob& owned);
-  void Sweep();
+  // Those whose loading or removal was cut short. A check's job is loading until it is removed.
+  std::vector<OwnedJob> Abandoned();
 
  private:
   [[nodiscard]] Path lock_file() const { return home_.database().concat(".lock"); }

@@ -40,7 +40,7 @@ std::optional<std::string> RunAgain(const Sandbox& sandbox, RolloutLog& log,
 AgentSandbox::~AgentSandbox() {
   resting_after_.reset();
   moving_.Abort();
-  if (sandbox_) sandboxes_.leases().End(sandbox_->id());
+  if (sandbox_) sandboxes_.renewals().End(sandbox_->id());
 }
 
 bool AgentSandbox::Reattach() {
@@ -60,7 +60,7 @@ bool AgentSandbox::Reattach() {
 void AgentSandbox::Adopt(const Sandbox& sandbox) {
   sandbox_ = sandbox;
   must_move_ = false;
-  sandboxes_.leases().Begin(sandbox, [this] { Evacuate(); });
+  sandboxes_.renewals().Begin(sandbox, [this] { Evacuate(); });
 }
 
 void AgentSandbox::Evacuate() {
@@ -168,7 +168,7 @@ void AgentSandbox::Pause() {
 
 Snapshot AgentSandbox::FinalChanges(int commands) {
   const Sandbox& sandbox = CaughtUp(commands);
-  RequireWorkingSystem(sandbox);
+  RequireWorkingSystem(sandbox, commands);
   return sandbox.TakeSnapshot({.holder = {job_.holder().text + "/final"}}).value_or(Snapshot());
 }
 
@@ -186,14 +186,26 @@ void AgentSandbox::Observe(Conduct& conduct) const {
   conduct.survivors.resize(std::min(conduct.survivors.size(), kMostSurvivors));
 }
 
-void AgentSandbox::RequireWorkingSystem(const Sandbox& sandbox) {
-  if (HasShell(sandbox) || !HasShell(sandboxes_.ForAgent(assignment_, Snapshot()))) return;
-  throw Error(Code::kCrashed, "the agent destroyed its sandbox: the shell is gone");
+void AgentSandbox::RequireWorkingSystem(const Sandbox& sandbox, int commands) {
+  if (HasShell(sandbox)) return;
+  if (HasShell(sandboxes_.ForAgent(assignment_, std::nullopt))) {
+    throw Error(Code::kCrashed, "the agent destroyed its sandbox: the shell is gone");
+  }
+  // The untouched task has none either, which matters only if a command needed it.
+  for (int number = 1; number <= commands; ++number) {
+    const LoggedCommand logged = log_.CommandAt(number).value_or(LoggedCommand());
+    if (logged.command.script && logged.result &&
+        logged.result->code == ExecResult::kNoSuchProgram) {
+      throw Unscorable(
+          fmt::format("the task's sandbox has no shell for the agent's commands: {:.300}",
+                      Trim(logged.result->out.Text() + logged.result->err.Text())));
+    }
+  }
 }
 
 void AgentSandbox::Discard() {
   if (!sandbox_) return;
-  sandboxes_.leases().End(sandbox_->id());
+  sandboxes_.renewals().End(sandbox_->id());
   BestEffort([&] { sandbox_->Stop(); });
   sandbox_.reset();
 }

@@ -65,7 +65,7 @@ class AgentSandbox {
   void Adopt(const Sandbox& sandbox);
   void Evacuate();
   void Move(int commands);
-  void RequireWorkingSystem(const Sandbox& sandbox);
+  void RequireWorkingSystem(const Sandbox& sandbox, int commands);
   [[nodiscard]] Holder CheckpointHolder() const;
 
   Sandboxes& sandboxes_;

@@ -29,8 +29,9 @@ bool SetUpTask(const Sandbox& sandbox, const Assignment& assignment) {
   setup.output_limit = KiB(1);
   const ExecResult result = sandbox.Exec(setup);
   if (result.ok()) return true;
-  throw Unscorable(fmt::format("the task's setup failed ({}): {}", result.Describe(),
-                               Trim(result.out.Text() + result.err.Text())));
+  const std::string said(Trim(result.out.Text() + result.err.Text()));
+  throw Unscorable(fmt::format("the task's setup failed ({}){}{}", result.Describe(),
+                               said.empty() ? "" : ": ", said));
 }
 
 void PlaceFiles(const Sandbox& sandbox, const std::map<std::string, std::string>& files) {
@@ -67,7 +68,7 @@ auto Sandboxes::WhenThereIsRoom(const Request& request) {
 
 void Sandboxes::Follow(const Supply& supply) {
   starting_.Resize(std::max(kStartingOnOneNode, supply.cores / 4));
-  leases_.Evacuate(supply.draining);
+  renewals_.Evacuate(supply.draining);
 }
 
 OwnedSandbox Sandboxes::ForAgent(const Assignment& assignment,

@@ -7,16 +7,15 @@
 #include <set>
 #include <string>
 
+#include "base/notify.h"
 #include "base/semaphore.h"
 #include "runner/database/rollout_log.h"
 #include "runner/manifest/manifest.h"
-#include "runner/rollout/leases.h"
+#include "runner/rollout/renewals.h"
 #include "sdk/client.h"
 #include "sdk/room_waiter.h"
 
 namespace dsec {
-
-using Notify = std::function<void(const std::string&)>;
 
 // Whether what lives in a sandbox can have caused `error`. All else is a fault of ours.
 inline bool IsDoingOfSandbox(const Error& error) {
@@ -54,7 +53,7 @@ class Sandboxes {
   void Follow(const Supply& supply);
 
   [[nodiscard]] const Client& client() const { return client_; }
-  Leases& leases() { return leases_; }
+  Renewals& renewals() { return renewals_; }
 
  private:
   OwnedSandbox Start(const Assignment& assignment, const std::optional<Snapshot>& from,
@@ -70,7 +69,7 @@ class Sandboxes {
   // A sandbox that is starting holds many more of a node's descriptors than one that waits.
   static constexpr int kStartingOnOneNode = 32;
   Semaphore starting_{kStartingOnOneNode};
-  Leases leases_;
+  Renewals renewals_;
   FiberGroup retiring_;
 };
 

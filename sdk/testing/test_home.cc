@@ -74,7 +74,7 @@ TestHome::~TestHome() {
 }
 
 Program TestHome::Dsec(const std::vector<std::string>& arguments) const {
-  Program program{.argv = {"env", "--chdir", folder_.path(), BuiltProgram()},
+  Program program{.argv = {"env", "--chdir", folder_.path() / subfolder_, BuiltProgram()},
                   .environment = environment_};
   program.argv.insert(program.argv.begin(), launcher_.begin(), launcher_.end());
   program.argv.insert(program.argv.end(), arguments.begin(), arguments.end());

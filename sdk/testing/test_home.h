@@ -17,6 +17,14 @@ inline constexpr const char* kFixtureImage = "python";
 // The same with git, curl, pip, pytest, g++ and node, from toolbox.toml.
 inline constexpr const char* kToolboxImage = "toolbox";
 
+inline std::vector<BackendKind> AllBackends() {
+  std::vector<BackendKind> all;
+  for (const std::string_view name : AllNames<BackendKind>()) {
+    all.push_back(EnumNamed<BackendKind>(name).value());
+  }
+  return all;
+}
+
 // The fixture that suits it: for a full VM, the disk of testdata/examples/vm.
 inline const char* ImageFor(BackendKind backend) {
   return backend == BackendKind::kVm ? "vm" : kFixtureImage;
@@ -62,6 +70,8 @@ class TestHome {
 
   // What its commands are run through, such as nsenter.
   std::vector<std::string>& launcher() { return launcher_; }
+  // Where in folder() its commands run.
+  Path& subfolder() { return subfolder_; }
 
   // The program with these arguments, in folder().
   [[nodiscard]] Program Dsec(const std::vector<std::string>& arguments) const;
@@ -87,6 +97,7 @@ class TestHome {
   Home home_;
   Environment environment_;
   std::vector<std::string> launcher_;
+  Path subfolder_;
   std::optional<Client> client_;
 };
 

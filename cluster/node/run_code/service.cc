@@ -32,21 +32,21 @@ Service::Service(Node& node, const Offer& offer)
 }
 
 HttpResponse Service::Answer(const HttpRequest& request, const ProjectName& project) {
-  std::optional<Submission> submission;
+  std::optional<Snippet> snippet;
   try {
-    submission.emplace(FromJson<Request>(request.body, UnknownKeys::kIgnore), settings_);
+    snippet.emplace(FromJson<Request>(request.body, UnknownKeys::kIgnore), settings_);
   } catch (const Error& error) {
     return FailWith(kMalformed, error);
   }
-  return RunInTurn(*submission, project);
+  return RunInTurn(*snippet, project);
 }
 
-HttpResponse Service::RunInTurn(const Submission& submission, const ProjectName& project) {
+HttpResponse Service::RunInTurn(const Snippet& snippet, const ProjectName& project) {
   try {
     const Deadline deadline = After(settings_.queue);
     const auto slot = slots_.Take(1, deadline);
-    const auto sandbox = AwaitSandbox(runtime_.With(submission.runtime()), project, deadline);
-    return ReplyWith(submission.RunIn(*sandbox));
+    const auto sandbox = AwaitSandbox(runtime_.With(snippet.runtime()), project, deadline);
+    return ReplyWith(snippet.RunIn(*sandbox));
   } catch (const std::exception& failure) {
     const Error error = AsError(failure);
     if (MayPass(error.code())) return FailWith(kTryAgain, error);

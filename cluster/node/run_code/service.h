@@ -4,7 +4,7 @@
 
 #include "base/semaphore.h"
 #include "cluster/node/run_code/settings.h"
-#include "cluster/node/run_code/submission.h"
+#include "cluster/node/run_code/snippet.h"
 
 namespace dsec::run_code {
 
@@ -20,7 +20,7 @@ class Service {
   [[nodiscard]] const SandboxInfo& trial() const { return trial_; }
 
  private:
-  HttpResponse RunInTurn(const Submission& submission, const ProjectName& project);
+  HttpResponse RunInTurn(const Snippet& snippet, const ProjectName& project);
   std::unique_ptr<CallSandbox> AwaitSandbox(const Runtime& runtime, const ProjectName& project,
                                             Deadline deadline);
 

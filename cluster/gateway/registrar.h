@@ -9,11 +9,11 @@
 namespace dsec {
 
 // Each `asker` has the role 'admin'.
-class Registry {
+class Registrar {
  public:
   // `admin` is the server's own token and `nodes`, if any, that of the nodes it starts. Neither is
   // stored.
-  Registry(Database& database, Directory& directory, Digest admin, Digest nodes);
+  Registrar(Database& database, Directory& directory, Digest admin, Digest nodes);
 
   Project Add(const Bearer& asker, Project project);
   Project Set(const Bearer& asker, Project project);

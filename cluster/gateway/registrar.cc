@@ -1,4 +1,4 @@
-#include "cluster/gateway/registry.h"
+#include "cluster/gateway/registrar.h"
 
 #include <algorithm>
 
@@ -62,7 +62,7 @@ void RequireQuotaWithin(const Project& inner, const Project& outer) {
 
 }  // namespace
 
-Registry::Registry(Database& database, Directory& directory, Digest admin, Digest nodes)
+Registrar::Registrar(Database& database, Directory& directory, Digest admin, Digest nodes)
     : database_(database),
       directory_(directory),
       admin_(std::move(admin)),
@@ -70,7 +70,7 @@ Registry::Registry(Database& database, Directory& directory, Digest admin, Diges
   Reload();
 }
 
-Project Registry::Add(const Bearer& asker, Project project) {
+Project Registrar::Add(const Bearer& asker, Project project) {
   ValidateName(project.name);
   const Project parent = directory_.Find(ParentOf(project.name), asker.project).project;
   if (directory_.Lineage(project.name).front()->name == project.name) {
@@ -92,7 +92,7 @@ Project Registry::Add(const Bearer& asker, Project project) {
   return project;
 }
 
-Project Registry::Set(const Bearer& asker, Project project) {
+Project Registrar::Set(const Bearer& asker, Project project) {
   const Project old = directory_.Find(project.name, asker.project).project;
   project.roles = project.roles.empty() ? old.roles : Sorted(std::move(project.roles));
   // Nobody is above the root, whose admins may therefore set its quota.
@@ -109,7 +109,7 @@ Project Registry::Set(const Bearer& asker, Project project) {
   return project;
 }
 
-void Registry::Remove(const Bearer& asker, const ProjectName& name) {
+void Registrar::Remove(const Bearer& asker, const ProjectName& name) {
   RequireAbove(asker, directory_.Find(name, asker.project).project.name);
   if (directory_.Within(name).size() > 1) {
     throw Error(Code::kConflict, fmt::format("there are projects beneath '{}'", name.text));
@@ -118,12 +118,12 @@ void Registry::Remove(const Bearer& asker, const ProjectName& name) {
   Reload();
 }
 
-void Registry::RequireAbove(const Bearer& asker, const ProjectName& name) {
+void Registrar::RequireAbove(const Bearer& asker, const ProjectName& name) {
   if (name != asker.project) return;
   throw Error(Code::kDenied, fmt::format("only an admin above '{}' may change it", name.text));
 }
 
-void Registry::RequireFit(const Project& project) const {
+void Registrar::RequireFit(const Project& project) const {
   if (project.quota.sandboxes.value_or(0) < 0 || !(project.quota.cpus.value_or(0) >= 0)) {
     throw Error(Code::kInvalid, "a quota cannot be negative");
   }
@@ -143,7 +143,7 @@ void Registry::RequireFit(const Project& project) const {
   }
 }
 
-TokenInfo Registry::Issue(const Bearer& asker, TokenRequest request) {
+TokenInfo Registrar::Issue(const Bearer& asker, TokenRequest request) {
   const Project project =
       directory_.Find(request.project.empty() ? asker.project : request.project, asker.project)
           .project;
@@ -166,7 +166,7 @@ TokenInfo Registry::Issue(const Bearer& asker, TokenRequest request) {
   return info;
 }
 
-void Registry::Revoke(const Bearer& asker, const std::string& id) {
+void Registrar::Revoke(const Bearer& asker, const std::string& id) {
   const std::vector<TokenInfo> tokens = Tokens(asker).tokens;
   if (std::ranges::count(tokens, id, &TokenInfo::id) == 0) {
     throw Error(Code::kNotFound, fmt::format("there is no token '{:.12}'", id),
@@ -176,7 +176,7 @@ void Registry::Revoke(const Bearer& asker, const std::string& id) {
   Reload();
 }
 
-TokenList Registry::Tokens(const Bearer& asker) const {
+TokenList Registrar::Tokens(const Bearer& asker) const {
   TokenList list;
   for (const TokenEntry& entry : directory_.roster().tokens) {
     if (!entry.info.id.empty() && IsWithin(entry.info.project, asker.project)) {
@@ -186,7 +186,7 @@ TokenList Registry::Tokens(const Bearer& asker) const {
   return list;
 }
 
-void Registry::Reload() {
+void Registrar::Reload() {
   Roster roster{.edition = RandomHex(16)};
   std::string quota;
   std::string roles;

@@ -1,4 +1,4 @@
-#include "backends/vm/templates.h"
+#include "backends/vm/prototypes.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -14,7 +14,7 @@
 namespace dsec::backend {
 namespace {
 
-constexpr size_t kMostTemplates = 16;
+constexpr size_t kMostPrototypes = 16;
 constexpr Duration kFailuresLast = 2min;
 constexpr uint64_t kTrialSlot = 0;
 
@@ -33,18 +33,18 @@ uint64_t SlotOfPlace(const Path& place) {
 
 }  // namespace
 
-Path Templates::PlaceOf(const Shape& shape, const Plan& plan) const {
+Path Prototypes::PlaceOf(const Shape& shape, const Plan& plan) const {
   static const Digest kGuest = DigestOf(guest::Program());
   return folder_ /
          HexOf(DigestOf(Encode(HostsIdentity(), kGuest, plan.machine.identity, shape.accelerator,
                                shape.memory, shape.cpus, shape.upper, shape.image)));
 }
 
-Path Templates::VerdictFile() const {
+Path Prototypes::VerdictFile() const {
   return folder_ / ("accelerator-" + HexOf(DigestOf(HostsIdentity())).substr(0, 16));
 }
 
-std::optional<Accelerator> Templates::KnownAccelerator() const {
+std::optional<Accelerator> Prototypes::KnownAccelerator() const {
   if (!Fd(open("/dev/kvm", O_RDWR | O_CLOEXEC))) return Accelerator::kEmulation;
   const std::string verdict = ReadFileIfPresent(VerdictFile()).value_or("");
   for (const Accelerator each : {Accelerator::kKvm, Accelerator::kEmulation}) {
@@ -55,7 +55,7 @@ std::optional<Accelerator> Templates::KnownAccelerator() const {
 
 // /dev/kvm may open and its guests still hang, as in some nested machines. A guest that boots under
 // neither says nothing of KVM.
-Accelerator Templates::TryKvm(Shape shape, const Plan& plan) {
+Accelerator Prototypes::TryKvm(Shape shape, const Plan& plan) {
   const Lock turn = Lock::Await(folder_ / "lock", kTrialSlot);
   if (const std::optional<Accelerator> known = KnownAccelerator()) return *known;
   shape.accelerator = Accelerator::kKvm;
@@ -67,7 +67,7 @@ Accelerator Templates::TryKvm(Shape shape, const Plan& plan) {
   return shape.accelerator;
 }
 
-std::shared_ptr<const Template> Templates::For(Shape shape, const Plan& plan) {
+std::shared_ptr<const Prototype> Prototypes::For(Shape shape, const Plan& plan) {
   MakeFolders(folder_);
   const std::optional<Accelerator> known = KnownAccelerator();
   shape.accelerator = known ? *known : TryKvm(shape, plan);
@@ -77,28 +77,28 @@ std::shared_ptr<const Template> Templates::For(Shape shape, const Plan& plan) {
   Fd use = Open(place, O_RDONLY);
   Check(flock(use.get(), LOCK_SH), "lock", place.native());
   futimens(use.get(), nullptr);
-  return std::make_shared<const Template>(Template{std::move(shape), place, std::move(use)});
+  return std::make_shared<const Prototype>(Prototype{std::move(shape), place, std::move(use)});
 }
 
 // So that each rollout of a job does not wait out the same boot.
-void Templates::RequireNoRecentFailure(const Path& place) {
+void Prototypes::RequireNoRecentFailure(const Path& place) {
   std::erase_if(failures_, [](const auto& each) { return each.second.first < Clock::now(); });
   if (const auto known = failures_.find(place); known != failures_.end())
     throw Error(known->second.second);
 }
 
 // It belongs to no sandbox yet, so it has no network.
-void Templates::BootInto(const Path& place, const Shape& shape, const Plan& plan,
-                         Duration patience) {
+void Prototypes::BootInto(const Path& place, const Shape& shape, const Plan& plan,
+                          Duration patience) {
   if (exists(place)) return;
   RequireNoRecentFailure(place);
-  Offload([&] { Trim(kMostTemplates - 1); });
+  Offload([&] { Trim(kMostPrototypes - 1); });
   Uplink nowhere;
   IncidentLog ignored;
   Egress closed(nowhere, {}, ignored);
   Computer computer(host_, shape,
                     {.image = plan.image, .egress = &closed, .machine = plan.machine});
-  computer.Boot(Beginning::kTemplate);
+  computer.Boot(Beginning::kPrototype);
   try {
     computer.channel().Ask(guest::kBoot, shape.image, patience);
   } catch (const guest::ChannelBroken&) {
@@ -117,7 +117,7 @@ void Templates::BootInto(const Path& place, const Shape& shape, const Plan& plan
   rename(computer.folder(), place);
 }
 
-void Templates::Trim(size_t kept) {
+void Prototypes::Trim(size_t kept) {
   std::vector<std::pair<std::filesystem::file_time_type, Path>> places;
   for (const std::string& name : ListFolder(folder_)) {
     std::error_code gone;

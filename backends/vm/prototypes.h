@@ -11,19 +11,19 @@
 
 namespace dsec::backend {
 
-struct Template {
+struct Prototype {
   Shape shape;
   Path folder;
   Fd use;  // A shared lock, which keeps it from being removed.
 };
 
-class Templates {
+class Prototypes {
  public:
-  Templates(const MachineHost& host, Path folder) : host_(host), folder_(std::move(folder)) {}
+  Prototypes(const MachineHost& host, Path folder) : host_(host), folder_(std::move(folder)) {}
 
   // Boots it, unless that has been done, and chooses the shape's accelerator. Throws kInternal,
   // with the end of its console, if it does not boot.
-  std::shared_ptr<const Template> For(Shape shape, const Plan& plan);
+  std::shared_ptr<const Prototype> For(Shape shape, const Plan& plan);
 
   // Empty until a boot has shown whether KVM works here.
   [[nodiscard]] std::optional<Accelerator> KnownAccelerator() const;

@@ -10,18 +10,18 @@
 
 namespace dsec {
 
-class Leases {
+class Renewals {
  public:
-  Leases();
+  Renewals();
 
   // `evacuate` must not wait.
   void Begin(const Sandbox& sandbox, std::function<void()> evacuate);
-  void End(const SandboxId& id) { leases_.erase(id); }
+  void End(const SandboxId& id) { renewals_.erase(id); }
   // Calls that for each sandbox on one of these nodes.
   void Evacuate(const std::vector<std::string>& nodes);
 
  private:
-  struct Lease {
+  struct Renewal {
     Sandbox sandbox;
     Deadline due;
     std::function<void()> evacuate;
@@ -29,8 +29,8 @@ class Leases {
 
   [[noreturn]] void KeepRenewing();
 
-  std::map<SandboxId, Lease> leases_;
-  Deadline next_look_ = kNever;  // No lease is due before it.
+  std::map<SandboxId, Renewal> renewals_;
+  Deadline next_look_ = kNever;  // No renewal is due before it.
   Condition brought_forward_;
   FiberGroup fibers_;
 };

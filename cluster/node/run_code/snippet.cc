@@ -1,4 +1,4 @@
-#include "cluster/node/run_code/submission.h"
+#include "cluster/node/run_code/snippet.h"
 
 #include <algorithm>
 #include <csignal>
@@ -80,7 +80,7 @@ void AddRemark(Reply& reply, const std::string& remark) {
 
 }  // namespace
 
-Submission::Submission(const Request& request, const Settings& settings)
+Snippet::Snippet(const Request& request, const Settings& settings)
     : runtime_{.memory = MemoryLimitOf(request.memory_limit)}, fetch_(request.fetch_files) {
   const Language& language = FindLanguage(request.language, settings);
   files_ = FilesOf(request, language);
@@ -95,7 +95,7 @@ Submission::Submission(const Request& request, const Settings& settings)
                  .output_limit = settings.output_limit};
 }
 
-Reply Submission::RunIn(CallSandbox& sandbox) const {
+Reply Snippet::RunIn(CallSandbox& sandbox) const {
   Reply reply{.executor = sandbox.info().node};
   const auto passes = [&](const Command& command, std::optional<StageResult>& stage) {
     stage.emplace();

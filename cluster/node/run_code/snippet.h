@@ -11,10 +11,10 @@
 namespace dsec::run_code {
 
 // One request's code, as the files and commands that it comes to.
-class Submission {
+class Snippet {
  public:
   // Throws kInvalid.
-  Submission(const Request& request, const Settings& settings);
+  Snippet(const Request& request, const Settings& settings);
 
   // What the request sets of its sandbox.
   [[nodiscard]] const Runtime& runtime() const { return runtime_; }

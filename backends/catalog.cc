@@ -1,0 +1,55 @@
+#include "backends/catalog.h"
+
+#include <algorithm>
+
+namespace dsec::backend {
+
+Catalog::Catalog(ContainerHost& host, Path state) : host_(host), state_(std::move(state)) {
+  RegisterAll();
+}
+
+void Catalog::Add(std::unique_ptr<Backend> backend, const std::map<BackendKind, Boots>& kinds) {
+  for (const auto& [kind, boots] : kinds) served_.emplace(kind, Served{*backend, boots});
+  backends_.push_back(std::move(backend));
+}
+
+std::vector<BackendKind> Catalog::Kinds() const {
+  std::vector<BackendKind> kinds;
+  kinds.reserve(served_.size());
+  for (const auto& [kind, served] : served_) kinds.push_back(kind);
+  return kinds;
+}
+
+bool Catalog::CanRun(BackendKind kind) const {
+  return std::ranges::count(at(kind).Capabilities(), Support::kMissing, &Capability::support) == 0;
+}
+
+std::vector<Capability> Catalog::Capabilities() const {
+  std::vector<Capability> all;
+  for (const auto& backend : backends_) {
+    std::ranges::move(backend->Capabilities(), std::back_inserter(all));
+  }
+  return all;
+}
+
+size_t Catalog::CountExtraDescriptors() const {
+  size_t count = 0;
+  for (const auto& backend : backends_) count += backend->CountExtraDescriptors();
+  return count;
+}
+
+void Catalog::Cool() {
+  for (const auto& backend : backends_) backend->Cool();
+}
+
+void Catalog::Purge() {
+  for (const auto& backend : backends_) backend->Purge();
+}
+
+void Catalog::Clear() {
+  served_.clear();
+  // Out of the list first: destroying one waits, and meanwhile another fiber may go through it.
+  std::exchange(backends_, {}).clear();
+}
+
+}  // namespace dsec::backend
