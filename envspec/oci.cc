@@ -109,8 +109,7 @@ Tree MendedFolders(LayerStore& layers, const Image& image) {
   }
   Tree mended;
   for (const std::string& path : unmerged) {
-    const Entry* shown = stack.Find(path);
-    if (shown != nullptr && shown->is_folder()) mended.merge(FoldersDownTo(path, stack));
+    if (stack.HasFolder(path)) mended.merge(FoldersDownTo(path, stack));
   }
   for (auto& [path, entry] : stated) {
     const Entry* shown = stack.Find(path);

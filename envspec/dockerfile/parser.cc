@@ -46,8 +46,7 @@ std::string TakeWord(std::string_view& text) {
 std::optional<Heredoc> HeredocOf(const std::string& word) {
   std::string_view name(word);
   name.remove_prefix(std::min(name.find_first_not_of("0123456789"), name.size()));
-  if (!name.starts_with("<<")) return std::nullopt;
-  name.remove_prefix(name.starts_with("<<-") ? 3 : 2);
+  if (!Skip(name, "<<-") && !Skip(name, "<<")) return std::nullopt;
   if (name.empty() || Contains(name, "<")) return std::nullopt;
   const std::string bare = Replace(Replace(Replace(name, "\"", ""), "'", ""), "\\", "");
   // A shift in the shell's arithmetic looks the same.

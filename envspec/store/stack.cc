@@ -15,8 +15,6 @@ const Entry* EntryAt(const Tree& tree, std::string_view path) {
 
 bool IsFolder(const Entry* entry) { return entry != nullptr && entry->is_folder(); }
 
-Entry Whiteout() { return {.kind = EntryKind::kWhiteout, .mode = 0}; }
-
 // Whether one of the parents of `path` in `layer` keeps the layers beneath from showing it.
 // From the top, since a layer that lacks a folder has nothing in it.
 bool Covers(const Tree& layer, std::string_view path) {
@@ -70,8 +68,7 @@ std::set<std::string> Stack::Descendants(std::string_view path) const {
 }
 
 bool Stack::HasFolder(const std::string& resolved) const {
-  const Entry* entry = Find(resolved);
-  return resolved == "/" || (entry != nullptr && entry->is_folder());
+  return resolved == "/" || IsFolder(Find(resolved));
 }
 
 std::string Stack::Resolve(const std::string& path, std::vector<std::string>* followed) const {

@@ -151,7 +151,6 @@ class TarReader {
 // A whiteout hides only what lower layers have, wherever it stands in its own.
 void ApplyWhiteoutNames(Tree& tree) {
   constexpr std::string_view kPrefix = "/.wh.";
-  const Entry whiteout{.kind = EntryKind::kWhiteout, .mode = 0};
   std::vector<std::string> marks;
   for (const auto& [path, entry] : tree) {
     if (path.substr(ParentOf(path).size()).starts_with(kPrefix)) marks.push_back(path);
@@ -162,11 +161,11 @@ void ApplyWhiteoutNames(Tree& tree) {
     const std::string folder(ParentOf(mark));
     const std::string name = mark.substr(folder.size() + kPrefix.size());
     if (mark == kOpaqueRootMark) {
-      tree[mark] = whiteout;
+      tree[mark] = Whiteout();
     } else if (name == ".wh..opq") {
       tree.at(folder).opaque = true;
     } else if (!name.starts_with(".wh.") && !name.empty() && name != "." && name != "..") {
-      Entry& entry = tree.try_emplace(fmt::format("{}/{}", folder, name), whiteout).first->second;
+      Entry& entry = tree.try_emplace(fmt::format("{}/{}", folder, name), Whiteout()).first->second;
       entry.opaque = entry.is_folder();
     }
   }

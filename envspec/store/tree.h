@@ -100,6 +100,8 @@ class TreeBudget {
 // For Entry::modified, which holds neither the time before 1970 nor that after 2255.
 Duration FileTime(int64_t seconds, int64_t nanoseconds = 0);
 
+inline Entry Whiteout() { return {.kind = EntryKind::kWhiteout, .mode = 0}; }
+
 // The root is "" in a tree's own terms.
 inline std::string Inner(const std::string& path) { return path == "/" ? "" : path; }
 
