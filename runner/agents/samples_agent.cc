@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/agents/agent.h"
-#include "runner/model/code_extraction.h"
 
 namespace dsec::runner {
 namespace {
@@ -15,18 +14,17 @@ class SamplesAgent final : public Agent {
   explicit SamplesAgent(const Toml& table) {
     traits_.has_fixed_completion = true;
     traits_.samples = SampleFile{.file = RowFile::Of(table.Require("file"))};
-    extractor_ = CodeExtractor::Of(table, ExtractMode::kRaw);
     SampleFile& samples = *traits_.samples;
+    samples.extractor = CodeExtractor::Of(table, ExtractMode::kRaw);
     samples.file.allows_non_finite = true;
     table.Read("id_field", samples.id_field, &Toml::String);
     table.Read("completion_field", samples.completion_field, &Toml::String);
     table.Read("missing", samples.missing, &Toml::Enum<MissingSamplePolicy>);
   }
 
-  std::string Act(RolloutContext& context) override { return extractor_.Apply(context.sample()); }
-
- private:
-  CodeExtractor extractor_;
+  std::string Act(RolloutContext& context) override {
+    return traits_.samples.value().extractor.Apply(context.sample());
+  }
 };
 
 std::unique_ptr<Agent> ParseSamples(const Toml& manifest) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "runner/model/code_extraction.h"
 #include "runner/rows/rows.h"
 
 namespace dsec::runner {
@@ -21,6 +22,7 @@ struct SampleFile {
   std::optional<std::string> id_field;  // Defaults to the tasks' id field.
   std::string completion_field = "completion";
   MissingSamplePolicy missing = MissingSamplePolicy::kFail;
+  CodeExtractor extractor;  // Turns a sample into the completion that is graded.
 
   // Visits each sample. A row may have a list of completions, or be an object that maps ids to
   // rows, as SWE-bench's preds.json is. A null counts as an empty completion.

@@ -45,6 +45,13 @@ int64_t RolloutTable::Count() {
       .value_or(0);
 }
 
+std::optional<std::string> RolloutTable::CompletionOf(int64_t task, int sample) {
+  return database_.Value<std::string>(
+      "SELECT completion FROM rollouts WHERE job = ? AND task = ? AND sample = ? AND completion IS "
+      "NOT NULL",
+      job_, task, sample);
+}
+
 std::optional<NewRollout> RolloutTable::FindByKey(const std::string& key) {
   Rows rows = database_.Query(
       "SELECT rollout, task, sample, parent, fork_step FROM rollouts WHERE job = ? AND key = ?",

@@ -49,6 +49,10 @@ class RolloutTable {
   // Fills in only `number`, `task`, `sample`, `parent` and `fork_step`.
   std::optional<NewRollout> FindByKey(const std::string& key);
 
+  // The completion of a task's sample: as it was given, or once the agent has ended, as it was
+  // graded. A rollout that stands for a missing sample has none.
+  std::optional<std::string> CompletionOf(int64_t task, int sample);
+
   // The lists are in rollout order.
   std::vector<int64_t> Matching(const RolloutFilter& filter, int64_t after, int limit);
   std::vector<int64_t> Pending();

@@ -20,7 +20,7 @@ namespace {
 // These choose how many rollouts run, or how fast. None changes what a rollout does.
 constexpr auto kKeysOfExtension = std::to_array<std::string_view>(
     {"samples", "tasks.limit", "tasks.seed", "tasks.ids", "tasks.where", "tasks.skip",
-     "tasks.shard", "tasks.file", "concurrency", "agent.budget", "gate"});
+     "tasks.shard", "tasks.file", "concurrency", "agent.file", "agent.budget", "gate"});
 
 void RequireOnlyKeysOfExtension(const std::vector<std::string>& overrides) {
   for (const std::string& assignment : overrides) {
@@ -45,10 +45,6 @@ void RequireExtensible(const Job& job, const Manifest& manifest) {
     throw Error(Code::kInvalid, "a trainer decides which rollouts this job has",
                 "host it again with: dsec resume --listen ADDRESS");
   }
-  if (manifest.agent->traits().samples) {
-    throw Error(Code::kInvalid, "a file of samples decides which rollouts this job has",
-                "start a new job with the larger file");
-  }
 }
 
 // It reads all tasks before it writes any, since a fiber must not wait within a transaction.
@@ -59,6 +55,7 @@ class JobExtender {
       : jobs_(jobs),
         job_(job),
         manifest_(manifest),
+        samples_(manifest.agent->traits().samples),
         tasks_(jobs.database(), job),
         rollouts_(jobs.database(), job),
         image_builder_(jobs.database(), job, manifest, environments),
@@ -70,12 +67,17 @@ class JobExtender {
       stored_samples_[task] = static_cast<int>(stats.graded() + stats.errors + stats.pending);
     });
     manifest_.tasks.ForEach([&](const std::string& id, const Row& row) { Select(id, row); });
+    if (samples_) SelectSamples(*samples_);
     if (missing_rollouts_ == 0) return {};
     Transaction transaction(jobs_.database());
     AuditLog(jobs_.database(), job_.key).RecordJobChange([&] {
       jobs_.SetManifest(job_, manifest_.source);
       StoreTasks();
-      StoreRollouts();
+      if (samples_) {
+        StoreSamples();
+      } else {
+        StoreRollouts();
+      }
     });
     transaction.Commit();
     return {.added_tasks = std::ssize(new_tasks_), .added_rollouts = missing_rollouts_};
@@ -91,15 +93,56 @@ class JobExtender {
   };
 
   void Select(const std::string& id, const Row& row) {
-    if (!selected_ids_.insert(id).second) {
+    if (selected_by_id_.contains(id)) {
       throw Error(Code::kInvalid, fmt::format("duplicate task id '{}'", id));
     }
     const std::optional<int64_t> stored = tasks_.NumberOf(id);
     if (stored) RequireSameRow(tasks_.Read(*stored), row);
     const int64_t task = stored ? *stored : NoteNewTask(id, row);
     selected_.push_back(task);
+    selected_by_id_[id] = task;
+    if (samples_) return;
     missing_rollouts_ += std::max(manifest_.samples - stored_samples_[task], 0);
     CheckRolloutLimit(stored_rollouts_ + missing_rollouts_);
+  }
+
+  // For each task, the file must start with the samples that the job has. The rest are new.
+  void SelectSamples(const SampleFile& samples) {
+    std::map<int64_t, int> samples_in_file;
+    samples.ForEach(manifest_.tasks.id, [&](const std::string& id, std::string completion) {
+      const auto found = selected_by_id_.find(id);
+      if (found == selected_by_id_.end()) {
+        if (manifest_.tasks.selection.is_subset()) return;
+        throw Error(Code::kInvalid,
+                    fmt::format("there is no task '{}' in {}", id, manifest_.tasks.name()));
+      }
+      const int64_t task = found->second;
+      const int sample = samples_in_file[task]++;
+      if (sample >= stored_samples_[task]) {
+        NoteNewSample(task, sample, std::move(completion));
+        return;
+      }
+      const std::optional<std::string> stored = rollouts_.CompletionOf(task, sample);
+      if (stored == completion || stored == samples.extractor.Apply(completion)) return;
+      throw Error(
+          Code::kInvalid,
+          stored ? fmt::format("sample {} of task '{}' is not the one that job {} has", sample, id,
+                               job_.id.text)
+                 : fmt::format("job {} has already scored task '{}' as having no sample",
+                               job_.id.text, id),
+          stored ? "put a task's new samples after its old ones, or start a new job"
+                 : "start a new job, with agent.missing = \"skip\" if more samples will follow");
+    });
+    if (samples.missing == MissingSamplePolicy::kSkip) return;
+    for (const int64_t task : selected_) {
+      if (samples_in_file[task] + stored_samples_[task] == 0) NoteNewSample(task, 0, std::nullopt);
+    }
+  }
+
+  void NoteNewSample(int64_t task, int sample, std::optional<std::string> completion) {
+    const int64_t number = stored_rollouts_ + ++missing_rollouts_;
+    CheckRolloutLimit(number);
+    new_samples_.push_back({number, task, sample, std::move(completion)});
   }
 
   void RequireSameRow(const StoredTask& stored, const Row& row) const {
@@ -150,9 +193,19 @@ class JobExtender {
     }
   }
 
+  void StoreSamples() {
+    for (const NewRollout& rollout : new_samples_) {
+      rollouts_.Add(rollout);
+      if (rollout.completion) continue;
+      MarkSampleMissing(rollouts_, rollout.number, manifest_);
+      AuditLog(jobs_.database(), job_.key).AddResult(rollout.number);
+    }
+  }
+
   JobDatabase& jobs_;
   const Job& job_;
   const Manifest& manifest_;
+  const std::optional<SampleFile>& samples_;
   TaskTable tasks_;
   RolloutTable rollouts_;
   JobImageBuilder image_builder_;
@@ -160,9 +213,10 @@ class JobExtender {
   int64_t stored_rollouts_;
   std::map<int64_t, int> stored_samples_;  // By the task's number.
   std::vector<int64_t> selected_;
-  std::set<std::string> selected_ids_;
+  std::map<std::string, int64_t> selected_by_id_;
   std::set<std::string> checked_environments_;
   std::vector<NewTask> new_tasks_;
+  std::vector<NewRollout> new_samples_;  // Only for the samples agent.
   int64_t missing_rollouts_ = 0;
 };
 

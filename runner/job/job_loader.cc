@@ -118,13 +118,7 @@ class JobRowLoader {
     for (int64_t task = 0; task < tasks_ && samples.missing != MissingSamplePolicy::kSkip; ++task) {
       if (samples_[task] > 0) continue;
       AddRollout(task, 0, std::nullopt);
-      constexpr const char* kCause = "there is no sample for this task";
-      if (samples.missing == MissingSamplePolicy::kFail) {
-        rollout_table_.MarkFailed(rollouts_, manifest_.tasks.common.phase.verifier.lowest_reward,
-                                  kCause);
-      } else {
-        rollout_table_.MarkError(rollouts_, kCause);
-      }
+      MarkSampleMissing(rollout_table_, rollouts_, manifest_);
     }
   }
 
@@ -198,6 +192,15 @@ void CheckSandboxStarts(const Client& client, const Digest& image, Runtime runti
 }
 
 }  // namespace
+
+void MarkSampleMissing(RolloutTable& rollouts, int64_t rollout, const Manifest& manifest) {
+  constexpr const char* kCause = "there is no sample for this task";
+  if (manifest.agent->traits().samples.value().missing == MissingSamplePolicy::kFail) {
+    rollouts.MarkFailed(rollout, manifest.tasks.common.phase.verifier.lowest_reward, kCause);
+  } else {
+    rollouts.MarkError(rollout, kCause);
+  }
+}
 
 void CheckRolloutLimit(int64_t rollouts) {
   constexpr int64_t kMaxRollouts = 10'000'000;

@@ -5,12 +5,16 @@
 
 #include "envspec/build/environment_resolver.h"
 #include "runner/database/job_database.h"
+#include "runner/database/rollout_table.h"
 #include "runner/manifest/matrix.h"
 
 namespace dsec::runner {
 
 // Throws kTooLarge if a job cannot have that many.
 void CheckRolloutLimit(int64_t rollouts);
+
+// Gives the result that `agent.missing` asks for to the rollout of a task that has no sample.
+void MarkSampleMissing(RolloutTable& rollouts, int64_t rollout, const Manifest& manifest);
 
 // Validates and stores every task and sample. If all tasks share one environment, it also builds
 // the image and checks that a sandbox starts. Invalid input leaves no job behind.

@@ -152,7 +152,9 @@ class CsvReader final : public RowReader {
       throw Error(Code::kInvalid,
                   fmt::format("the row has {} cells, but the header in line {} has {}",
                               record.width(), header_line_, names_.size()),
-                  "name every column, and put a cell that contains the separator between quotes");
+                  fmt::format("name every column, and put a cell that contains the separator "
+                              "between quotes. If line {} is a title, remove it",
+                              header_line_));
     }
     record.cells.resize(names_.size());
     Json fields = Json::object();

@@ -44,12 +44,9 @@ int ExtendJobs(const ExtendOptions& options) {
   runner::JobDatabase jobs(Home::FromEnvironment());
   const std::string id = jobs.OrNewest(options.job);
   AddRolloutsTo(jobs, jobs.FindJobOrGroup(id), options.overrides);
-  const std::vector<runner::Job> extended = jobs.FindJobOrGroup(id);
-  const auto run = [&](const runner::Job& job) {
+  return RunJobOrGroupInForeground(jobs, id, options.json, [&](const runner::Job& job) {
     return ContinueJobInForeground(jobs, job, options.json);
-  };
-  return runner::IsJobGroupPrefix(id) ? RunGroupInForeground(jobs, extended, options.json, run)
-                                      : run(extended.front());
+  });
 }
 
 }  // namespace

@@ -62,4 +62,11 @@ int RunGroupInForeground(runner::JobDatabase& jobs, const std::vector<runner::Jo
   return code;
 }
 
+int RunJobOrGroupInForeground(runner::JobDatabase& jobs, const std::string& id, bool json,
+                              const std::function<int(const runner::Job&)>& run_job) {
+  const std::vector<runner::Job> found = jobs.FindJobOrGroup(id);
+  if (runner::IsJobGroupPrefix(id)) return RunGroupInForeground(jobs, found, json, run_job);
+  return run_job(found.front());
+}
+
 }  // namespace dsec::cli

@@ -15,4 +15,8 @@ namespace dsec::cli {
 int RunGroupInForeground(runner::JobDatabase& jobs, const std::vector<runner::Job>& group,
                          bool json, const std::function<int(const runner::Job&)>& run_job);
 
+// The same if `id` is a group's id or its prefix. Otherwise it runs the one job that `id` names.
+int RunJobOrGroupInForeground(runner::JobDatabase& jobs, const std::string& id, bool json,
+                              const std::function<int(const runner::Job&)>& run_job);
+
 }  // namespace dsec::cli

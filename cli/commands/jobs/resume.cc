@@ -40,11 +40,9 @@ int ResumeOneJob(runner::JobDatabase& jobs, runner::Job job, const ResumeOptions
 
 int ResumeJob(const ResumeOptions& options) {
   runner::JobDatabase jobs(Home::FromEnvironment());
-  const std::string id = jobs.OrNewest(options.job);
-  const std::vector<runner::Job> found = jobs.FindJobOrGroup(id);
-  const auto resume = [&](const runner::Job& job) { return ResumeOneJob(jobs, job, options); };
-  return runner::IsJobGroupPrefix(id) ? RunGroupInForeground(jobs, found, options.json, resume)
-                                      : resume(found.front());
+  return RunJobOrGroupInForeground(
+      jobs, jobs.OrNewest(options.job), options.json,
+      [&](const runner::Job& job) { return ResumeOneJob(jobs, job, options); });
 }
 
 }  // namespace

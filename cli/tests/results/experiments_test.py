@@ -253,6 +253,34 @@ def test_an_extended_job_runs_only_what_it_lacks_and_its_audit_log_verifies():
     assert dsec("audit", "--verify").returncode == 1
 
 
+def test_a_job_of_samples_grades_only_those_that_were_added():
+    def write_samples(*samples):
+        rows = [{"id": task, "completion": f"{text} STOP"} for task, text in samples]
+        Path("samples.jsonl").write_text(json.dumps(rows))
+
+    write_tasks(3)
+    Path("eval.toml").write_text("""
+        tasks = { file = "tasks.jsonl", limit = 1 }
+        agent = { kind = "samples", file = "samples.jsonl", stop = [" STOP"] }
+        verify = { reward = "match", match.answer = "right" }
+    """)
+    samples = [(0, "right"), (1, "right")]
+    write_samples(*samples)
+    dsec_json("run", "eval.toml")
+    write_samples(*samples, (0, "wrong"))
+    dsec_json("extend", "--set", "tasks.limit=3")
+    results = dsec_json("results")
+    found = [(each["task"], each["sample"], each["reward"]) for each in results]
+    assert found == [("0", 0, 1), ("1", 0, 1), ("0", 1, 0), ("2", 0, 0)]
+    assert dsec("audit", "--verify").returncode == 0
+
+    write_samples((0, "other"))
+    assert "sample 0 of task '0' is not the one" in refusal("extend")
+    write_samples(*samples, (2, "right"))
+    assert "task '2' as having no sample" in refusal("extend")
+    assert dsec_json("results") == results
+
+
 def test_a_new_budget_leaves_the_audit_log_valid(model):
     write_chat_manifest(model)
     prices = "agent.prices={input = 1, output = 1}"
