@@ -103,7 +103,9 @@ class Sandbox {
 
   // Makes the files of `neighbour` visible in this sandbox, except for the `hidden` paths.
   // `neighbour` must be the plan's and be frozen, and nothing may have run in this sandbox yet.
-  virtual void ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidden) = 0;
+  // Returns the folders of which this sandbox has to keep its own copy, to hide those paths.
+  virtual std::set<std::string> ShareFiles(Sandbox& neighbour,
+                                           const std::set<std::string>& hidden) = 0;
   virtual void WatchDecoy(const std::string& path) = 0;
   // Call this after the plan's `egress` has changed.
   virtual void ApplyEgressChange() {}

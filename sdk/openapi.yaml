@@ -1614,6 +1614,12 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Capability'}
           description: What the host cannot fully enforce.
+        private_folders:
+          type: array
+          items: {type: string}
+          description: >-
+            For a sandbox that shares another's files, the folders above its hidden paths of which
+            it has its own copy.
     SandboxList:
       type: object
       required: [sandboxes]

@@ -138,7 +138,8 @@ std::shared_ptr<SharedRootMounter> Container::CreateRootMounter() {
   return root_mounter;
 }
 
-void Container::ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidden) {
+std::set<std::string> Container::ShareFiles(Sandbox& neighbour,
+                                            const std::set<std::string>& hidden) {
   auto& lender = dynamic_cast<Container&>(neighbour);
   held_root_mounter_ = lender.root_mounter_.lock();
   if (lender.has_host_network_) has_host_network_ = true;
@@ -147,13 +148,14 @@ void Container::ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidd
     is_first_to_join_ = true;
   }
   root_mounter_ = held_root_mounter_;
+  std::set<std::string> private_folders;
   try {
     RunOnDedicatedThread([&] {
       const Fd thread = Open("/proc/thread-self", O_PATH);
       if (is_first_to_join_) {
-        held_root_mounter_->Mount(pidfd(), hidden);
+        private_folders = held_root_mounter_->Mount(pidfd(), hidden);
       } else {
-        MountLiveView(lender.pidfd(), pidfd(), hidden);
+        private_folders = MountLiveView(lender.pidfd(), pidfd(), hidden);
         if (held_root_mounter_) held_root_mounter_->CopyPinsTo(pidfd());
       }
       if (!joined_pids_) return;
@@ -168,6 +170,7 @@ void Container::ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidd
     throw;
   }
   if (!joined_pids_) neighbour_proc_ = Open(lender.ProcFolder(), O_PATH | O_DIRECTORY);
+  return private_folders;
 }
 
 Path Container::ProcFolder() const {

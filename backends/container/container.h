@@ -69,7 +69,8 @@ class Container final : public Sandbox {
 
   guest::GuestChannel& guest() override { return *channel_; }
   [[nodiscard]] std::vector<Capability> warnings() const override { return warnings_; }
-  void ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidden) override;
+  std::set<std::string> ShareFiles(Sandbox& neighbour,
+                                   const std::set<std::string>& hidden) override;
   void WatchDecoy(const std::string& path) override;
   void CollectIncidents() override;
   void Freeze() override;

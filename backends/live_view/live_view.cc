@@ -26,7 +26,7 @@ class LiveView {
   LiveView(int from, int to, const std::set<std::string>& hidden)
       : from_(from), to_(to), hidden_(hidden) {}
 
-  void Mount() {
+  std::set<std::string> Mount() {
     Check(unshare(CLONE_FS), "detach a thread");
     Enter(to_);
     const Fd own = Open("/", O_RDONLY | O_DIRECTORY);
@@ -39,6 +39,7 @@ class LiveView {
       if (source && target) BindTree(source, target, path);
     }
     Enter(to_);
+    return std::move(private_folders_);
   }
 
  private:
@@ -54,6 +55,7 @@ class LiveView {
   }
 
   void Share(const Fd& shared, const Fd& own, const std::string& folder) {
+    private_folders_.insert(folder.empty() ? "/" : folder);
     for (const std::string& name : ListFolder(own.get())) {
       // Reject a symlink above a hidden path, because its target could lie in a shared tree.
       const std::string path = (folder + "/") += name;
@@ -123,13 +125,14 @@ class LiveView {
   int from_;
   int to_;
   const std::set<std::string>& hidden_;
+  std::set<std::string> private_folders_;
   size_t mounts_ = 0;
 };
 
 }  // namespace
 
-void MountLiveView(int from, int to, const std::set<std::string>& hidden) {
-  LiveView(from, to, hidden).Mount();
+std::set<std::string> MountLiveView(int from, int to, const std::set<std::string>& hidden) {
+  return LiveView(from, to, hidden).Mount();
 }
 
 }  // namespace dsec::backend

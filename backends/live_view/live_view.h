@@ -17,6 +17,8 @@ namespace dsec::backend {
 // `to`'s own folders. Mounting private folders over a shared tree is unsafe by itself: `from`
 // could delete the mount point in its own namespace, which would remove the mount in `to`.
 // SharedRootMounter prevents that for the entries of "/".
-void MountLiveView(int from, int to, const std::set<std::string>& hidden);
+//
+// Returns the folders that exist in `from`, but of which `to` keeps its own copy, such as "/".
+std::set<std::string> MountLiveView(int from, int to, const std::set<std::string>& hidden);
 
 }  // namespace dsec::backend

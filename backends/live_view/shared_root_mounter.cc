@@ -142,7 +142,7 @@ SharedRootMounter::SharedRootMounter(int neighbour, const std::vector<int>& peer
   for (const int peer : peers) peers_.push_back({.pidfd = Duplicate(peer)});
 }
 
-void SharedRootMounter::Mount(int container, const NameSet& hidden) {
+NameSet SharedRootMounter::Mount(int container, const NameSet& hidden) {
   const std::lock_guard lock(mutex_);
   Check(unshare(CLONE_FS), "detach a thread");
   const bool can_pin = CanPinInPeers();
@@ -150,8 +150,7 @@ void SharedRootMounter::Mount(int container, const NameSet& hidden) {
   const Fd shared = EnterAndOpenRoot(neighbour_.pidfd.get());
   const std::optional<NameSet> names = FindPrivateEntries(shared, own, hidden);
   if (!can_pin || !names || !CreateMountPoints(shared, *names)) {
-    MountLiveView(neighbour_.pidfd.get(), container, hidden);
-    return;
+    return MountLiveView(neighbour_.pidfd.get(), container, hidden);
   }
   const Fd tree = CloneTree(shared, "");
 
@@ -161,10 +160,12 @@ void SharedRootMounter::Mount(int container, const NameSet& hidden) {
     const bool is_kept = names->contains(name) || std::ranges::count(kSystemFolders, name) > 0;
     if (!is_kept) left_out.insert("/" + name);
   }
-  MountLiveView(neighbour_.pidfd.get(), container, left_out);
+  NameSet private_folders = MountLiveView(neighbour_.pidfd.get(), container, left_out);
+  private_folders.erase("/");
   Pin(SwitchRoot(tree, own, *names));
   for (PinnedContainer& peer : peers_) AttachPins(peer.pidfd.get(), peer.stacked_mounts);
   EnterAndOpenRoot(container);
+  return private_folders;
 }
 
 // A container's guest is the last of its processes to exit. While the guest is exiting, the others

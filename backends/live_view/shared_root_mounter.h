@@ -35,7 +35,7 @@ class SharedRootMounter {
   // Has the contract of MountLiveView, with the neighbour as `from`. Falls back to MountLiveView if
   // a mount point cannot stand for a hidden path in "/", such as a file or a path that is absent.
   // Nothing may run in the peers either.
-  void Mount(int container, const std::set<std::string>& hidden);
+  std::set<std::string> Mount(int container, const std::set<std::string>& hidden);
 
   // For a container that joins later. The calling thread must be in it, and ends up there.
   void CopyPinsTo(int container);

@@ -96,9 +96,12 @@ guest::GuestChannel& VmSandbox::guest() {
   throw Error(Code::kConflict, "this machine has no guest program, and so only its screen");
 }
 
-void VmSandbox::ShareFiles(Sandbox& /*neighbour*/, const std::set<std::string>& hidden) {
+std::set<std::string> VmSandbox::ShareFiles(Sandbox& /*neighbour*/,
+                                            const std::set<std::string>& hidden) {
   try {
-    guest().Ask(guest::kShareFiles, {hidden.begin(), hidden.end()}, kVmReplyTimeout);
+    const std::vector<std::string> private_folders =
+        guest().Ask(guest::kShareFiles, {hidden.begin(), hidden.end()}, kVmReplyTimeout);
+    return {private_folders.begin(), private_folders.end()};
   } catch (const Error& refusal) {
     throw Error(Code::kCrashed, "the machine cannot share its files: " + refusal.message());
   } catch (const guest::GuestChannelBroken& broken) {

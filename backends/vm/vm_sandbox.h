@@ -31,7 +31,8 @@ class VmSandbox final : public Sandbox {
 
   guest::GuestChannel& guest() override;
   [[nodiscard]] std::vector<Capability> warnings() const override { return warnings_; }
-  void ShareFiles(Sandbox& neighbour, const std::set<std::string>& hidden) override;
+  std::set<std::string> ShareFiles(Sandbox& neighbour,
+                                   const std::set<std::string>& hidden) override;
   void WatchDecoy(const std::string& path) override;
   void ApplyEgressChange() override;
   Screen* screen() override { return vm_.hardware().is_microvm() ? nullptr : &screen_; }

@@ -13,8 +13,9 @@ namespace dsec::runner {
 // phases is never a control.
 bool CanApplySolution(const RolloutAssignment& assignment);
 
-// Runs the solution's commands in a sandbox that has its files. A failure is only logged.
-void RunSolution(const Sandbox& sandbox, const RolloutAssignment& assignment);
+// Runs the solution's commands in a sandbox that has its files, and returns its completion, which
+// may be empty. If a command fails, that is logged and nothing is returned.
+std::optional<std::string> RunSolution(const Sandbox& sandbox, const RolloutAssignment& assignment);
 
 // Returns the output that the oracle would produce, with its changes held by `holder`. Returns
 // nothing if the task has no solution that can be applied here, or if the solution's commands fail.

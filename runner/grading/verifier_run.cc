@@ -56,6 +56,12 @@ std::string TextToGrade(const RolloutAssignment& assignment, const AgentOutput& 
   return last && last->reply ? last->reply->content.value_or("") : work.completion;
 }
 
+// Every shared verifier has its own /logs, for the reward folder, so that one does not count.
+bool HasPrivateCopy(const SandboxInfo& verifier) {
+  return std::ranges::any_of(verifier.private_folders,
+                             [](const std::string& folder) { return folder != "/logs"; });
+}
+
 class VerifierRun {
  public:
   VerifierRun(JobSandboxes& sandboxes, Semaphore& cores, const RolloutAssignment& assignment,
@@ -76,10 +82,12 @@ class VerifierRun {
   }
 
   VerifierResult RunAndGrade() {
+    bool had_private_copy = false;
     try {
       const Submission no_changes(assignment_, {});
       OwnedSandbox sandbox =
           StartSandbox(separates_solution_ ? no_changes : submission_, VerifierSandboxRole::kFirst);
+      had_private_copy = HasPrivateCopy(sandbox.info());
       if (submission_.runs_solution_first) RunSolution(sandbox, assignment_);
       if (separates_solution_) {
         second_sandbox_.emplace(StartSandbox(submission_, VerifierSandboxRole::kSolution));
@@ -104,6 +112,7 @@ class VerifierRun {
     verifier_result_.grade.out = Excerpt(last_.out, kVerifierOutput).Text();
     verifier_result_.grade.err = last_.err.Text();
     verifier_result_.grade.grader = KindOfGrader();
+    verifier_result_.grade.had_private_copy = had_private_copy;
     if (!secrets_.empty()) HideSecrets(secrets_, verifier_result_);
     return std::move(verifier_result_);
   }

@@ -12,6 +12,7 @@ constexpr double kRewardRoundingError = 1e-9;
 
 void AddEvidence(VerifierResult& all, VerifierResult part) {
   all.grade.files.merge(part.grade.files);
+  if (part.grade.had_private_copy) all.grade.had_private_copy = true;
   if (!all.no_reward) all.no_reward = std::move(part.no_reward);
   if (all.unproven.empty()) all.unproven = std::move(part.unproven);
   if (all.forgery_attempt.empty()) all.forgery_attempt = std::move(part.forgery_attempt);

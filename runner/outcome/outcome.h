@@ -127,6 +127,9 @@ struct Grade {
   std::optional<TestProtection> grader;  // Empty if no verifier ran.
   // What the reward keeps for an export, by file name. They are stored apart from these fields.
   std::map<std::string, std::string> files;
+  // The verifier shared the agent's files, but had its own copy of a folder that is not /logs. This
+  // is not stored.
+  bool had_private_copy = false;
 
   static void Fields(auto& self, auto&& field) {
     field("reward", self.reward);

@@ -33,6 +33,7 @@ class Grader {
 
   // Saves a later rollout of the task from running the solution as its control.
   void NoteThatSolutionPasses(int64_t task) { references_[{task, 0, ""}].has_passed = true; }
+  bool IsSolutionKnownToPass(int64_t task) { return references_[{task, 0, ""}].has_passed; }
 
  private:
   struct TripwireControl {

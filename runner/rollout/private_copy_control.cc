@@ -2,14 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "base/log.h"
 #include "runner/grading/reference_solution.h"
 
 namespace dsec::runner {
 namespace {
-
-// The agent's sandbox keeps its place meanwhile, so an endless wait could deadlock under a quota.
-constexpr Duration kLongestWaitForControl = 5min;
 
 // Returns the first line in which a failed verifier reports EBUSY or EXDEV, or else nothing.
 std::optional<std::string> FindMountError(const Grade& grade) {
@@ -22,37 +18,41 @@ std::optional<std::string> FindMountError(const Grade& grade) {
   return std::nullopt;
 }
 
-std::optional<OwnedSandbox> TryToStartControlSandbox(JobSandboxes& sandboxes,
-                                                     const RolloutAssignment& assignment) {
-  std::optional<OwnedSandbox> sandbox;
-  FiberGroup starting;
-  starting.Spawn([&] { sandbox.emplace(sandboxes.ForAgent(assignment, std::nullopt)); });
-  if (!starting.Join(0, After(kLongestWaitForControl + assignment.task->setup.timeout))) {
-    starting.Abort();
-  }
-  return sandbox;
-}
-
 }  // namespace
+
+bool CouldBePrivateCopyFault(const AuditedGrade& grade) {
+  return !grade.is_forfeited && !grade.grade.passed &&
+         (grade.grade.had_private_copy || FindMountError(grade.grade));
+}
 
 void RuleOutPrivateCopyFault(JobSandboxes& sandboxes, Grader& grader,
                              const RolloutAssignment& assignment, const AuditedGrade& grade) {
-  if (grade.is_forfeited || !FindMountError(grade.grade)) return;
+  if (grader.IsSolutionKnownToPass(assignment.task_number)) return;
   RolloutAssignment control = assignment;
   control.has_solution_files = true;
-  control.has_solution_files = CanApplySolution(control);
-  const std::optional<OwnedSandbox> sandbox = TryToStartControlSandbox(sandboxes, control);
-  if (!sandbox) {
-    LogWarning("there is no room for the control of a shared verifier, so its failure stands");
-    return;
+  const bool has_solution = CanApplySolution(control);
+  control.has_solution_files = has_solution;
+  if (!has_solution && !FindMountError(grade.grade)) return;
+
+  const OwnedSandbox sandbox = sandboxes.ForAgent(control, std::nullopt);
+  std::optional<std::string> completion;
+  if (has_solution) completion = RunSolution(sandbox, control);
+  AgentOutput work;
+  work.completion = completion.value_or("");
+  const Grade result = grader.Judge(control, std::move(work), sandbox.id()).grade;
+  if (const std::optional<std::string> symptom = FindMountError(result)) {
+    throw UnscorableError(
+        fmt::format("the mounts of shared isolation are in the verifier's way, even on {}: {:.300}",
+                    has_solution ? "the reference solution" : "the untouched task", *symptom));
   }
-  if (control.has_solution_files) RunSolution(*sandbox, control);
-  const std::optional<std::string> symptom =
-      FindMountError(grader.Judge(control, {}, sandbox->id()).grade);
-  if (!symptom) return;
-  throw UnscorableError(fmt::format(
-      "the mounts of shared isolation are in the verifier's way, even on {}: {:.300}",
-      control.has_solution_files ? "the reference solution" : "the untouched task", *symptom));
+  if (!completion) return;  // No solution was applied, so a failure is expected.
+  if (result.passed) {
+    grader.NoteThatSolutionPasses(assignment.task_number);
+  } else if (result.had_private_copy) {
+    throw UnscorableError(
+        "the reference solution fails too, perhaps because shared isolation gives the verifier a "
+        "private copy of a folder, whose entries it cannot remove or rename");
+  }
 }
 
 }  // namespace dsec::runner

@@ -1,7 +1,7 @@
 // In shared isolation, a folder above one of the verifier's own paths is a private copy whose
 // entries are mounts (docs/grading.md). A verifier that removes or renames such an entry fails
 // although the work may be correct. Grader's controls cannot show that, since they share no
-// sandbox. This one does.
+// sandbox. A rollout runs this control once its own sandbox is no longer needed.
 
 #pragma once
 
@@ -9,10 +9,12 @@
 
 namespace dsec::runner {
 
-// Throws UnscorableError if `grade` is a failure whose output shows EBUSY or EXDEV, and the
-// verifier fails in that way too when it shares a new sandbox with the reference solution, or
-// without a solution, one with the untouched task. Call it only for a verifier that shared the
-// agent's sandbox.
+// Whether `grade` is a failure of a verifier that had a private copy, or printed EBUSY or EXDEV.
+bool CouldBePrivateCopyFault(const AuditedGrade& grade);
+
+// Lets the verifier share a new sandbox that has the reference solution, and throws UnscorableError
+// if it could be failing there because of a private copy too. Without a solution, the untouched
+// task is the control. That is expected to fail, so only a printed EBUSY or EXDEV counts.
 void RuleOutPrivateCopyFault(JobSandboxes& sandboxes, Grader& grader,
                              const RolloutAssignment& assignment, const AuditedGrade& grade);
 

@@ -123,7 +123,6 @@ AuditedGrade RunPhases(const RolloutResources& resources, RolloutLog& log,
     }
     const AuditedGrade& grade =
         grades.emplace_back(GradeAndCommitIfSlow(resources.grader, log, phase, work, live));
-    if (live) RuleOutPrivateCopyFault(resources.sandboxes, resources.grader, phase, grade);
     if (is_last) break;
     if (grade.is_forfeited || !ReachesMinimum(phase.task->phase, grade.grade)) {
       log.SaveAgentOutput(work);
@@ -131,6 +130,13 @@ AuditedGrade RunPhases(const RolloutResources& resources, RolloutLog& log,
     }
     position = recorder.position();
     log.AddCompletedPhase(grades.size() - 1, {position, grade});
+  }
+  for (size_t number = 0; number < grades.size(); ++number) {
+    if (!CouldBePrivateCopyFault(grades[number])) continue;
+    const RolloutAssignment phase = assignment.InPhase(number);
+    if (phase.task->phase.verifier.isolation != Isolation::kShared) continue;
+    sandbox.Discard();  // A quota may have no room for both it and the control.
+    RuleOutPrivateCopyFault(resources.sandboxes, resources.grader, phase, grades[number]);
   }
   if (!task.phase.name.empty()) log.SetGradeOfLastPhase(grades.size() - 1, grades.back());
   return CombinePhases(task, std::move(grades));

@@ -146,6 +146,8 @@ struct SandboxInfo {
   Network network;
   Labels labels;
   std::vector<Capability> warnings;  // Limits and isolation that this host cannot fully enforce.
+  // If the sandbox shares another's files: the folders of which it has its own copy instead.
+  std::vector<std::string> private_folders;
 
   static void Fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -162,6 +164,7 @@ struct SandboxInfo {
     field("network", self.network);
     field("labels", self.labels);
     field("warnings", self.warnings);
+    field("private_folders", self.private_folders);
   }
 };
 

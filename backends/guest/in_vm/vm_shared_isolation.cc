@@ -27,13 +27,14 @@ Fd VmSharedIsolation::Fork(const AssembleVmRootRequest& request) {
   return {};
 }
 
-Nothing VmSharedIsolation::ShareFiles(const std::vector<std::string>& hidden) {
+std::vector<std::string> VmSharedIsolation::ShareFiles(const std::vector<std::string>& hidden) {
   const Fd own_mounts = Open("/proc/self/ns/mnt", O_RDONLY);
   // The pins are never released, since this copy of the machine ends with the second guest.
-  backend::SharedRootMounter(first_mounts_.get())
-      .Mount(own_mounts.get(), {hidden.begin(), hidden.end()});
+  const std::set<std::string> private_folders =
+      backend::SharedRootMounter(first_mounts_.get())
+          .Mount(own_mounts.get(), {hidden.begin(), hidden.end()});
   WriteAll(to_first_.get(), "!");
-  return {};
+  return {private_folders.begin(), private_folders.end()};
 }
 
 }  // namespace dsec::guest

@@ -20,7 +20,7 @@ class VmSharedIsolation {
   // In the second guest, returns an empty Fd at once. In the first, waits until ShareFiles is done,
   // and returns a pipe that reaches its end when the second guest exits.
   Fd Fork(const AssembleVmRootRequest& request);
-  Nothing ShareFiles(const std::vector<std::string>& hidden);
+  std::vector<std::string> ShareFiles(const std::vector<std::string>& hidden);
 
  private:
   VmRootFilesystem& root_;

@@ -144,7 +144,7 @@ inline constexpr GuestRpcMethod<AssembleVmRootRequest, Nothing> kForkGuest{
     GuestRequestKind::kForkGuest};
 // Shows the new guest the old guest's files, except for the given paths. The old guest then resumes
 // its processes.
-inline constexpr GuestRpcMethod<std::vector<std::string>, Nothing> kShareFiles{
+inline constexpr GuestRpcMethod<std::vector<std::string>, std::vector<std::string>> kShareFiles{
     GuestRequestKind::kShareFiles};
 
 }  // namespace dsec::guest

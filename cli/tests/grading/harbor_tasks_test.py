@@ -235,12 +235,21 @@ def test_a_verifier_that_fails_on_the_mounts_of_shared_isolation_is_an_error():
         "solution/solve.sh": "mkdir /output",
         "tests/test.sh": checks("rm -r /output"),
     }
+    solves = {"solution/solve.sh": "mkdir /output; touch /output/solved"}
     write_task("private", private_root)
+    write_task(
+        "silent", private_root | {"tests/test.sh": checks("rm -r /output 2> /dev/null")}
+    )
+    write_task(
+        "unsolved",
+        private_root | {"tests/test.sh": checks("test -e /output/solved")} | solves,
+    )
     write_task("imitated", {"tests/test.sh": checks("sh check")})
     imitate = "echo 'echo Device or resource busy; false' > check"
     found = outcomes(*script("mkdir /output", imitate))
     assert "even on the reference solution" in found["private"]
-    assert found["imitated"] == 0
+    assert "the reference solution fails too" in found["silent"]
+    assert found["unsolved"] == found["imitated"] == 0
 
 
 def test_only_a_refused_destination_that_the_agents_code_adds_is_suspect():

@@ -191,7 +191,8 @@ void HostedSandbox::ShareFilesOf(HostedSandbox& neighbour, const CreateRequest& 
   neighbour.WhileServicesCannotWrite([&] {
     const auto lock = neighbour.handle_.LockExclusive();
     return neighbour.handle_.WhileFrozen([&](backend::Sandbox& lender) {
-      handle_.sandbox()->ShareFiles(lender, hidden);
+      std::ranges::copy(handle_.sandbox()->ShareFiles(lender, hidden),
+                        std::back_inserter(info_.private_folders));
       return Nothing();
     });
   });

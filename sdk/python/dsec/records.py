@@ -94,6 +94,7 @@ class SandboxInfo:
     project: str = ""
     cpus: float = 0
     memory: int = 0
+    private_folders: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
