@@ -26,7 +26,7 @@ namespace dsec::backend {
 class Sandbox;
 
 // What a kind of sandbox boots from. Only a virtual machine boots from anything.
-enum class BootSource : uint8_t { kNothing, kKernel, kDisk };
+enum class BootSourceKind : uint8_t { kNothing, kKernel, kDisk };
 
 struct SandboxPlan {
   // The layers, lowest first: EROFS files, or unpacked folders for a rootless container. The
@@ -46,7 +46,7 @@ struct SandboxPlan {
   Sandbox* neighbour = nullptr;
   // The result of the neighbour's Capture, if it has `can_capture`. The sandbox joins that copy.
   std::shared_ptr<const void> captured_neighbour;
-  VmBootFiles boot_files;  // Empty unless the backend registered a BootSource.
+  VmBootFiles boot_files;  // Empty unless the backend registered a BootSourceKind.
   // The result of Sandbox::Capture on a sandbox with the same plan. The new sandbox resumes from
   // that state, so its guest is already set up.
   std::shared_ptr<const void> captured;

@@ -10,7 +10,7 @@ BackendRegistry::BackendRegistry(ContainerHost& host, Path state)
 }
 
 void BackendRegistry::Add(std::unique_ptr<Backend> backend,
-                          const std::map<BackendKind, BootSource>& kinds) {
+                          const std::map<BackendKind, BootSourceKind>& kinds) {
   for (const auto& [kind, boot_source] : kinds)
     registrations_.emplace(kind, Registration{*backend, boot_source});
   backends_.push_back(std::move(backend));
@@ -24,7 +24,8 @@ std::vector<BackendKind> BackendRegistry::Kinds() const {
 }
 
 bool BackendRegistry::CanRun(BackendKind kind) const {
-  return std::ranges::count(at(kind).Capabilities(), Support::kMissing, &Capability::support) == 0;
+  return std::ranges::count(at(kind).Capabilities(), FeatureSupportLevel::kMissing,
+                            &Capability::support) == 0;
 }
 
 std::vector<Capability> BackendRegistry::Capabilities() const {

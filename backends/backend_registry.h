@@ -22,10 +22,10 @@ class BackendRegistry {
   BackendRegistry& operator=(const BackendRegistry&) = delete;
 
   // Registers `backend` for each of `kinds`.
-  void Add(std::unique_ptr<Backend> backend, const std::map<BackendKind, BootSource>& kinds);
+  void Add(std::unique_ptr<Backend> backend, const std::map<BackendKind, BootSourceKind>& kinds);
 
   [[nodiscard]] Backend& at(BackendKind kind) const { return registrations_.at(kind).backend; }
-  [[nodiscard]] BootSource BootSourceOf(BackendKind kind) const {
+  [[nodiscard]] BootSourceKind BootSourceOf(BackendKind kind) const {
     return registrations_.at(kind).boot_source;
   }
   [[nodiscard]] std::vector<BackendKind> Kinds() const;
@@ -46,7 +46,7 @@ class BackendRegistry {
  private:
   struct Registration {
     Backend& backend;
-    BootSource boot_source;
+    BootSourceKind boot_source;
   };
 
   void RegisterAll();  // In all_backends.cc.in.

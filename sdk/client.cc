@@ -136,8 +136,9 @@ Sandbox Client::Create(const CreateRequest& request, const OperationId& operatio
   return PublishIfMissing(request.image, request.layers(), [&] {
     // Cancelling this request halfway would leave a sandbox whose id nobody knows.
     const CancellationShield shield;
-    const CallMetadata metadata{.operation = operation.empty() ? NewOperation() : operation,
-                                .is_first_try = operation.empty()};
+    const RequestPathAndHeaders metadata{
+        .operation = operation.empty() ? NewOperation() : operation,
+        .is_first_try = operation.empty()};
     return Sandbox(transport_, CallRoute(*transport_, api::kCreate, request, metadata));
   });
 }

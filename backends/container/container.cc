@@ -30,7 +30,7 @@ std::string ReuseKeyOf(const Limits& limits) {
 }
 
 Container::Container(ContainerHost& host, Qos qos, WritableLayerLocation storage,
-                     std::unique_ptr<ContainerResources> resources)
+                     std::unique_ptr<ContainerResourceProvider> resources)
     : host_(host),
       qos_(qos),
       storage_(storage),
@@ -39,7 +39,7 @@ Container::Container(ContainerHost& host, Qos qos, WritableLayerLocation storage
 
 std::unique_ptr<Container> Container::Start(ContainerHost& host, const SandboxPlan& plan,
                                             WritableLayerLocation storage,
-                                            std::unique_ptr<ContainerResources> resources) {
+                                            std::unique_ptr<ContainerResourceProvider> resources) {
   auto self = std::make_unique<Container>(host, plan.limits.qos, storage, std::move(resources));
   const auto permit = host.start_limiter().Take();
   const Fd root = Offload([&] {
@@ -55,9 +55,10 @@ std::unique_ptr<Container> Container::Start(ContainerHost& host, const SandboxPl
   }
   self->channel_.emplace(
       std::move(ours),
-      CpuMonitor{.prepare_sample = [container = self.get()] { return container->PrepareSample(); },
-                 .cpus = host.cgroups().CpusAvailableTo(plan.limits),
-                 .is_best_effort = self->qos_ == Qos::kBestEffort});
+      CpuSamplingConfig{
+          .prepare_sample = [container = self.get()] { return container->PrepareSample(); },
+          .cpus = host.cgroups().CpusAvailableTo(plan.limits),
+          .is_best_effort = self->qos_ == Qos::kBestEffort});
   return self;
 }
 
@@ -181,9 +182,9 @@ Path Container::ProcFolder() const {
 // A command that uses its neighbour's services also waits when those services wait for a core.
 std::function<CpuSample()> Container::PrepareSample() const {
   if (killed_) return nullptr;
-  const InterceptedThreads intercepted = egress_ != nullptr && egress_->is_connecting()
-                                             ? InterceptedThreads::kAsleep
-                                             : InterceptedThreads::kReady;
+  const InterceptedThreadAccounting intercepted = egress_ != nullptr && egress_->is_connecting()
+                                                      ? InterceptedThreadAccounting::kAsleep
+                                                      : InterceptedThreadAccounting::kReady;
   // The function may outlive this container, if a linked sandbox is the one that calls it.
   const auto neighbour_proc =
       neighbour_proc_ ? std::make_shared<const Fd>(Duplicate(neighbour_proc_.get())) : nullptr;

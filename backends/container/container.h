@@ -1,5 +1,5 @@
 // A sandbox whose guest runs in Linux namespaces on an overlay root. The container backend and the
-// FnCall backend both create these, each with its own ContainerResources.
+// FnCall backend both create these, each with its own ContainerResourceProvider.
 
 #pragma once
 
@@ -18,9 +18,9 @@ namespace dsec::backend {
 
 // Provides a container's cgroup, network and syscall filter, and spawns its guest. It is destroyed
 // once the container's processes are gone. Resources that are still clean may then be reused.
-class ContainerResources {
+class ContainerResourceProvider {
  public:
-  virtual ~ContainerResources() = default;
+  virtual ~ContainerResourceProvider() = default;
 
   // Called on a worker thread, once `root` is mounted.
   virtual void Prepare(const OverlayRoot& root) = 0;
@@ -49,9 +49,9 @@ class Container final : public Sandbox {
   // started before it is requested.
   static std::unique_ptr<Container> Start(ContainerHost& host, const SandboxPlan& plan,
                                           WritableLayerLocation storage,
-                                          std::unique_ptr<ContainerResources> resources);
+                                          std::unique_ptr<ContainerResourceProvider> resources);
   Container(ContainerHost& host, Qos qos, WritableLayerLocation storage,
-            std::unique_ptr<ContainerResources> resources);
+            std::unique_ptr<ContainerResourceProvider> resources);
   Container(const Container&) = delete;
   Container& operator=(const Container&) = delete;
   ~Container() override;
@@ -61,7 +61,7 @@ class Container final : public Sandbox {
 
   bool IsAlive() { return !init_->WaitUntil(Clock::now()); }
   [[nodiscard]] int pidfd() const { return init_->pidfd(); }
-  ContainerResources& resources() { return *resources_; }
+  ContainerResourceProvider& resources() { return *resources_; }
   // Whether a container with this one as its neighbour joins this one's PID namespace.
   [[nodiscard]] bool can_share_processes() const {
     return resources_->landlock() != LandlockSupport::kNone;
@@ -103,7 +103,7 @@ class Container final : public Sandbox {
   ContainerHost& host_;
   Qos qos_;
   WritableLayerLocation storage_;
-  std::unique_ptr<ContainerResources> resources_;
+  std::unique_ptr<ContainerResourceProvider> resources_;
   std::unique_ptr<OverlayRoot> root_;
   std::optional<ChildProcess> init_;
   Fd neighbour_proc_;  // Of a neighbour whose PID namespace this container could not join.

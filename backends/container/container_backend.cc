@@ -5,7 +5,7 @@
 
 #include "backends/backend_registry.h"
 #include "backends/container/spare_containers.h"
-#include "backends/host/idle_cache.h"
+#include "backends/host/idle_object_pool.h"
 
 namespace dsec::backend::container_backend {
 namespace {
@@ -16,13 +16,14 @@ constexpr Duration kContainerIdleTimeout = 1s;
 Capability DescribeSharedIsolation(LandlockSupport landlock) {
   constexpr const char* kName = "shared isolation";
   if (landlock == LandlockSupport::kBlocksTracingAndSignals) {
-    return {kName, Support::kFull, "Landlock protects the verifier's processes from the agent's"};
+    return {kName, FeatureSupportLevel::kFull,
+            "Landlock protects the verifier's processes from the agent's"};
   }
   if (landlock == LandlockSupport::kBlocksTracing) {
-    return {kName, Support::kPartial,
+    return {kName, FeatureSupportLevel::kPartial,
             "the agent's processes can send signals to the verifier's; Linux 6.12 prevents that"};
   }
-  return {kName, Support::kPartial,
+  return {kName, FeatureSupportLevel::kPartial,
           "the verifier cannot see the agent's processes, which needs Landlock, and for fncall "
           "Linux 6.12"};
 }
@@ -31,14 +32,16 @@ Capability DescribeSharedIsolation(LandlockSupport landlock) {
 std::optional<Capability> WeaknessOfSharing(Sandbox& neighbour) {
   Capability sharing =
       DescribeSharedIsolation(dynamic_cast<Container&>(neighbour).resources().landlock());
-  return sharing.support == Support::kFull ? std::nullopt : std::optional(std::move(sharing));
+  return sharing.support == FeatureSupportLevel::kFull ? std::nullopt
+                                                       : std::optional(std::move(sharing));
 }
 
 // Resources that belong to one container. Only the cgroup may have been used before, because
 // creating and removing a cgroup costs more than a short command.
-class DedicatedResources final : public ContainerResources {
+class DedicatedResources final : public ContainerResourceProvider {
  public:
-  DedicatedResources(ContainerHost& host, IdleCache<Cgroup>& idle_cgroups, const SandboxPlan& plan)
+  DedicatedResources(ContainerHost& host, IdleObjectPool<Cgroup>& idle_cgroups,
+                     const SandboxPlan& plan)
       : host_(host),
         idle_cgroups_(idle_cgroups),
         limits_(plan.limits),
@@ -90,7 +93,7 @@ class DedicatedResources final : public ContainerResources {
 
  private:
   ContainerHost& host_;
-  IdleCache<Cgroup>& idle_cgroups_;
+  IdleObjectPool<Cgroup>& idle_cgroups_;
   Limits limits_;
   Container* neighbour_;  // Valid only until Spawn returns.
   bool own_network_;
@@ -137,12 +140,12 @@ class ContainerBackend final : public Backend {
 
   void Trim(Duration unused) {
     spares_.Trim(unused);
-    IdleCache<Cgroup>::Items old = cgroups_.TakeOlderThan(unused);
+    IdleObjectPool<Cgroup>::Items old = cgroups_.TakeOlderThan(unused);
     if (!old.empty()) Offload([&] { old.clear(); });
   }
 
   ContainerHost& host_;
-  IdleCache<Cgroup> cgroups_;
+  IdleObjectPool<Cgroup> cgroups_;
   SpareContainers spares_{[this](const SandboxPlan& plan) { return Make(plan); }};
   FiberGroup cleanup_fiber_;
 };
@@ -151,7 +154,7 @@ class ContainerBackend final : public Backend {
 
 void Register(BackendRegistry& registry) {
   registry.Add(std::make_unique<ContainerBackend>(registry.host()),
-               {{BackendKind::kContainer, BootSource::kNothing}});
+               {{BackendKind::kContainer, BootSourceKind::kNothing}});
 }
 
 }  // namespace dsec::backend::container_backend

@@ -101,12 +101,12 @@ std::vector<Capability> ContainerHost::FitPlanToHost(SandboxPlan& plan) const {
   Limits& limits = plan.limits;
   if (limits.memory > cgroups_.max_sandbox_memory()) {
     limits.memory = cgroups_.max_sandbox_memory();
-    warnings.push_back({"memory limit", Support::kPartial,
+    warnings.push_back({"memory limit", FeatureSupportLevel::kPartial,
                         "lowered to " + Format(limits.memory) + " to fit this host"});
   }
   if (limits.pids > cgroups_.max_sandbox_pids()) {
     limits.pids = cgroups_.max_sandbox_pids();
-    warnings.push_back({"pids limit", Support::kPartial,
+    warnings.push_back({"pids limit", FeatureSupportLevel::kPartial,
                         fmt::format("lowered to {} to fit this host", limits.pids)});
   }
   return warnings;
@@ -119,18 +119,18 @@ ProcessLimits ContainerHost::ProcessLimitsOf(const Limits& limits) const {
 
 std::vector<Capability> ContainerHost::Capabilities() const {
   Capability containers{
-      "containers", Support::kFull,
+      "containers", FeatureSupportLevel::kFull,
       fmt::format("namespaces and seccomp; root inside is host user {}; ids go up to {}",
                   ids_.first_on_host, ids_.count - 1)};
   if (ids_.count == 1) {
-    containers.support = Support::kPartial;
+    containers.support = FeatureSupportLevel::kPartial;
     containers.detail = fmt::format(
         "root inside is your own user and the only one, so most package installs fail; {}",
         kHowToGetIds);
   }
   return {containers,
           CoreDumpPolicy::OfHost().capability,
-          {"best-effort", Support::kFull,
+          {"best-effort", FeatureSupportLevel::kFull,
            fmt::format("SCHED_IDLE{}; {} core scheduling",
                        cgroups_.Has(CgroupController::kCpu) ? " and an idle cgroup" : "",
                        has_core_scheduling_ ? "with" : "this host has no")}};

@@ -44,7 +44,7 @@ class FnCallBackend final : public Backend {
   }
 
   [[nodiscard]] std::vector<Capability> Capabilities() const override {
-    return {{"fncall", Support::kFull,
+    return {{"fncall", FeatureSupportLevel::kFull,
              storage() == WritableLayerLocation::kMemory ? "calls write to memory"
                                                          : "calls write to disk"}};
   }
@@ -138,7 +138,7 @@ class FnCallBackend final : public Backend {
 
 void Register(BackendRegistry& registry) {
   registry.Add(std::make_unique<FnCallBackend>(registry),
-               {{BackendKind::kFnCall, BootSource::kNothing}});
+               {{BackendKind::kFnCall, BootSourceKind::kNothing}});
 }
 
 }  // namespace dsec::backend::fncall_backend

@@ -8,7 +8,7 @@
 namespace dsec::backend {
 
 // One call's use of a slot.
-class FnCallPool::SlotResources final : public ContainerResources {
+class FnCallPool::SlotResources final : public ContainerResourceProvider {
  public:
   SlotResources(std::shared_ptr<FnCallPool> pool, const Limits& limits)
       : pool_(std::move(pool)), limits_(limits), slot_(pool_->free_.Take(ReuseKeyOf(limits))) {}
@@ -72,7 +72,7 @@ FnCallPool::FnCallPool(ContainerHost& host, const PoolFilters& filters, const Sa
   interpreter_->Start(host, *process_, filters, plan);
 }
 
-std::unique_ptr<ContainerResources> FnCallPool::AcquireSlot(const Limits& limits) {
+std::unique_ptr<ContainerResourceProvider> FnCallPool::AcquireSlot(const Limits& limits) {
   return std::make_unique<SlotResources>(shared_from_this(), limits);
 }
 

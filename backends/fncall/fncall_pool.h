@@ -9,7 +9,7 @@
 #include "backends/container/container.h"
 #include "backends/fncall/fncall_slot.h"
 #include "backends/fncall/interpreter.h"
-#include "backends/host/idle_cache.h"
+#include "backends/host/idle_object_pool.h"
 
 namespace dsec::backend {
 
@@ -20,7 +20,7 @@ class FnCallPool : public std::enable_shared_from_this<FnCallPool> {
   FnCallPool(ContainerHost& host, const PoolFilters& filters, const SandboxPlan& plan);
 
   // Returns resources that use an idle slot, or else a new slot. They keep the pool alive.
-  std::unique_ptr<ContainerResources> AcquireSlot(const Limits& limits);
+  std::unique_ptr<ContainerResourceProvider> AcquireSlot(const Limits& limits);
   // Removes the slots that have been free for this long.
   void Trim(Duration unused) { free_.TakeOlderThan(unused); }
 
@@ -44,7 +44,7 @@ class FnCallPool : public std::enable_shared_from_this<FnCallPool> {
   std::optional<ChildProcess> reaper_;
   FnCallSlot::SlotsByNetwork slots_;
   std::unique_ptr<PoolInterpreter> interpreter_;
-  IdleCache<FnCallSlot> free_;
+  IdleObjectPool<FnCallSlot> free_;
 };
 
 }  // namespace dsec::backend

@@ -43,7 +43,7 @@ class FnCallSlot {
  private:
   SlotsByNetwork& slots_by_network_;
   ino_t network_ = 0;
-  PoolMember member_;
+  PoolProcess member_;
   std::optional<Stream> listener_;
   std::shared_ptr<NameServer> name_server_;
   SyscallSupervisor* supervisor_ = nullptr;

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "backends/container/overlay_root.h"
-#include "backends/fncall/pool_member.h"
+#include "backends/fncall/pool_process.h"
 #include "backends/seccomp/intercepted_syscall.h"
 
 namespace dsec::backend {
@@ -45,7 +45,7 @@ class PoolInterpreter {
 
   std::function<void(const InterceptedSyscall&)> dispatch_;
   std::unique_ptr<OverlayRoot> root_;
-  std::optional<PoolMember> member_;
+  std::optional<PoolProcess> member_;
   guest::WarmPythonInfo traits_;
   FiberGroup listening_;
 };

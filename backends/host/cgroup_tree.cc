@@ -109,16 +109,17 @@ std::vector<Capability> CgroupTree::Capabilities() const {
   const bool unified = parent_->folders().unified;
   const auto describe = [&](CgroupController controller, const char* name) -> Capability {
     if (parent_->Has(controller)) {
-      return {name, Support::kFull, unified ? "cgroup v2" : "cgroup v1"};
+      return {name, FeatureSupportLevel::kFull, unified ? "cgroup v2" : "cgroup v1"};
     }
     if (controller == CgroupController::kFreezer) {
-      return {name, Support::kPartial, "by signal: there is no writable freezer cgroup"};
+      return {name, FeatureSupportLevel::kPartial,
+              "by signal: there is no writable freezer cgroup"};
     }
     if (controller == CgroupController::kPids) {
-      return {name, Support::kPartial,
+      return {name, FeatureSupportLevel::kPartial,
               "counted per user in a sandbox: there is no writable pids cgroup"};
     }
-    return {name, Support::kMissing,
+    return {name, FeatureSupportLevel::kMissing,
             fmt::format("not enforced: the node has no {} cgroup of its own to divide",
                         NameOf(controller))};
   };

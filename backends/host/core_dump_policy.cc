@@ -8,31 +8,33 @@ namespace dsec::backend {
 CoreDumpPolicy CoreDumpPolicy::For(std::string_view pattern, std::string_view suid_dumpable,
                                    rlim_t hard_limit) {
   constexpr const char* kName = "core dumps";
-  const auto pinned = [](Support support, const char* detail) {
+  const auto pinned = [](FeatureSupportLevel support, const char* detail) {
     return CoreDumpPolicy{.pins_limit = true, .capability = Capability{kName, support, detail}};
   };
   if (pattern.starts_with('@')) {
-    return pinned(Support::kPartial,
+    return pinned(FeatureSupportLevel::kPartial,
                   "a sandbox's dumps reach the host's socket in kernel.core_pattern, whatever its "
                   "core limit");
   }
   if (pattern.starts_with('|') && hard_limit < kCoreLimitWithoutDumps) {
-    return pinned(Support::kPartial,
+    return pinned(FeatureSupportLevel::kPartial,
                   "a sandbox's dumps reach the host's program in kernel.core_pattern; start the "
                   "node with a hard core limit above 0");
   }
   if (pattern.starts_with('|')) {
-    return pinned(Support::kFull, "off in sandboxes, since kernel.core_pattern names a program");
+    return pinned(FeatureSupportLevel::kFull,
+                  "off in sandboxes, since kernel.core_pattern names a program");
   }
   // The kernel writes the dump of a setuid program relative to the host's root.
   if (pattern.starts_with('/') && suid_dumpable == "2") {
-    return pinned(Support::kFull, "off in sandboxes, since fs.suid_dumpable is 2");
+    return pinned(FeatureSupportLevel::kFull, "off in sandboxes, since fs.suid_dumpable is 2");
   }
   if (hard_limit != RLIM_INFINITY) {
-    return pinned(Support::kFull, "off in sandboxes, since the node has a hard core limit");
+    return pinned(FeatureSupportLevel::kFull,
+                  "off in sandboxes, since the node has a hard core limit");
   }
   return {.pins_limit = false,
-          .capability = Capability{kName, Support::kFull,
+          .capability = Capability{kName, FeatureSupportLevel::kFull,
                                    "written inside a sandbox that raises its core limit"}};
 }
 

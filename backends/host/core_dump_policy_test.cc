@@ -15,13 +15,16 @@ TEST(CoreDumpPolicyTest, TheLimitIsPinnedWhereADumpCouldLeaveTheSandbox) {
     const CoreDumpPolicy policy = CoreDumpPolicy::For(pattern, suid_dumpable, hard_limit);
     return std::pair(policy.pins_limit, policy.capability.support);
   };
-  EXPECT_EQ(judge("core", "2", RLIM_INFINITY), std::pair(false, Support::kFull));
-  EXPECT_EQ(judge("/var/crash/%p", "0", RLIM_INFINITY), std::pair(false, Support::kFull));
-  EXPECT_EQ(judge("/var/crash/%p", "2", RLIM_INFINITY), std::pair(true, Support::kFull));
-  EXPECT_EQ(judge("core", "0", 0), std::pair(true, Support::kFull));
-  EXPECT_EQ(judge("|/bin/helper", "0", RLIM_INFINITY), std::pair(true, Support::kFull));
-  EXPECT_EQ(judge("|/bin/helper", "0", 0), std::pair(true, Support::kPartial));
-  EXPECT_EQ(judge("@/run/socket", "0", RLIM_INFINITY), std::pair(true, Support::kPartial));
+  EXPECT_EQ(judge("core", "2", RLIM_INFINITY), std::pair(false, FeatureSupportLevel::kFull));
+  EXPECT_EQ(judge("/var/crash/%p", "0", RLIM_INFINITY),
+            std::pair(false, FeatureSupportLevel::kFull));
+  EXPECT_EQ(judge("/var/crash/%p", "2", RLIM_INFINITY),
+            std::pair(true, FeatureSupportLevel::kFull));
+  EXPECT_EQ(judge("core", "0", 0), std::pair(true, FeatureSupportLevel::kFull));
+  EXPECT_EQ(judge("|/bin/helper", "0", RLIM_INFINITY), std::pair(true, FeatureSupportLevel::kFull));
+  EXPECT_EQ(judge("|/bin/helper", "0", 0), std::pair(true, FeatureSupportLevel::kPartial));
+  EXPECT_EQ(judge("@/run/socket", "0", RLIM_INFINITY),
+            std::pair(true, FeatureSupportLevel::kPartial));
 }
 
 class CoreDumpTest : public HomeTest {};

@@ -41,7 +41,7 @@ bool EgressProxy::Lookup(const std::string& name) {
          !Resolve(name).empty();
 }
 
-bool EgressProxy::HandlesLoopback(const Endpoint& loopback) const {
+bool EgressProxy::HandlesLoopback(const IpEndpoint& loopback) const {
   return loopback_handlers_.contains(loopback.port) ||
          policy_.WithoutCeiling().Allows({.address = loopback.address, .port = loopback.port}, {});
 }
@@ -162,7 +162,7 @@ std::vector<EgressProxy::Route> EgressProxy::Routes(const EgressDestination& des
       return RoutesThrough(*proxy, {.destination = resolved});
     }
     routes.push_back({.destination = resolved,
-                      .first_hop = Endpoint{address, target.port.value_or(destination.port)}});
+                      .first_hop = IpEndpoint{address, target.port.value_or(destination.port)}});
   }
   if (routes.empty() && !addresses.empty()) {
     const bool is_asked =

@@ -50,7 +50,7 @@ class EgressProxy {
   // Whether the name is allowed and exists. A refused name is never sent to a DNS server.
   bool Lookup(const std::string& name);
   // Whether the node handles a connection to this loopback address, instead of the sandbox.
-  [[nodiscard]] bool HandlesLoopback(const Endpoint& loopback) const;
+  [[nodiscard]] bool HandlesLoopback(const IpEndpoint& loopback) const;
   // The ports of 127.0.0.1 that the node handles and that a rule or a handler names explicitly.
   [[nodiscard]] std::vector<uint16_t> HandledLoopbackPorts() const;
 
@@ -67,7 +67,7 @@ class EgressProxy {
   struct Route {
     EgressDestination destination;
     bool is_resolved = true;  // Otherwise only the proxy learns the address.
-    Endpoint first_hop;
+    IpEndpoint first_hop;
     const UpstreamProxyConfig* proxy = nullptr;
   };
 

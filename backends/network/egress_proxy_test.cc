@@ -29,7 +29,7 @@ class EgressTest : public testing::Test {
 
   Stream socket_ = ListenTcp({IpAddress::V4(127, 0, 0, 1)});
   std::optional<Stream> listener_{Duplicate(socket_.fd())};
-  uint16_t port_ = Endpoint::OfSocket(socket_.fd()).port;
+  uint16_t port_ = IpEndpoint::OfSocket(socket_.fd()).port;
   std::vector<std::string> resolved_;
   NodeNetwork node_network_{.site = SiteNetworkConfig::Of({}),
                             .connections = Semaphore(),

@@ -21,14 +21,14 @@ constexpr size_t kMaxSandboxConnections = 256;
 constexpr size_t kMaxQueuedSyscalls = 1024;
 
 // Blocks: the page may have to be read in.
-std::optional<Endpoint> AddressArgument(const InterceptedSyscall& call) {
+std::optional<IpEndpoint> AddressArgument(const InterceptedSyscall& call) {
   SocketAddress address;
   const size_t size = std::min<size_t>(static_cast<uint32_t>(call.data.args[2]), address.size);
   const iovec ours{address.get(), size};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process.
   const iovec theirs{reinterpret_cast<void*>(call.data.args[1]), size};
   if (process_vm_readv(static_cast<pid_t>(call.pid), &ours, 1, &theirs, 1, 0) < 0) return {};
-  return Endpoint::Of(address);
+  return IpEndpoint::Of(address);
 }
 
 // Empty if the caller has gone, or has no such descriptor.
@@ -52,9 +52,9 @@ int OptionOf(const Fd& socket, int option) {
   return value;
 }
 
-std::optional<Endpoint> PeerOf(int socket) {
+std::optional<IpEndpoint> PeerOf(int socket) {
   SocketAddress peer;
-  return getpeername(socket, peer.get(), &peer.size) == 0 ? Endpoint::Of(peer) : std::nullopt;
+  return getpeername(socket, peer.get(), &peer.size) == 0 ? IpEndpoint::Of(peer) : std::nullopt;
 }
 
 bool IsSandboxLocalAddress(const IpAddress& address) {
@@ -132,7 +132,7 @@ void SyscallSupervisor::Connect(const InterceptedSyscall& call) {
   }
 }
 
-void SyscallSupervisor::ConnectOutside(const InterceptedSyscall& call, const Endpoint& asked) {
+void SyscallSupervisor::ConnectOutside(const InterceptedSyscall& call, const IpEndpoint& asked) {
   Fd socket = SocketArgument(call);
   const EgressDestination destination{name_server_->NameOf(asked.address), asked.address,
                                       asked.port};
@@ -158,19 +158,19 @@ void SyscallSupervisor::ConnectOutside(const InterceptedSyscall& call, const End
 
 // Connects the caller's `socket` to a socket that the node creates in the caller's network
 // namespace, and returns the node's end.
-Stream SyscallSupervisor::ConnectToNodeSocket(const Fd& socket, const Endpoint& asked) const {
-  const Endpoint loopback{IpAddress::Parse(asked.address.is_v4() ? "127.0.0.1" : "::1").value()};
+Stream SyscallSupervisor::ConnectToNodeSocket(const Fd& socket, const IpEndpoint& asked) const {
+  const IpEndpoint loopback{IpAddress::Parse(asked.address.is_v4() ? "127.0.0.1" : "::1").value()};
   Stream listener = RunOnDedicatedThread([&] {
     Check(setns(pidfd_, CLONE_NEWNET), "enter the sandbox's network");
     return ListenTcp(loopback);
   });
   // The one way to connect that never blocks, whatever flags the caller puts on the socket.
-  SocketAddress ours = Endpoint::OfSocket(listener.fd()).For(OptionOf(socket, SO_DOMAIN));
+  SocketAddress ours = IpEndpoint::OfSocket(listener.fd()).For(OptionOf(socket, SO_DOMAIN));
   sendto(socket.get(), nullptr, 0, MSG_FASTOPEN | MSG_DONTWAIT | MSG_NOSIGNAL, ours.get(),
          ours.size);
   for (const Deadline deadline = After(2s); listener.AwaitReadable(deadline);) {
     Stream inside = Accept(listener);
-    if (PeerOf(inside.fd()) == Endpoint::OfSocket(socket.get())) return inside;
+    if (PeerOf(inside.fd()) == IpEndpoint::OfSocket(socket.get())) return inside;
     if (Clock::now() >= deadline) break;
   }
   throw Error(Code::kUnavailable, "cannot connect the sandbox's socket to the node");

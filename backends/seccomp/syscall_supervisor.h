@@ -38,8 +38,8 @@ class SyscallSupervisor {
  private:
   void Answer(const InterceptedSyscall& call);
   void Connect(const InterceptedSyscall& call);
-  void ConnectOutside(const InterceptedSyscall& call, const Endpoint& asked);
-  Stream ConnectToNodeSocket(const Fd& socket, const Endpoint& asked) const;
+  void ConnectOutside(const InterceptedSyscall& call, const IpEndpoint& asked);
+  Stream ConnectToNodeSocket(const Fd& socket, const IpEndpoint& asked) const;
 
   int pidfd_;
   std::shared_ptr<NameServer> name_server_;

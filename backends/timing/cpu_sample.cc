@@ -50,18 +50,20 @@ bool IsIntercepted(const Fd& proc, const std::string& folder) {
 }
 
 void CountThread(const Fd& proc, const std::string& folder,
-                 const std::vector<std::string_view>& fields, InterceptedThreads intercepted,
-                 CpuSample& sample) {
+                 const std::vector<std::string_view>& fields,
+                 InterceptedThreadAccounting intercepted, CpuSample& sample) {
   ++sample.threads;
   // A thread that has ended since its folder was listed must have been running just now.
-  const bool is_ready = fields.empty() || fields[kStateField] == "R" ||
-                        (intercepted == InterceptedThreads::kReady && IsIntercepted(proc, folder));
+  const bool is_ready =
+      fields.empty() || fields[kStateField] == "R" ||
+      (intercepted == InterceptedThreadAccounting::kReady && IsIntercepted(proc, folder));
   if (is_ready) ++sample.ready_threads;
 }
 
 }  // namespace
 
-void SampleProcess(const Fd& proc, pid_t pid, InterceptedThreads intercepted, CpuSample& sample) {
+void SampleProcess(const Fd& proc, pid_t pid, InterceptedThreadAccounting intercepted,
+                   CpuSample& sample) {
   const std::string folder = std::to_string(pid);
   const std::string stat = ReadProcFile(proc, folder + "/stat");
   const std::vector<std::string_view> fields = StatFields(stat);
@@ -84,7 +86,8 @@ void SampleProcess(const Fd& proc, pid_t pid, InterceptedThreads intercepted, Cp
   }
 }
 
-void SampleAllProcesses(const Fd& proc, InterceptedThreads intercepted, CpuSample& sample) {
+void SampleAllProcesses(const Fd& proc, InterceptedThreadAccounting intercepted,
+                        CpuSample& sample) {
   std::vector<pid_t> pids;
   for (const std::string& name : ListFolder(proc.get())) {
     if (const std::optional<pid_t> pid = ParseNumber<pid_t>(name)) pids.push_back(*pid);

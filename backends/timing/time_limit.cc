@@ -14,14 +14,14 @@ constexpr Duration kIntervalPerThread = 500us;
 constexpr Duration kOrdinaryDelay = 10ms;
 
 // The longest wait for cores that may go uncounted against `limit`.
-Duration LongestWaitForCores(Duration limit, const CpuMonitor& monitor) {
+Duration LongestWaitForCores(Duration limit, const CpuSamplingConfig& monitor) {
   constexpr int kMaxOverloadFactor = 20;
   return (kMaxOverloadFactor * limit) + (monitor.is_best_effort ? 60min : 1min);
 }
 
 }  // namespace
 
-TimeLimit::TimeLimit(const PausableClock& clock, const CpuMonitor& monitor, Duration limit,
+TimeLimit::TimeLimit(const PausableClock& clock, const CpuSamplingConfig& monitor, Duration limit,
                      Duration resolution)
     : clock_(clock),
       monitor_(monitor),

@@ -13,7 +13,7 @@
 namespace dsec::backend {
 
 // How the node observes one sandbox's use of the CPU.
-struct CpuMonitor {
+struct CpuSamplingConfig {
   // Called from a fiber, and returns the function that takes the sample on a worker thread. Without
   // it, only the node's own delays are left out of a limit.
   std::function<std::function<CpuSample()>()> prepare_sample;
@@ -25,7 +25,7 @@ class TimeLimit {
  public:
   // The limit starts now. `clock` and `monitor` outlive it. Samples are at least `resolution`
   // apart, so work that ends within that time costs no sample.
-  TimeLimit(const PausableClock& clock, const CpuMonitor& monitor, Duration limit,
+  TimeLimit(const PausableClock& clock, const CpuSamplingConfig& monitor, Duration limit,
             Duration resolution);
 
   // Waits until `holds` returns true, and returns false if the limit is reached first. `changed`
@@ -45,7 +45,7 @@ class TimeLimit {
   void ScheduleSample(int threads);
 
   const PausableClock& clock_;
-  const CpuMonitor& monitor_;
+  const CpuSamplingConfig& monitor_;
   Duration limit_;
   Duration resolution_;
   RunnableTimeCounter account_;

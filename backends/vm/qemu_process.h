@@ -10,7 +10,7 @@
 
 #include "backends/container/container_host.h"
 #include "backends/network/name_server.h"
-#include "backends/vm/qemu_jail.h"
+#include "backends/vm/qemu_jail_files.h"
 #include "backends/vm/qmp_client.h"
 #include "base/codec/json.h"
 
@@ -24,7 +24,7 @@ class QemuProcess {
  public:
   struct Launch {
     std::vector<std::string> arguments;
-    QemuJail jail;
+    QemuJailFiles jail;
     const Fd& memory;
     const Fd& channel;
     Cgroup& cgroup;

@@ -54,16 +54,18 @@ QemuVm::QemuVm(const VmHost& host, VmHardware hardware, SandboxPlan plan)
   });
   auto [node_end, guest_end] = MakeSocketPair(SOCK_STREAM);
   guest_end_ = std::move(guest_end);
-  channel_.emplace(std::move(node_end),
-                   CpuMonitor{.prepare_sample = [this] { return PrepareSample(); },
-                              .cpus = host.containers.cgroups().CpusAvailableTo(plan_.limits)});
+  channel_.emplace(
+      std::move(node_end),
+      CpuSamplingConfig{.prepare_sample = [this] { return PrepareSample(); },
+                        .cpus = host.containers.cgroups().CpusAvailableTo(plan_.limits)});
 }
 
 // Each virtual core is a thread of QEMU, which sleeps while that core is idle.
 std::function<CpuSample()> QemuVm::PrepareSample() const {
   if (!qemu_ || is_killed_) return nullptr;
-  const InterceptedThreads intercepted =
-      plan_.egress->is_connecting() ? InterceptedThreads::kAsleep : InterceptedThreads::kReady;
+  const InterceptedThreadAccounting intercepted = plan_.egress->is_connecting()
+                                                      ? InterceptedThreadAccounting::kAsleep
+                                                      : InterceptedThreadAccounting::kReady;
   return [intercepted, pid = PidOf(qemu_->process())] {
     CpuSample sample;
     SampleProcess(Open("/proc", O_PATH | O_DIRECTORY), pid, intercepted, sample);
@@ -121,8 +123,8 @@ void QemuVm::Boot(VmStartMode start_mode) {
   if (!writes_template_) LocateMemory();
 }
 
-QemuJail QemuVm::JailFor() const {
-  QemuJail jail{.has_kvm = hardware_.accelerator == QemuAccelerator::kKvm};
+QemuJailFiles QemuVm::JailFor() const {
+  QemuJailFiles jail{.has_kvm = hardware_.accelerator == QemuAccelerator::kKvm};
   WriteFile(folder() / file::kScreen, "");
   for (const char* name : {file::kDevices, file::kUpper, file::kDisk, file::kScreen}) {
     jail.writable[name] = folder() / name;
@@ -151,7 +153,7 @@ void QemuVm::Launch(VmStartMode start_mode) {
   const Fd memory = Open((source_template_.empty() ? folder() : source_template_) / file::kMemory,
                          writes_template_ ? O_RDWR : O_RDONLY);
   std::vector<std::string> arguments = QemuArguments(hardware_, start_mode, !plan_.changes.empty());
-  QemuJail jail = Offload([&] { return JailFor(); });
+  QemuJailFiles jail = Offload([&] { return JailFor(); });
   qemu_ = std::make_shared<QemuProcess>(
       host_.containers,
       QemuProcess::Launch{.arguments = std::move(arguments),

@@ -65,7 +65,7 @@ class QemuVm {
   [[nodiscard]] std::function<CpuSample()> PrepareSample() const;
   void MakeDisks();
   void Launch(VmStartMode start_mode);
-  [[nodiscard]] QemuJail JailFor() const;
+  [[nodiscard]] QemuJailFiles JailFor() const;
   void LocateMemory();
   void WithVideoMemory(void (*use)(const ProcessMemoryRange&, const Path&)) const;
 

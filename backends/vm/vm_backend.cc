@@ -66,7 +66,7 @@ Capability PlanCopyOfNeighbour(SandboxPlan& plan) {
     throw Error(Code::kTooLarge,
                 fmt::format("a machine has at most {} layers", kMostMachineLayers));
   }
-  return {"shared isolation", Support::kPartial,
+  return {"shared isolation", FeatureSupportLevel::kPartial,
           "in a microVM, an agent's process that runs as root or as the verifier's user can get at "
           "the tests and the reward; a container prevents that"};
 }
@@ -94,7 +94,7 @@ class VmBackend final : public Backend {
       hardware.accelerator = templates_.KnownAccelerator().value_or(QemuAccelerator::kEmulation);
     }
     if (hardware.accelerator == QemuAccelerator::kEmulation)
-      warnings.push_back({kMachines, Support::kPartial, kEmulated});
+      warnings.push_back({kMachines, FeatureSupportLevel::kPartial, kEmulated});
     auto machine = std::make_unique<VmSandbox>(host_, std::move(hardware), std::move(plan),
                                                std::move(source_template), std::move(warnings));
     machine->Start();
@@ -106,11 +106,12 @@ class VmBackend final : public Backend {
       FindQemu();
       const std::optional<QemuAccelerator> known = templates_.KnownAccelerator();
       if (!known)
-        return {{kMachines, Support::kPartial, "the first boot will show whether KVM works"}};
-      if (known == QemuAccelerator::kKvm) return {{kMachines, Support::kFull, "KVM"}};
-      return {{kMachines, Support::kPartial, kEmulated}};
+        return {{kMachines, FeatureSupportLevel::kPartial,
+                 "the first boot will show whether KVM works"}};
+      if (known == QemuAccelerator::kKvm) return {{kMachines, FeatureSupportLevel::kFull, "KVM"}};
+      return {{kMachines, FeatureSupportLevel::kPartial, kEmulated}};
     } catch (const Error& error) {
-      return {{kMachines, Support::kMissing, error.message() + "; " + error.hint()}};
+      return {{kMachines, FeatureSupportLevel::kMissing, error.message() + "; " + error.hint()}};
     }
   }
 
@@ -130,8 +131,8 @@ class VmBackend final : public Backend {
     plan.settings.user = "root";
     std::vector<Capability> warnings = host_.containers.FitPlanToHost(plan);
     if (plan.limits.qos == Qos::kBestEffort) {
-      warnings.push_back(
-          {"best-effort", Support::kMissing, "a virtual machine runs at normal priority"});
+      warnings.push_back({"best-effort", FeatureSupportLevel::kMissing,
+                          "a virtual machine runs at normal priority"});
     }
     return warnings;
   }
@@ -143,9 +144,9 @@ class VmBackend final : public Backend {
 }  // namespace
 
 void Register(BackendRegistry& registry) {
-  registry.Add(
-      std::make_unique<VmBackend>(registry.host(), registry.state()),
-      {{BackendKind::kMicroVm, BootSource::kKernel}, {BackendKind::kVm, BootSource::kDisk}});
+  registry.Add(std::make_unique<VmBackend>(registry.host(), registry.state()),
+               {{BackendKind::kMicroVm, BootSourceKind::kKernel},
+                {BackendKind::kVm, BootSourceKind::kDisk}});
 }
 
 }  // namespace dsec::backend::vm_backend

@@ -28,7 +28,7 @@ DataRanges RangesToFetch(const guest::OverlayUpperEntry& entry) {
 // The ranges to fetch, split into pieces that each fit in a batch.
 DataRanges PiecesToFetch(const guest::OverlayUpperEntry& entry) {
   DataRanges pieces;
-  for (const FileRange& range : RangesToFetch(entry)) {
+  for (const FileDataExtent& range : RangesToFetch(entry)) {
     for (uint64_t done = 0; done < range.size; done += kBatchBytes) {
       pieces.push_back({range.offset + done, std::min(kBatchBytes, range.size - done)});
     }
@@ -47,7 +47,7 @@ OverlayUpperListing WritableLayerFetcher::List(guest::GuestChannel& channel) con
     for (guest::OverlayUpperEntry& entry : page) {
       listed +=
           sizeof(OverlayUpperListing::Item) + Encode(entry).size() + (128 * entry.xattrs.size());
-      if (entry.sparse_data) listed += entry.sparse_data->size() * sizeof(FileRange);
+      if (entry.sparse_data) listed += entry.sparse_data->size() * sizeof(FileDataExtent);
       if (!S_ISREG(entry.mode)) entry.size = 0;
       if (entry.sparse_data && !AreValidRanges(*entry.sparse_data, entry.size)) {
         throw guest::GuestChannelBroken{"it listed a sparse file that cannot exist"};
@@ -68,7 +68,7 @@ OverlayUpperListing WritableLayerFetcher::Fetch(guest::GuestChannel& channel) {
         !wanted.try_emplace({entry.inode, entry.changed, entry.size}, &entry).second) {
       continue;
     }
-    for (const FileRange& range : RangesToFetch(entry)) {
+    for (const FileDataExtent& range : RangesToFetch(entry)) {
       if (range.size > limit_.count - total) {
         throw Error(Code::kTooLarge, "the files are larger than " + Format(limit_));
       }
@@ -90,7 +90,7 @@ OverlayUpperListing WritableLayerFetcher::Fetch(guest::GuestChannel& channel) {
     const bool is_known = known.contains(version);
     offsets[version] = is_known ? known[version] : end;
     if (is_known) continue;
-    for (const FileRange& piece : PiecesToFetch(*entry)) {
+    for (const FileDataExtent& piece : PiecesToFetch(*entry)) {
       batch.push_back({entry->path, piece.offset, piece.size});
       end += batch.back().size;
       if (end - size_ >= kBatchBytes || batch.size() == kBatchFiles)

@@ -22,17 +22,16 @@ struct Toml::Access {
   }
 
   // Returns null if the value comes from the file itself or from an override.
-  static const ExtendedTomlFile* BaseOf(const Toml& value) {
+  static const ParentTomlFile* BaseOf(const Toml& value) {
     const auto& file = Node(value).source().path;
-    const std::vector<ExtendedTomlFile>& bases = value.document_->source.bases;
-    const auto found =
-        file ? std::ranges::find(bases, *file, &ExtendedTomlFile::file) : bases.end();
+    const std::vector<ParentTomlFile>& bases = value.document_->source.bases;
+    const auto found = file ? std::ranges::find(bases, *file, &ParentTomlFile::file) : bases.end();
     return found == bases.end() || value.key_.empty() ? nullptr : &*found;
   }
 
   static std::string Place(const Toml& value) {
     if (value.IsOverride()) return "--set";
-    const ExtendedTomlFile* base = BaseOf(value);
+    const ParentTomlFile* base = BaseOf(value);
     return fmt::format("{}:{}", base != nullptr ? base->file : value.document_->source.file,
                        std::max(Node(value).source().begin.line, 1U));
   }
@@ -184,7 +183,7 @@ Toml Toml::Parse(const TomlSource& source) {
   if (source.overrides_folder.empty()) {
     document->source.overrides_folder = std::filesystem::current_path();
   }
-  for (const ExtendedTomlFile& base : source.bases) {
+  for (const ParentTomlFile& base : source.bases) {
     toml::table inherited = ParseFile(base.file, base.text);
     Inherit(document->root, inherited);
   }
@@ -252,7 +251,7 @@ bool Toml::IsOverride() const {
 
 int Toml::Precedence() const {
   if (IsOverride()) return 1;
-  const ExtendedTomlFile* base = Access::BaseOf(*this);
+  const ParentTomlFile* base = Access::BaseOf(*this);
   return base == nullptr ? 0 : -1 - static_cast<int>(base - source().bases.data());
 }
 
@@ -328,7 +327,7 @@ Bytes Toml::Size() const {
 
 Path Toml::Folder() const {
   const TomlSource& from = source();
-  if (const ExtendedTomlFile* base = Access::BaseOf(*this)) return base->folder;
+  if (const ParentTomlFile* base = Access::BaseOf(*this)) return base->folder;
   if (!IsOverride()) return from.folder;
   const std::string assignment = Access::Node(*this).source().path->substr(kOverrideMark.size());
   const auto earlier = from.earlier_folders.find(assignment);

@@ -21,7 +21,7 @@
 namespace dsec::inline base {
 
 // A file that another file extends.
-struct ExtendedTomlFile {
+struct ParentTomlFile {
   std::string file;
   std::string folder;
   std::string text;
@@ -44,7 +44,7 @@ struct TomlSource {
   // That folder for each override that an earlier command gave, keyed by the override's text.
   std::map<std::string, std::string> earlier_folders;
   // The nearest first. Each supplies the keys that the files before it lack.
-  std::vector<ExtendedTomlFile> bases;
+  std::vector<ParentTomlFile> bases;
 
   static TomlSource Read(const Path& file, std::vector<std::string> overrides = {});
   // Adds overrides whose paths are relative to the current folder.

@@ -295,17 +295,17 @@ void OffloadVoid(const std::function<void()>& work) {
   if (failure) std::rethrow_exception(failure);
 }
 
-struct Poller::Registration {
+struct FdReadinessWaiter::Registration {
   asio::posix::stream_descriptor descriptor;
   std::array<bool, 2> armed{};
   FiberCondition ready;
 };
 
-Poller::~Poller() {
+FdReadinessWaiter::~FdReadinessWaiter() {
   if (registration_) registration_->descriptor.release();
 }
 
-bool Poller::Await(int direction, Deadline deadline) {
+bool FdReadinessWaiter::Await(int direction, Deadline deadline) {
   if (!InFiber()) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     pollfd request{.fd = fd_, .events = static_cast<int16_t>(direction == 0 ? POLLIN : POLLOUT)};

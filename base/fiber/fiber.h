@@ -98,12 +98,12 @@ auto Offload(const Work& work) {
 // Waits until a non-blocking file descriptor, which it does not own, is ready. A wait may end
 // early, so callers retry their system call in a loop. A wait returns false only if the deadline
 // has passed.
-class Poller {
+class FdReadinessWaiter {
  public:
-  explicit Poller(int fd) : fd_(fd) {}
-  Poller(Poller&&) noexcept = default;
-  Poller& operator=(Poller&&) = delete;
-  ~Poller();
+  explicit FdReadinessWaiter(int fd) : fd_(fd) {}
+  FdReadinessWaiter(FdReadinessWaiter&&) noexcept = default;
+  FdReadinessWaiter& operator=(FdReadinessWaiter&&) = delete;
+  ~FdReadinessWaiter();
 
   bool AwaitReadable(Deadline deadline) { return Await(0, deadline); }
   bool AwaitWritable(Deadline deadline) { return Await(1, deadline); }

@@ -34,7 +34,7 @@ class Stream {
   bool Await(Readiness readiness, Deadline deadline);
 
   Fd fd_;
-  Poller poller_;
+  FdReadinessWaiter poller_;
 };
 
 // In both functions, the 107-byte limit of a socket address applies only to the last component of

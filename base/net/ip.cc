@@ -21,7 +21,7 @@ void AddAddress(std::vector<IpAddress>& addresses, const sockaddr* given) {
   SocketAddress copy;
   std::memcpy(copy.get(), given,
               given->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
-  addresses.push_back(Endpoint::Of(copy).value().address);
+  addresses.push_back(IpEndpoint::Of(copy).value().address);
 }
 
 }  // namespace
@@ -65,8 +65,8 @@ bool IpRange::Contains(const IpAddress& address) const {
   return true;
 }
 
-std::optional<Endpoint> Endpoint::Of(const SocketAddress& address) {
-  Endpoint endpoint{.address = IpAddress::V4(0, 0, 0, 0)};
+std::optional<IpEndpoint> IpEndpoint::Of(const SocketAddress& address) {
+  IpEndpoint endpoint{.address = IpAddress::V4(0, 0, 0, 0)};
   if (sockaddr_in v4{}; address.storage.ss_family == AF_INET) {
     std::memcpy(&v4, &address.storage, sizeof(v4));
     std::memcpy(&endpoint.address.bytes[kV4Offset], &v4.sin_addr, sizeof(v4.sin_addr));
@@ -81,13 +81,13 @@ std::optional<Endpoint> Endpoint::Of(const SocketAddress& address) {
   return endpoint;
 }
 
-Endpoint Endpoint::OfSocket(int socket) {
+IpEndpoint IpEndpoint::OfSocket(int socket) {
   SocketAddress bound;
   Check(getsockname(socket, bound.get(), &bound.size), "examine a socket");
-  return Of(bound).value_or(Endpoint());
+  return Of(bound).value_or(IpEndpoint());
 }
 
-SocketAddress Endpoint::For(int socket_family) const {
+SocketAddress IpEndpoint::For(int socket_family) const {
   SocketAddress result;
   const auto fill = [&](const auto& specific) {
     result.size = sizeof(specific);

@@ -42,7 +42,7 @@ struct IpRange {
   [[nodiscard]] bool Contains(const IpAddress& address) const;
 };
 
-// An Endpoint as system calls take it.
+// An IpEndpoint as system calls take it.
 struct SocketAddress {
   sockaddr_storage storage{};
   socklen_t size = sizeof(storage);
@@ -50,20 +50,20 @@ struct SocketAddress {
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
 };
 
-struct Endpoint {
+struct IpEndpoint {
   IpAddress address;
   uint16_t port = 0;
 
   // Empty unless the family is AF_INET or AF_INET6.
-  static std::optional<Endpoint> Of(const SocketAddress& address);
+  static std::optional<IpEndpoint> Of(const SocketAddress& address);
   // Where `socket` is bound.
-  static Endpoint OfSocket(int socket);
+  static IpEndpoint OfSocket(int socket);
 
   [[nodiscard]] int family() const { return address.is_v4() ? AF_INET : AF_INET6; }
   // The address to use with a socket of `socket_family`. An IPv6 socket can also reach IPv4.
   [[nodiscard]] SocketAddress For(int socket_family) const;
 
-  bool operator==(const Endpoint&) const = default;
+  bool operator==(const IpEndpoint&) const = default;
 };
 
 // Both functions block the thread. The result is empty for a name that does not resolve.

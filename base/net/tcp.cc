@@ -16,7 +16,7 @@ void Enable(const Fd& socket, int level, int option, int value = 1) {
 }
 
 // Accepted connections inherit its options.
-Fd TcpSocket(const Endpoint& endpoint) {
+Fd TcpSocket(const IpEndpoint& endpoint) {
   Fd made(socket(endpoint.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!made) return made;
   Enable(made, IPPROTO_TCP, TCP_NODELAY);
@@ -28,7 +28,7 @@ Fd TcpSocket(const Endpoint& endpoint) {
   return made;
 }
 
-std::string DescribeEndpoint(const Endpoint& endpoint) {
+std::string DescribeEndpoint(const IpEndpoint& endpoint) {
   return endpoint.address.Text() + " port " + std::to_string(endpoint.port);
 }
 
@@ -60,10 +60,10 @@ std::string HostAndPort::Text() const {
   return (Contains(host, ":") ? "[" + host + "]" : host) + ":" + std::to_string(port);
 }
 
-std::vector<Endpoint> ResolveEndpoint(std::string_view text) {
+std::vector<IpEndpoint> ResolveEndpoint(std::string_view text) {
   const HostAndPort where = HostAndPort::Parse(text);
   if (const auto address = IpAddress::Parse(where.host)) return {{*address, where.port}};
-  std::vector<Endpoint> endpoints;
+  std::vector<IpEndpoint> endpoints;
   for (const IpAddress& address : Offload([&] { return ResolveName(where.host); })) {
     endpoints.push_back({address, where.port});
   }
@@ -71,13 +71,13 @@ std::vector<Endpoint> ResolveEndpoint(std::string_view text) {
   return endpoints;
 }
 
-Stream ListenTcp(const Endpoint& endpoint) {
+Stream ListenTcp(const IpEndpoint& endpoint) {
   Stream listener = BindTcp(endpoint);
   StartListening(listener);
   return listener;
 }
 
-Stream BindTcp(const Endpoint& endpoint) {
+Stream BindTcp(const IpEndpoint& endpoint) {
   Fd listener = TcpSocket(endpoint);
   Check(listener.get(), "create a socket");
   Enable(listener, SOL_SOCKET, SO_REUSEADDR);
@@ -88,18 +88,18 @@ Stream BindTcp(const Endpoint& endpoint) {
 }
 
 void StartListening(Stream& bound) {
-  const std::string shown = DescribeEndpoint(Endpoint::OfSocket(bound.fd()));
+  const std::string shown = DescribeEndpoint(IpEndpoint::OfSocket(bound.fd()));
   Check(listen(bound.fd(), SOMAXCONN), "listen on", shown);
 }
 
 std::string PeerAddressOf(const Stream& connection) {
   SocketAddress address;
   getpeername(connection.fd(), address.get(), &address.size);
-  const std::optional<Endpoint> peer = Endpoint::Of(address);
+  const std::optional<IpEndpoint> peer = IpEndpoint::Of(address);
   return peer ? peer->address.Text() : "unknown";
 }
 
-std::optional<Stream> ConnectTcp(const Endpoint& endpoint, Deadline deadline) {
+std::optional<Stream> ConnectTcp(const IpEndpoint& endpoint, Deadline deadline) {
   int cause = ETIMEDOUT;
   SocketAddress address = endpoint.For(endpoint.family());
   if (Fd made = TcpSocket(endpoint);
@@ -114,12 +114,12 @@ std::optional<Stream> ConnectTcp(const Endpoint& endpoint, Deadline deadline) {
   return std::nullopt;
 }
 
-IpAddress OwnAddressTowards(const Endpoint& peer) {
+IpAddress OwnAddressTowards(const IpEndpoint& peer) {
   // Connecting a datagram socket sends nothing, and only chooses the route.
   const Fd probe(Check(socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket"));
   SocketAddress address = peer.For(peer.family());
   Check(connect(probe.get(), address.get(), address.size), "find a route to", peer.address.Text());
-  return Endpoint::OfSocket(probe.get()).address;
+  return IpEndpoint::OfSocket(probe.get()).address;
 }
 
 void AbortConnection(int socket) {

@@ -23,22 +23,22 @@ struct HostAndPort {
 };
 
 // Parses `text` as HostAndPort::Parse does, and resolves the host name.
-std::vector<Endpoint> ResolveEndpoint(std::string_view text);
+std::vector<IpEndpoint> ResolveEndpoint(std::string_view text);
 
 // With port 0, the kernel chooses a free port.
-Stream ListenTcp(const Endpoint& endpoint);
+Stream ListenTcp(const IpEndpoint& endpoint);
 // ListenTcp in two steps. Until StartListening is called, connections to the port are refused.
-Stream BindTcp(const Endpoint& endpoint);
+Stream BindTcp(const IpEndpoint& endpoint);
 void StartListening(Stream& bound);
 
 // The address of the peer, or "unknown" if the peer has disconnected.
 std::string PeerAddressOf(const Stream& connection);
 
 // Empty, with errno set, if the connection fails or times out.
-std::optional<Stream> ConnectTcp(const Endpoint& endpoint, Deadline deadline);
+std::optional<Stream> ConnectTcp(const IpEndpoint& endpoint, Deadline deadline);
 
 // The address that `peer` would see this host's connections come from.
-IpAddress OwnAddressTowards(const Endpoint& peer);
+IpAddress OwnAddressTowards(const IpEndpoint& peer);
 
 // Shuts `socket` down, which ends every wait on it. Closing it then discards any unsent data.
 void AbortConnection(int socket);

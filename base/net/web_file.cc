@@ -98,8 +98,8 @@ size_t ReadForUpload(char* buffer, size_t /*one*/, size_t size, void* context) {
 }
 
 struct ConnectionGuard {
-  const std::function<bool(const Endpoint&)>& may_connect;
-  std::optional<Endpoint> refused;
+  const std::function<bool(const IpEndpoint&)>& may_connect;
+  std::optional<IpEndpoint> refused;
 };
 
 // libcurl calls this with the very address that it is about to connect to.
@@ -107,7 +107,7 @@ curl_socket_t OpenGuardedSocket(void* context, curlsocktype /*purpose*/, curl_so
   auto& guard = *static_cast<ConnectionGuard*>(context);
   SocketAddress address;
   std::memcpy(address.get(), &target->addr, std::min<size_t>(target->addrlen, address.size));
-  const std::optional<Endpoint> endpoint = Endpoint::Of(address);
+  const std::optional<IpEndpoint> endpoint = IpEndpoint::Of(address);
   bool is_allowed = false;
   BestEffort("check a download's address",
              [&] { is_allowed = endpoint && guard.may_connect(*endpoint); });
@@ -124,7 +124,7 @@ void FollowRedirects() {
 }  // namespace
 
 bool DownloadRestricted(const std::string& url,
-                        const std::function<bool(const Endpoint&)>& may_connect,
+                        const std::function<bool(const IpEndpoint&)>& may_connect,
                         const std::function<void(std::string_view)>& sink) {
   return RunOnDedicatedThread([&] {
     ConnectionGuard guard{may_connect};

@@ -27,7 +27,7 @@ bool Download(const std::string& url, std::optional<ByteRange> range,
 // a redirect. It runs on a thread of its own, so it reuses no earlier connection, and it lets other
 // fibers run. A refused connection throws kForbidden.
 bool DownloadRestricted(const std::string& url,
-                        const std::function<bool(const Endpoint&)>& may_connect,
+                        const std::function<bool(const IpEndpoint&)>& may_connect,
                         const std::function<void(std::string_view)>& sink);
 
 // Uses HTTP PUT.

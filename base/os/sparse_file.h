@@ -18,12 +18,12 @@
 
 namespace dsec::inline base {
 
-struct FileRange {
+struct FileDataExtent {
   uint64_t offset = 0;
   uint64_t size = 0;
 
   [[nodiscard]] uint64_t end() const { return offset + size; }
-  bool operator==(const FileRange&) const = default;
+  bool operator==(const FileDataExtent&) const = default;
 
   static void Fields(auto& self, auto&& field) {
     field("offset", self.offset);
@@ -32,12 +32,12 @@ struct FileRange {
 };
 
 // In ascending order, not empty and not overlapping.
-using DataRanges = std::vector<FileRange>;
+using DataRanges = std::vector<FileDataExtent>;
 
 // Whether ranges from an untrusted source follow the rule for DataRanges, and lie within the file.
 inline bool AreValidRanges(const DataRanges& ranges, uint64_t file_size) {
   uint64_t end = 0;
-  for (const FileRange& range : ranges) {
+  for (const FileDataExtent& range : ranges) {
     if (range.offset < end || range.offset >= file_size || range.size == 0 ||
         range.size > file_size - range.offset) {
       return false;

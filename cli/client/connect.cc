@@ -61,7 +61,7 @@ Runtime ParseRuntimeOverrides(const std::vector<std::string>& overrides) {
 
 void WarnOfUnenforcedLimits(const SandboxInfo& sandbox) {
   for (const Capability& limit : sandbox.warnings) {
-    if (limit.support == Support::kMissing || limit.name == "network") {
+    if (limit.support == FeatureSupportLevel::kMissing || limit.name == "network") {
       PrintMessage(fmt::format("warning: {}: {}", limit.name, limit.detail));
     }
   }

@@ -40,12 +40,12 @@ std::string DescribeCounts(const std::map<std::string, int64_t>& counts) {
 }
 
 std::string DescribeGraders(const std::map<std::string, int64_t>& graders) {
-  using runner::TestProtection;
+  using runner::TestProtectionLevel;
   std::vector<std::string> parts;
   for (const auto& [kind, description] :
-       {std::pair{TestProtection::kSeparate, "tests apart from the code"},
-        std::pair{TestProtection::kTripwire, "in the code's process, with a tripwire"},
-        std::pair{TestProtection::kUnprotected,
+       {std::pair{TestProtectionLevel::kSeparate, "tests apart from the code"},
+        std::pair{TestProtectionLevel::kTripwire, "in the code's process, with a tripwire"},
+        std::pair{TestProtectionLevel::kUnprotected,
                   "in the code's process or sandbox, without a tripwire"}}) {
     const auto found = graders.find(std::string(NameOf(kind)));
     if (found == graders.end()) continue;

@@ -13,12 +13,12 @@ namespace {
 
 void PrintChangedTasks(const runner::JobRanking& ranking) {
   constexpr size_t kMostChangedTasks = 40;
-  const std::vector<runner::ChangedTask>& changed = ranking.changed;
+  const std::vector<runner::MixedOutcomeTask>& changed = ranking.changed;
   if (changed.empty()) return;
   std::vector<std::string> headings = {"CHANGED"};
   for (const runner::RankedSide& ranked : ranking.ranking) headings.push_back(ranked.side.name);
   TextTable table(headings);
-  for (const runner::ChangedTask& task :
+  for (const runner::MixedOutcomeTask& task :
        std::span(changed).first(std::min(changed.size(), kMostChangedTasks))) {
     std::vector<std::string> cells = {task.task};
     for (const double mean : task.mean_rewards) cells.push_back(FormatReward(mean));

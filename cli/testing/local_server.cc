@@ -26,7 +26,7 @@ LocalServer::LocalServer(
     const std::function<std::vector<std::string>(const std::string&)>& configure)
     : log_(folder / "log") {
   MakeFolders(folder / "root");
-  const Endpoint endpoint = Endpoint::OfSocket(ListenTcp({IpAddress::V4(127, 0, 0, 1)}).fd());
+  const IpEndpoint endpoint = IpEndpoint::OfSocket(ListenTcp({IpAddress::V4(127, 0, 0, 1)}).fd());
   address_ = fmt::format("127.0.0.1:{}", endpoint.port);
   const Fd log = Open(log_, O_WRONLY | O_CREAT | O_APPEND);
   child_.emplace(ProcessOptions{.argv = configure(address_), .fds = {-1, log.get(), log.get()}});

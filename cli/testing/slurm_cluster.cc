@@ -28,7 +28,7 @@ Path SlurmPlugins() {
 std::string SlurmConfiguration(const Path& folder) {
   std::deque<Stream> taken;  // Kept open, so that no port is chosen twice.
   const auto port = [&] {
-    return Endpoint::OfSocket(taken.emplace_back(ListenTcp({IpAddress::V4(127, 0, 0, 1)})).fd())
+    return IpEndpoint::OfSocket(taken.emplace_back(ListenTcp({IpAddress::V4(127, 0, 0, 1)})).fd())
         .port;
   };
   const std::string host(Split(HostName(), '.').front());

@@ -6,7 +6,7 @@ namespace dsec::cli {
 
 WebServer::WebServer(Handler handler) : handler_(std::move(handler)) {
   Stream listener = ListenTcp({IpAddress::V4(127, 0, 0, 1)});
-  port_ = Endpoint::OfSocket(listener.fd()).port;
+  port_ = IpEndpoint::OfSocket(listener.fd()).port;
   thread_ = std::thread([this, stream = std::move(listener)]() mutable {
     RunFibers([&] { Serve(std::move(stream)); });
   });

@@ -132,7 +132,8 @@ std::shared_ptr<ClusterStore::CachedImage> ClusterStore::LoadCachedImage(const D
       .first->second;
 }
 
-void ClusterStore::PutImage(const ProjectEntry& project, const envspec::StoredImage& image) {
+void ClusterStore::PutImage(const ProjectEntry& project,
+                            const envspec::SerializedImageMessage& image) {
   if (image.text.size() > kMaxImageTextSize.count) {
     throw Error(Code::kTooLarge, "an image's description has at most " + Format(kMaxImageTextSize));
   }

@@ -63,13 +63,14 @@ class FirstGatewayAdapter {
     ClusterStore& store = state_.store();
     const ProjectEntry own = state_.directory.Find(caller.project);
     call.On(api::kFindImage, [&](const Named& body) {
-      return envspec::StoredImage{.text = store.AuthorizeImage(own, body.name, {})->text};
+      return envspec::SerializedImageMessage{.text =
+                                                 store.AuthorizeImage(own, body.name, {})->text};
     });
     call.On(api::kAuthorizeImage, [&](const AuthorizeImageRequest& body) {
-      return envspec::StoredImage{
+      return envspec::SerializedImageMessage{
           .text = state_.AuthorizeImage(body.project, body.image, body.layers)->text};
     });
-    call.On(api::kPutImage, [&](const envspec::StoredImage& body) {
+    call.On(api::kPutImage, [&](const envspec::SerializedImageMessage& body) {
       store.PutImage(state_.StoreCallerOf(caller, body.project).project, body);
       return Nothing();
     });

@@ -1,9 +1,10 @@
-// The ClusterState of the first gateway, which owns the cluster's database and store. `dsec cluster
-// serve` and PrivateCluster create it, and first_gateway_routes.cc adapts HTTP to its operations.
+// The ClusterStateProvider of the first gateway, which owns the cluster's database and store. `dsec
+// cluster serve` and PrivateCluster create it, and first_gateway_routes.cc adapts HTTP to its
+// operations.
 
 #pragma once
 
-#include "cluster/gateway/cluster_state.h"
+#include "cluster/gateway/cluster_state_provider.h"
 #include "cluster/gateway/projects/project_admin.h"
 
 namespace dsec::cluster {
@@ -19,7 +20,7 @@ struct FirstGatewayOptions {
 };
 
 // The caller of an operation must already have been checked for the roles of its route.
-class FirstGatewayState final : public ClusterState {
+class FirstGatewayState final : public ClusterStateProvider {
  public:
   // Throws kConflict if another gateway is using `options.folder`.
   FirstGatewayState(const FirstGatewayOptions& options, const Notify& notify);

@@ -1,4 +1,4 @@
-// The ClusterState of a follower gateway (`dsec cluster serve --join`): a copy of the first
+// The ClusterStateProvider of a follower gateway (`dsec cluster serve --join`): a copy of the first
 // gateway's state that is refreshed every second.
 //
 // While the first gateway is unreachable, the follower keeps using its copy. Existing sandboxes
@@ -6,12 +6,12 @@
 
 #pragma once
 
-#include "cluster/gateway/cluster_state.h"
+#include "cluster/gateway/cluster_state_provider.h"
 #include "sdk/client/transport.h"
 
 namespace dsec::cluster {
 
-class FollowerGatewayState final : public ClusterState {
+class FollowerGatewayState final : public ClusterStateProvider {
  public:
   // Returns once the first gateway has answered.
   FollowerGatewayState(const ClientOptions& first, const Notify& notify);

@@ -121,7 +121,7 @@ HttpResponse Gateway::RunCode(const RoutedRequest& call, const AuthenticatedCall
   const HttpRequest& request = call.request();
   const auto execute = [this, json = std::make_shared<const std::string>(request.body),
                         context =
-                            ContextOf(request, caller)](run_code::RunCodeStartStatus& progress) {
+                            ContextOf(request, caller)](run_code::RunCodeWaitState& progress) {
     for (Backoff backoff(50ms, 1s);; backoff.Sleep()) {
       try {
         return service_.RunCode(context, {*json});

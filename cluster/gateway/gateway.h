@@ -7,7 +7,7 @@
 #include <functional>
 #include <span>
 
-#include "cluster/compat/run_code/pending_code_runs.h"
+#include "cluster/compat/run_code/resumable_code_runs.h"
 #include "cluster/gateway/first_gateway_routes.h"
 #include "cluster/gateway/gateway_service.h"
 #include "sdk/server/token_listener.h"
@@ -21,7 +21,7 @@ class Gateway {
     std::function<HttpResponse(Gateway&, RoutedRequest&, const AuthenticatedCaller&)> answer;
   };
 
-  Gateway(ClusterState& cluster_state, FirstGatewayRoutes first_gateway_routes)
+  Gateway(ClusterStateProvider& cluster_state, FirstGatewayRoutes first_gateway_routes)
       : cluster_state_(cluster_state),
         first_gateway_routes_(std::move(first_gateway_routes)),
         service_(cluster_state) {}
@@ -36,10 +36,10 @@ class Gateway {
   HttpResponse Answer(const HttpRequest& request, const AuthenticatedCaller& caller);
   HttpResponse RunCode(const RoutedRequest& call, const AuthenticatedCaller& caller);
 
-  ClusterState& cluster_state_;
+  ClusterStateProvider& cluster_state_;
   FirstGatewayRoutes first_gateway_routes_;
   GatewayService service_;
-  run_code::PendingCodeRuns pending_runs_;
+  run_code::ResumableCodeRuns pending_runs_;
 };
 
 }  // namespace dsec::cluster

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cluster/compat/run_code/protocol.h"
-#include "cluster/gateway/cluster_state.h"
+#include "cluster/gateway/cluster_state_provider.h"
 #include "cluster/gateway/placement.h"
 #include "cluster/json_encoded.h"
 #include "cluster/metrics_page.h"
@@ -25,7 +25,7 @@ struct GatewayRequestContext {
 // An error from a node is thrown like the gateway's own.
 class GatewayService {
  public:
-  explicit GatewayService(ClusterState& cluster_state)
+  explicit GatewayService(ClusterStateProvider& cluster_state)
       : cluster_state_(cluster_state), registry_(cluster_state.registry()) {}
 
   // These choose a node.
@@ -94,7 +94,7 @@ class GatewayService {
   [[nodiscard]] int Count(NodeState state) const;
   [[nodiscard]] NodeInfo DescribeReadyNodes() const;
 
-  ClusterState& cluster_state_;
+  ClusterStateProvider& cluster_state_;
   NodeRegistry& registry_;
   int64_t placed_ = 0;
   int64_t refused_ = 0;

@@ -68,7 +68,7 @@ Node::Node(const NodeOptions& plan, const backend::SandboxIdRange& ids)
   capabilities_.push_back(layers_.Describe());
   for (Capability& limit : cgroups_.Capabilities()) capabilities_.push_back(std::move(limit));
   capabilities_.push_back(
-      {"disk limit", Support::kPartial,
+      {"disk limit", FeatureSupportLevel::kPartial,
        "soft: usage is watched, so a fast writer passes it before it is stopped"});
   sweeping_.Spawn([this] {
     SleepFor(kNodeExitDelay);
@@ -166,12 +166,13 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   const std::shared_ptr<SandboxEntry> neighbour =
       request.share ? sandbox_table_.Find(request.share->with, scope.project) : nullptr;
   RequireCompatibleBackend(info, *image, neighbour.get());
-  const backend::BootSource boots = backends_.BootSourceOf(info.backend);
+  const backend::BootSourceKind boots = backends_.BootSourceOf(info.backend);
   for (const Capability& capability : capabilities_) {
     // A virtual machine is affected only if the host cannot limit memory or CPU time.
-    const bool applies =
-        boots == backend::BootSource::kNothing || capability.support == Support::kMissing;
-    if (applies && capability.support != Support::kFull) info.warnings.push_back(capability);
+    const bool applies = boots == backend::BootSourceKind::kNothing ||
+                         capability.support == FeatureSupportLevel::kMissing;
+    if (applies && capability.support != FeatureSupportLevel::kFull)
+      info.warnings.push_back(capability);
   }
   const std::shared_ptr<SandboxGroup> group =
       Admit(request, info, *image, neighbour != nullptr || parent != nullptr);
@@ -231,7 +232,7 @@ void Node::RequireCompatibleBackend(const SandboxInfo& info, const Image& image,
     throw Error(Code::kInvalid,
                 "only sandboxes of one backend, without the host's network, can share");
   }
-  if (backends_.BootSourceOf(info.backend) != backend::BootSource::kDisk &&
+  if (backends_.BootSourceOf(info.backend) != backend::BootSourceKind::kDisk &&
       envspec::IsBuiltOnDisk(image)) {
     throw Error(Code::kInvalid, "an image whose base is a disk runs only on the backend 'vm'");
   }
@@ -287,8 +288,8 @@ void Node::ApplyNetworkCeiling(SandboxInfo& info) const {
     info.network = {NetworkMode::kAllowlist, ceiling->allow};
     info.network.allow.emplace_back("public");
   }
-  info.warnings.push_back(
-      {"network", Support::kPartial, "this node allows at most: " + ceiling->Describe()});
+  info.warnings.push_back({"network", FeatureSupportLevel::kPartial,
+                           "this node allows at most: " + ceiling->Describe()});
 }
 
 Paused Node::Pause(HostedSandbox& sandbox) {

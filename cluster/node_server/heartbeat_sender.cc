@@ -12,7 +12,7 @@ constexpr Duration kHeartbeatTimeout = 5s;
 
 std::vector<uint64_t> SlotsOfLayers(envspec::LayerStore& layers) {
   std::vector<uint64_t> slots;
-  for (const envspec::LayerUsage& layer : layers.List())
+  for (const envspec::LayerSizeAndLastUse& layer : layers.List())
     slots.push_back(envspec::ShortHashOf(layer.digest));
   return slots;
 }

@@ -122,7 +122,7 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
       serving.Cancel();
     });
   }
-  if (options.lifetime == NodeLifetime::kWhileNeeded) {
+  if (options.lifetime == NodeExitPolicy::kWhileNeeded) {
     serving.Spawn([&] {
       while (Clock::now() < last_needed + kLinger) {
         SleepFor(kLingerCheck);  // The sleep may overrun by far, so check for activity after it.

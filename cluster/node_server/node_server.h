@@ -14,7 +14,7 @@
 
 namespace dsec::cluster {
 
-enum class NodeLifetime : uint8_t {
+enum class NodeExitPolicy : uint8_t {
   kUntilStopped,
   kWhileNeeded,  // The node exits soon after its last sandbox and its last client are gone.
 };
@@ -22,7 +22,7 @@ enum class NodeLifetime : uint8_t {
 struct NodeServerOptions {
   NodeOptions node;
   Path log_file;
-  NodeLifetime lifetime = NodeLifetime::kUntilStopped;
+  NodeExitPolicy lifetime = NodeExitPolicy::kUntilStopped;
   // A TCP listener in addition to the home's Unix socket. For kUntilStopped only.
   std::optional<TokenListener> listener;
   Digest token;  // The digest of the token that `listener` requires.

@@ -8,7 +8,7 @@ ScalingSettings ScalingSettings::Of(const std::optional<Toml>& table) {
   table->Allow({"engine", "partition", "burst_partition", "max_nodes", "sbatch_args",
                 "sandboxes_per_core", "idle_timeout", "node_timeout", "orphan_timeout", "listen",
                 "advertise", "program"});
-  table->Read("engine", settings.engine, &Toml::Enum<ScalingEngine>);
+  table->Read("engine", settings.engine, &Toml::Enum<NodeProviderKind>);
   table->Read("partition", settings.partition, &Toml::String);
   table->Read("burst_partition", settings.burst_partition, &Toml::String);
   table->Read("max_nodes", settings.max_nodes, &Toml::Integer, 1, 10'000);

@@ -12,11 +12,11 @@
 
 namespace dsec::cluster {
 
-enum class ScalingEngine : uint8_t { kNone, kSlurm };
-constexpr auto Names(ScalingEngine /*unused*/) { return std::array{"none", "slurm"}; }
+enum class NodeProviderKind : uint8_t { kNone, kSlurm };
+constexpr auto Names(NodeProviderKind /*unused*/) { return std::array{"none", "slurm"}; }
 
 struct ScalingSettings {
-  ScalingEngine engine = ScalingEngine::kNone;
+  NodeProviderKind engine = NodeProviderKind::kNone;
   std::string partition;
   std::string burst_partition;
   int max_nodes = 1;

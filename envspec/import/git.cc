@@ -186,10 +186,10 @@ FileTree CheckOutCommit(const GitCommit& commit, const Path& scratch) {
   return tree;
 }
 
-GitFolder CheckOutIntoStore(const GitSource& source, ImageStore& store) {
+GitCheckout CheckOutIntoStore(const GitSource& source, ImageStore& store) {
   const Path mirrors = store.root() / "git";
   const GitCommit commit = ResolveCommit(source, mirrors);
-  GitFolder result{.path = mirrors / "trees" / commit.id, .commit = commit.id};
+  GitCheckout result{.path = mirrors / "trees" / commit.id, .commit = commit.id};
   const FileLock lock = store.LockKey(DigestOf("git tree " + commit.id));
   if (exists(result.path)) return result;
   const ScratchFolder scratch = store.layers().Scratch();

@@ -23,7 +23,7 @@ GitCommit ResolveCommit(const GitSource& source, const Path& mirrors);
 // tag, reflog, remote or stray object. Every file's modification time is the commit's time.
 FileTree CheckOutCommit(const GitCommit& commit, const Path& scratch);
 
-struct GitFolder {
+struct GitCheckout {
   Path path;
   std::string commit;  // The full id.
 };
@@ -31,6 +31,6 @@ struct GitFolder {
 // Resolves the source's revision as ResolveCommit does, and returns a folder in the store with that
 // commit's files, without .git. Every caller gets the same folder for a commit, and must not change
 // it. A symlink that leads out of the folder is left out, so reading it never reads a host file.
-GitFolder CheckOutIntoStore(const GitSource& source, ImageStore& store);
+GitCheckout CheckOutIntoStore(const GitSource& source, ImageStore& store);
 
 }  // namespace dsec::envspec

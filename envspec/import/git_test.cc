@@ -83,7 +83,7 @@ TEST_F(GitTest, TheStoreKeepsTheFilesOfACommitWithoutLinksToTheHost) {
     return CheckOutIntoStore({.where = "spec", .location = SourceUrl(), .revision = revision},
                              store);
   };
-  const GitFolder newest = check_out("trunk");
+  const GitCheckout newest = check_out("trunk");
   EXPECT_EQ(newest.commit, id);
   EXPECT_EQ(HostShell("find . -mindepth 1 -printf '%P %m\\n' | LC_ALL=C sort", newest.path),
             "a b 755\na b/inside 777\na b/run 755\nfile 644\n");

@@ -33,12 +33,12 @@ void ContentReader::ReadRanges(const TreeEntry& entry, const DataRanges& ranges,
   const ContentLocation& content = *entry.content;
   const Fd own_file = OpenContent(content);
   if (own_file || !content.sparse_data) {
-    for (const FileRange& range : ranges) ReadStored(content, own_file, range, sink);
+    for (const FileDataExtent& range : ranges) ReadStored(content, own_file, range, sink);
     return;
   }
   auto data = content.sparse_data->begin();
   uint64_t stored_at = 0;  // Where `data` begins among the stored bytes.
-  for (const FileRange& range : ranges) {
+  for (const FileDataExtent& range : ranges) {
     uint64_t at = range.offset;
     while (data != content.sparse_data->end() && data->offset < range.end()) {
       const uint64_t start = std::max(at, data->offset);
@@ -67,8 +67,8 @@ Fd ContentReader::OpenContent(const ContentLocation& content) {
   return file;
 }
 
-void ContentReader::ReadStored(const ContentLocation& content, const Fd& own_file, FileRange stored,
-                               const Sink& sink) {
+void ContentReader::ReadStored(const ContentLocation& content, const Fd& own_file,
+                               FileDataExtent stored, const Sink& sink) {
   buffer_.resize(std::max(buffer_.size(), std::min(stored.size, KiB(256).count)));
   for (uint64_t done = 0; done < stored.size;) {
     const auto piece = std::span(buffer_).first(std::min(stored.size - done, buffer_.size()));

@@ -26,7 +26,7 @@ class ContentReader {
   // Returns an empty Fd if the content is a range of a larger file rather than a file of its own.
   Fd OpenContent(const ContentLocation& content);
   // `stored` is a position and a size among the bytes that `content` points to.
-  void ReadStored(const ContentLocation& content, const Fd& own_file, FileRange stored,
+  void ReadStored(const ContentLocation& content, const Fd& own_file, FileDataExtent stored,
                   const Sink& sink);
 
   std::shared_ptr<const Path> source_;

@@ -159,7 +159,7 @@ std::string EncodeBody(const Inode& inode) {
 std::string EncodeChunkMap(const SparseLayout& sparse, uint64_t data_offset) {
   std::string map(sparse.map_size, '\xff');
   const uint64_t chunk = uint64_t{1} << sparse.chunk_bits;
-  for (const FileRange& range : sparse.stored) {
+  for (const FileDataExtent& range : sparse.stored) {
     for (uint64_t at = range.offset; at < range.end(); at += chunk, data_offset += chunk) {
       const auto block = static_cast<uint32_t>(data_offset / kBlock);
       BytesOf(block).copy(&map.at(at / chunk * sizeof(block)), sizeof(block));

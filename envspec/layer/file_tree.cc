@@ -30,7 +30,7 @@ std::optional<std::string> LayerSizeBudget::TryAdd(std::string_view path, const 
   uint64_t content = is_hard_link ? 0 : entry.size;
   if (!is_hard_link && entry.content && entry.content->sparse_data) {
     const SparseLayout layout = ChooseSparseLayout(entry.size, *entry.content->sparse_data);
-    metadata += layout.map_size + (layout.stored.size() * sizeof(FileRange));
+    metadata += layout.map_size + (layout.stored.size() * sizeof(FileDataExtent));
     content = layout.stored_size;
   }
   if (metadata > metadata_limit_.count - metadata_.count) {

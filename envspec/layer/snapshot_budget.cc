@@ -12,7 +12,7 @@ constexpr Bytes kOptionalMetadata = MiB(256);
 
 }  // namespace
 
-RequiredPaths::RequiredPaths(const PathFilter& filter, std::string_view workdir)
+RequiredSnapshotPaths::RequiredSnapshotPaths(const PathFilter& filter, std::string_view workdir)
     : keep_(filter.keep.empty() ? std::vector<std::string>{"/"} : filter.keep, workdir),
       exclude_(filter.exclude, workdir),
       excluded_workdir_(exclude_.Match(workdir) && !exclude_.Match("/")
@@ -20,7 +20,7 @@ RequiredPaths::RequiredPaths(const PathFilter& filter, std::string_view workdir)
                             : std::vector<std::string>(),
                         workdir) {}
 
-bool RequiredPaths::Include(std::string_view path) const {
+bool RequiredSnapshotPaths::Include(std::string_view path) const {
   return keep_.CouldMatchBeneath(path) &&
          (!exclude_.Match(path) || excluded_workdir_.CouldMatchBeneath(path));
 }

@@ -16,9 +16,9 @@ namespace dsec::envspec {
 
 // The paths that a filter selects, and their parent folders. If the filter excludes a folder such
 // as /tmp and the working directory is inside that folder, the working directory is still required.
-class RequiredPaths {
+class RequiredSnapshotPaths {
  public:
-  RequiredPaths(const PathFilter& filter, std::string_view workdir);
+  RequiredSnapshotPaths(const PathFilter& filter, std::string_view workdir);
 
   [[nodiscard]] bool Include(std::string_view path) const;
 
@@ -39,7 +39,7 @@ class SnapshotBudget {
   bool Admit(const std::string& path, TreeEntry& entry, bool is_hard_link);
 
  private:
-  RequiredPaths required_paths_;
+  RequiredSnapshotPaths required_paths_;
   LayerSizeBudget required_;
   LayerSizeBudget optional_;
   bool has_left_out_ = false;

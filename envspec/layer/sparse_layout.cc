@@ -7,14 +7,14 @@ SparseLayout LayoutWithChunks(unsigned chunk_bits, uint64_t file_size, const Dat
   const uint64_t chunk = uint64_t{1} << chunk_bits;
   const uint64_t chunks = (file_size / chunk) + (file_size % chunk > 0 ? 1 : 0);
   SparseLayout layout{.chunk_bits = chunk_bits, .map_size = chunks * SparseLayout::kMapEntrySize};
-  for (const FileRange& range : data) {
+  for (const FileDataExtent& range : data) {
     const uint64_t start = range.offset / chunk * chunk;
     const uint64_t last_chunk = (range.end() - 1) / chunk * chunk;
     const uint64_t end = last_chunk + std::min(chunk, file_size - last_chunk);
     if (layout.stored.empty() || layout.stored.back().end() < start) {
       layout.stored.push_back({.offset = start});
     }
-    FileRange& last = layout.stored.back();
+    FileDataExtent& last = layout.stored.back();
     layout.stored_size += end - last.end();
     last.size = end - last.offset;
   }

@@ -206,7 +206,7 @@ class SnapshotReviewer {
   FileTree layer_;
   Review review_;
   const std::vector<std::string>& whole_;
-  RequiredPaths required_;
+  RequiredSnapshotPaths required_;
   ContentReader reader_;
 };
 

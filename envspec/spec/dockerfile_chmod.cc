@@ -56,7 +56,7 @@ std::optional<uint32_t> ParseOctalMode(std::string_view text) {
   return mode;
 }
 
-ModeChange::ModeChange(std::string_view text) : octal_(ParseOctalMode(text)) {
+ChmodExpression::ChmodExpression(std::string_view text) : octal_(ParseOctalMode(text)) {
   if (octal_) return;
   for (const std::string_view clause : Split(text, ',')) {
     const size_t first_sign = clause.find_first_not_of("ugoa");
@@ -77,7 +77,7 @@ ModeChange::ModeChange(std::string_view text) : octal_(ParseOctalMode(text)) {
   }
 }
 
-uint32_t ModeChange::NewModeOf(const TreeEntry& entry) const {
+uint32_t ChmodExpression::NewModeOf(const TreeEntry& entry) const {
   uint32_t mode = octal_.value_or(entry.mode);
   for (const Operation& operation : operations_) {
     uint32_t bits = 0;

@@ -16,10 +16,10 @@ namespace dsec::envspec::dockerfile {
 std::optional<uint32_t> ParseOctalMode(std::string_view text);
 
 // An octal mode such as "644", or symbolic clauses such as "u=rwX,go-w". No umask applies.
-class ModeChange {
+class ChmodExpression {
  public:
   // Throws kInvalid.
-  explicit ModeChange(std::string_view text);
+  explicit ChmodExpression(std::string_view text);
 
   [[nodiscard]] std::optional<uint32_t> octal() const { return octal_; }
   [[nodiscard]] uint32_t NewModeOf(const TreeEntry& entry) const;

@@ -11,7 +11,7 @@ TEST(ModeChangeTest, GivesTheModesThatChmodDoes) {
   const TestFolder folder;
   for (const char* text : {"640", "04711", "+x", "u=rwX,go=rX", "g=u", "a-w,o+t", "ug+s", "u-r+x",
                            "o=", "u+x,o=u", "=r"}) {
-    const ModeChange change(text);
+    const ChmodExpression change(text);
     EXPECT_EQ(
         fmt::format("{:o}\n{:o}\n{:o}\n",
                     change.NewModeOf({.kind = EntryKind::kFile, .mode = 0604}),
@@ -27,7 +27,7 @@ TEST(ModeChangeTest, GivesTheModesThatChmodDoes) {
 
 TEST(ModeChangeTest, RefusesAnythingElse) {
   for (const char* text : {"8", "17777", "u", "x", "u+z", "+x,", "-1"}) {
-    EXPECT_THAT(FailureOf([&] { const ModeChange change(text); }),
+    EXPECT_THAT(FailureOf([&] { const ChmodExpression change(text); }),
                 testing::HasSubstr("is not a mode"))
         << text;
   }

@@ -39,7 +39,7 @@ struct DockerfileCopyOptions {
   std::vector<CopyInput> inputs;
   std::string dest;   // Absolute, and ending in a slash if it was written as a folder.
   std::string owner;  // "user" or "user:group". Empty to keep the source's owners.
-  std::optional<ModeChange> mode;
+  std::optional<ChmodExpression> mode;
   std::vector<std::string> exclude;
   bool is_linked = false;  // --link: the files are placed as if the image were empty.
   bool keeps_parents = false;

@@ -74,7 +74,7 @@ Network BuildNetworkPolicy(const BuildNetworkAllowlist& destinations, BuildNodeL
   return {NetworkMode::kAllowlist, {entries.begin(), entries.end()}};
 }
 
-bool MayDownloadFrom(const Endpoint& endpoint, const Network& policy,
+bool MayDownloadFrom(const IpEndpoint& endpoint, const Network& policy,
                      std::span<const IpAddress> own,
                      const std::function<std::vector<IpAddress>(const std::string&)>& resolve) {
   const IpAddress& address = endpoint.address;

@@ -36,7 +36,7 @@ Network BuildNetworkPolicy(const BuildNetworkAllowlist& destinations, BuildNodeL
 
 // Whether a download that dsec makes for a build, as for a Dockerfile's ADD, may connect to
 // `endpoint` under that policy. `own` are this machine's addresses.
-bool MayDownloadFrom(const Endpoint& endpoint, const Network& policy,
+bool MayDownloadFrom(const IpEndpoint& endpoint, const Network& policy,
                      std::span<const IpAddress> own,
                      const std::function<std::vector<IpAddress>(const std::string&)>& resolve);
 

@@ -127,7 +127,7 @@ bool BuildSession::Download(const std::string& url,
   const Network policy = BuildNetworkPolicy(BuildNetworkAllowlist::OfThisMachine(home_),
                                             BuildNodeLocality::kThisMachine);
   bool was_refused = false;
-  const auto may_connect = [&](const Endpoint& endpoint) {
+  const auto may_connect = [&](const IpEndpoint& endpoint) {
     const bool is_allowed = MayDownloadFrom(endpoint, policy, OwnAddresses(), ResolveName);
     was_refused = was_refused || !is_allowed;
     return is_allowed;

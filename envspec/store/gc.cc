@@ -33,7 +33,7 @@ GcResult CollectGarbage(ImageStore& store, Bytes budget) {
   LayerStore& layers = store.layers();
   const auto total = [&] {
     Bytes sum = layers.chunks()->Shrink({UINT64_MAX});
-    for (const LayerUsage& layer : layers.List()) sum.count += layer.size.count;
+    for (const LayerSizeAndLastUse& layer : layers.List()) sum.count += layer.size.count;
     return sum;
   };
   GcResult collection{.before = total()};
@@ -42,10 +42,10 @@ GcResult CollectGarbage(ImageStore& store, Bytes budget) {
   // A build holds its layers until it has named its image, and naming waits for this lock.
   const FileLock naming = store.LockNames();
   const std::set<Digest> named = LayersOfNamedImages(store);
-  std::vector<LayerUsage> stored = layers.List();
-  std::ranges::sort(stored, {}, &LayerUsage::used);
+  std::vector<LayerSizeAndLastUse> stored = layers.List();
+  std::ranges::sort(stored, {}, &LayerSizeAndLastUse::used);
   Bytes used = total();
-  for (const LayerUsage& layer : stored) {
+  for (const LayerSizeAndLastUse& layer : stored) {
     if (used <= budget) break;
     if (named.contains(layer.digest) || !layers.Evict(layer.digest)) continue;
     used.count -= std::min(used, layer.size).count;
@@ -61,7 +61,7 @@ GcResult CollectGarbage(ImageStore& store, Bytes budget) {
 
 std::vector<Digest> RemoveDamagedLayers(LayerStore& layers) {
   std::vector<Digest> damaged;
-  for (const LayerUsage& layer : layers.List()) {
+  for (const LayerSizeAndLastUse& layer : layers.List()) {
     try {
       layers.Verify(layer.digest);
     } catch (const Error& error) {

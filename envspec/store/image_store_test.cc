@@ -78,8 +78,9 @@ TEST_F(StoreTest, FilesThatAreNotRequiredTakeNoRoomFromThoseThatAre) {
   EXPECT_TRUE(admits("/tmp/attributes", {.xattrs = {{"user.a", std::string(65'000, 'x')}}}));
   EXPECT_TRUE(admits("/work/first", file));
   EXPECT_THAT(FailureOf([&] { admits("/work/second", file); }), HasSubstr("too_large"));
-  EXPECT_TRUE(RequiredPaths({.exclude = {"/tmp/*"}}, "/tmp/work").Include("/tmp/work/file"));
-  EXPECT_FALSE(RequiredPaths({.exclude = {"/tmp/*"}}, "/tmp/work").Include("/tmp/other"));
+  EXPECT_TRUE(
+      RequiredSnapshotPaths({.exclude = {"/tmp/*"}}, "/tmp/work").Include("/tmp/work/file"));
+  EXPECT_FALSE(RequiredSnapshotPaths({.exclude = {"/tmp/*"}}, "/tmp/work").Include("/tmp/other"));
 }
 
 TEST_F(StoreTest, AReviewOfTooManyFilesListsTheRequiredOnesAndTheBestEvidence) {

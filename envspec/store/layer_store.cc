@@ -255,8 +255,8 @@ std::shared_ptr<RemoteLayer> LayerStore::Remote(const Digest& layer) const {
                                        OriginOf(FolderOf(layer)), chunks_);
 }
 
-std::vector<LayerUsage> LayerStore::List() const {
-  std::vector<LayerUsage> layers;
+std::vector<LayerSizeAndLastUse> LayerStore::List() const {
+  std::vector<LayerSizeAndLastUse> layers;
   for (const std::string& name : ListFolder(root_ / "layers")) {
     const Path folder = root_ / "layers" / name;
     struct stat status{};

@@ -32,7 +32,7 @@ class ChunkCache;
 class SharedStore;
 class StoreReader;
 
-struct LayerUsage {
+struct LayerSizeAndLastUse {
   Digest digest;
   Bytes size;     // The disk space that the layer takes locally.
   Duration used;  // When it was last held or released, since 1970.
@@ -83,7 +83,7 @@ class LayerStore {
   // Caches the trees that it reads, so it suits the layers of images, which are used repeatedly.
   LayerStack LoadStack(const std::vector<Digest>& layers);
 
-  [[nodiscard]] std::vector<LayerUsage> List() const;
+  [[nodiscard]] std::vector<LayerSizeAndLastUse> List() const;
   // The last path components of the holders directly under `holder`.
   [[nodiscard]] std::vector<std::string> ChildHolders(const Holder& holder) const;
   // The time since `holder` last gained or lost a layer or a direct child holder. Zero if `holder`

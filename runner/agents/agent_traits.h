@@ -17,7 +17,7 @@
 namespace dsec::runner {
 
 // How many rollouts run at once if the manifest does not say.
-struct DefaultConcurrency {
+struct DefaultConcurrencyFormula {
   int per_core = 2;
   int extra = 2;
   int at_least = 0;
@@ -36,7 +36,7 @@ struct AgentTraits {
   // Whether the completion is only the agent's closing message after it did the work with commands.
   // Such a completion is not passed to [submit].
   bool completion_is_commentary = false;
-  DefaultConcurrency concurrency;
+  DefaultConcurrencyFormula concurrency;
 
   // The commands that the agent runs, if they are known beforehand.
   ScriptSteps script;

@@ -22,9 +22,9 @@ ToolMode ModeOf(const ToolSettings& tools) {
   return tools.empty() ? ToolMode::kNone : ToolMode::kCalls;
 }
 
-std::vector<std::string> DataUrlsOf(const std::vector<ToolImage>& images) {
+std::vector<std::string> DataUrlsOf(const std::vector<ModelInputPicture>& images) {
   std::vector<std::string> urls;
-  std::ranges::transform(images, std::back_inserter(urls), &ToolImage::DataUrl);
+  std::ranges::transform(images, std::back_inserter(urls), &ModelInputPicture::DataUrl);
   return urls;
 }
 
@@ -110,7 +110,7 @@ class ChatAgent final : public Agent {
 
  private:
   Conversation BeginConversation(const std::string& prompt,
-                                 const std::vector<ToolImage>& images) const {
+                                 const std::vector<ModelInputPicture>& images) const {
     Conversation conversation(protocol_);
     if (!traits_.system_message.empty()) conversation.AddMessage("system", traits_.system_message);
     if (images.empty()) {
@@ -129,9 +129,9 @@ class ChatAgent final : public Agent {
 
   ReplyOrEnding Ask(ModelServer& server, const Conversation& conversation,
                     const std::string& settings, const ModelRequestContext& request_context) const {
-    const ModelCall call{.post = {protocol_, conversation.Request(settings)},
-                         .prompt_length = conversation.length(),
-                         .is_first = request_context.step == 1};
+    const OutgoingModelRequest call{.post = {protocol_, conversation.Request(settings)},
+                                    .prompt_length = conversation.length(),
+                                    .is_first = request_context.step == 1};
     ModelExchange exchange = server.SendUntilResolved(call, request_context);
     if (exchange.response.kind != ModelResponseKind::kReply) {
       ModelFailure failure = ModelServer::AttributeFailure(call, exchange);
@@ -174,7 +174,7 @@ class ChatAgent final : public Agent {
 
   bool RunCalls(const ModelReply& reply, const ToolSet& tools, RolloutContext& context,
                 Conversation& conversation) const {
-    std::vector<ToolImage> images;
+    std::vector<ModelInputPicture> images;
     for (const ToolCall& call : reply.tool_calls) {
       std::optional<ToolResult> result = tools.Call(call, context.ForTools());
       if (!result) return true;  // The rollout has ended, so the model is not asked again.

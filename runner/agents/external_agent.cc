@@ -1,5 +1,5 @@
 // The `external` agent, which stands for a trainer in another process. It only holds settings: a
-// TrainerSession acts as the agent in each rollout.
+// TrainerDrivenAgent acts as the agent in each rollout.
 
 #include "runner/agents/external_agent.h"
 

@@ -1,4 +1,4 @@
-// The settings of the `external` agent, whose rollouts a trainer drives through TrainerSession.
+// The settings of the `external` agent, whose rollouts a trainer drives through TrainerDrivenAgent.
 
 #pragma once
 

@@ -88,15 +88,15 @@ std::vector<std::string> HeadersToPassOn(const AgentProgramCall& call) {
   return headers;
 }
 
-CallAnswer AnswerWithReply(const ProgramRequest& request, const ModelReply& reply) {
+CallAnswer AnswerWithReply(const ProgramModelRequest& request, const ModelReply& reply) {
   return {.status = 200,
           .content_type = Streams(request.body) ? kEventStream : "application/json",
           .data = request.protocol.FormatResponse(reply, request.body)};
 }
 
-CallAnswer AnswerWithFailure(const ProgramRequest& request, const ModelExchange& failed,
+CallAnswer AnswerWithFailure(const ProgramModelRequest& request, const ModelExchange& failed,
                              bool passes_through) {
-  const ModelResponse& response = failed.response;
+  const ClassifiedModelResponse& response = failed.response;
   const bool has_failure_status = failed.http.status >= 400;
   if (passes_through && has_failure_status) {
     return {.status = failed.http.status, .data = failed.http.body};
@@ -120,9 +120,9 @@ void ModelRelay::Serve(const AgentProgramCall& call) {
         "dsec relays only /v1/chat/completions, /v1/completions, /v1/responses and /v1/messages");
     return;
   }
-  std::optional<ProgramRequest> request;
+  std::optional<ProgramModelRequest> request;
   try {
-    request.emplace(ProgramRequest::Parse(*protocol, call.request.body));
+    request.emplace(ProgramModelRequest::Parse(*protocol, call.request.body));
   } catch (const Error& error) {
     Refuse(call, *protocol, 400, error.message());
     return;
@@ -134,7 +134,7 @@ void ModelRelay::Serve(const AgentProgramCall& call) {
   }
 }
 
-void ModelRelay::ServeModelCall(const AgentProgramCall& call, const ProgramRequest& request) {
+void ModelRelay::ServeModelCall(const AgentProgramCall& call, const ProgramModelRequest& request) {
   if (call.recorded) {
     AnswerFromRecord(call, request, *call.recorded);
   } else if (CountedStep(call) > max_steps_) {
@@ -148,7 +148,7 @@ void ModelRelay::ServeModelCall(const AgentProgramCall& call, const ProgramReque
   }
 }
 
-void ModelRelay::AnswerFromRecord(const AgentProgramCall& call, const ProgramRequest& request,
+void ModelRelay::AnswerFromRecord(const AgentProgramCall& call, const ProgramModelRequest& request,
                                   const ModelReply& reply) {
   if (OffersTools(request.chat)) CheckToolSupport(call, reply);
   NoteReply(request.chat, reply);
@@ -162,7 +162,7 @@ int ModelRelay::CountedStep(const AgentProgramCall& call) const {
 }
 
 // Only the Messages API has this route. For other servers the count is an estimate.
-void ModelRelay::CountTokens(const AgentProgramCall& call, const ProgramRequest& request) {
+void ModelRelay::CountTokens(const AgentProgramCall& call, const ProgramModelRequest& request) {
   constexpr size_t kBytesPerToken = 4;
   if (model_.protocol == &request.protocol) {
     Json body = request.body;
@@ -197,7 +197,7 @@ void ModelRelay::NoteFailedRequest(const AgentProgramCall& call, const std::stri
   }
 }
 
-void ModelRelay::Forward(const AgentProgramCall& call, const ProgramRequest& request) {
+void ModelRelay::Forward(const AgentProgramCall& call, const ProgramModelRequest& request) {
   std::optional<ModelServerRequest> translated;
   try {
     translated.emplace(translator_.Translate(request, call.reply_of_step));
@@ -208,7 +208,7 @@ void ModelRelay::Forward(const AgentProgramCall& call, const ProgramRequest& req
   }
   const ModelProtocol& protocol = translated->protocol;
   const bool passes_through = translated->passes_through;
-  ModelCall outgoing{
+  OutgoingModelRequest outgoing{
       .post = ModelHttpRequest{.protocol = protocol, .body = std::move(translated->body)},
       .prompt_length = LengthOfPrompt(request.chat),
       .is_first = StartsTaskConversation(call, request.chat)};
@@ -283,7 +283,7 @@ void ModelRelay::NoteReply(const Json& request, const ModelReply& reply) {
 // an error by sending a bad one. So a rejection is an error only for a request that the program
 // itself had to send.
 void ModelRelay::NoteFailure(const AgentProgramCall& call, const Json& request,
-                             const ModelCall& sent, const ModelExchange& failed) {
+                             const OutgoingModelRequest& sent, const ModelExchange& failed) {
   const ModelFailure failure = ModelServer::AttributeFailure(sent, failed);
   NoteFailedRequest(call, failure.cause);
   if (failure.ending) {

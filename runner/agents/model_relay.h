@@ -36,20 +36,20 @@ class ModelRelay {
   [[nodiscard]] const std::set<std::string>& failed_requests() const { return failed_requests_; }
 
  private:
-  void ServeModelCall(const AgentProgramCall& call, const ProgramRequest& request);
-  void AnswerFromRecord(const AgentProgramCall& call, const ProgramRequest& request,
+  void ServeModelCall(const AgentProgramCall& call, const ProgramModelRequest& request);
+  void AnswerFromRecord(const AgentProgramCall& call, const ProgramModelRequest& request,
                         const ModelReply& reply);
   [[nodiscard]] int CountedStep(const AgentProgramCall& call) const;
-  void CountTokens(const AgentProgramCall& call, const ProgramRequest& request);
+  void CountTokens(const AgentProgramCall& call, const ProgramModelRequest& request);
   void Refuse(const AgentProgramCall& call, const ModelProtocol& protocol, int status,
               const std::string& message);
   void NoteFailedRequest(const AgentProgramCall& call, const std::string& cause);
-  void Forward(const AgentProgramCall& call, const ProgramRequest& request);
+  void Forward(const AgentProgramCall& call, const ProgramModelRequest& request);
   void CheckToolSupport(const AgentProgramCall& call, const ModelReply& reply);
   // From here on, a `Json& request` is in chat form.
   void NoteReply(const Json& request, const ModelReply& reply);
-  void NoteFailure(const AgentProgramCall& call, const Json& request, const ModelCall& sent,
-                   const ModelExchange& failed);
+  void NoteFailure(const AgentProgramCall& call, const Json& request,
+                   const OutgoingModelRequest& sent, const ModelExchange& failed);
   [[nodiscard]] bool StartsTaskConversation(const AgentProgramCall& call,
                                             const Json& request) const;
   [[nodiscard]] bool ContinuesConversation(const Json& request) const;

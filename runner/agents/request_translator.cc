@@ -54,7 +54,8 @@ Json TranslateOrRefuse(const Translation& translation) {
 
 }  // namespace
 
-ProgramRequest ProgramRequest::Parse(const ModelProtocol& protocol, std::string_view text) {
+ProgramModelRequest ProgramModelRequest::Parse(const ModelProtocol& protocol,
+                                               std::string_view text) {
   Json body = ParseObjectOrNull(text);
   if (body.is_null()) throw Error(Code::kInvalid, "the request is not a JSON object");
   // A step's record puts the messages a few levels deeper, and must stay within the parser's limit.
@@ -70,7 +71,7 @@ ProgramRequest ProgramRequest::Parse(const ModelProtocol& protocol, std::string_
   return {protocol, std::move(body), std::move(chat)};
 }
 
-ModelServerRequest RequestTranslator::Translate(const ProgramRequest& request,
+ModelServerRequest RequestTranslator::Translate(const ProgramModelRequest& request,
                                                 const ReplyOfStep& reply_of_step) {
   const ModelProtocol& server = *model_.protocol;
   const bool is_base_model_request = &request.protocol == &CompletionsProtocol();

@@ -14,13 +14,13 @@
 
 namespace dsec::runner {
 
-struct ProgramRequest {
+struct ProgramModelRequest {
   const ModelProtocol& protocol;  // The program's.
   Json body;
   Json chat;  // The same in chat form.
 
   // Throws kInvalid if `text` is not a request of that API.
-  static ProgramRequest Parse(const ModelProtocol& protocol, std::string_view text);
+  static ProgramModelRequest Parse(const ModelProtocol& protocol, std::string_view text);
 };
 
 struct ModelServerRequest {
@@ -38,7 +38,8 @@ class RequestTranslator {
   explicit RequestTranslator(const AgentModelConfig& model) : model_(model) {}
 
   // Throws kInvalid if the request cannot be translated.
-  ModelServerRequest Translate(const ProgramRequest& request, const ReplyOfStep& reply_of_step);
+  ModelServerRequest Translate(const ProgramModelRequest& request,
+                               const ReplyOfStep& reply_of_step);
 
  private:
   void ReadNewTurns(const ReplyOfStep& reply_of_step);

@@ -21,7 +21,7 @@ constexpr size_t kShortestNearby = 16;
 constexpr size_t kShortestAnywhere = 80;
 
 struct SearchedFiles {
-  const LineIndex& index;
+  const LineHashIndex& index;
   bool is_base = false;
   // Whether a later layer replaces or deletes the file.
   std::function<bool(const std::string& path)> is_covered;
@@ -105,7 +105,7 @@ std::optional<std::string> FindFutureHistory(envspec::LayerStore& layers,
 
 std::optional<std::string> FindLeakInFiles(const std::map<std::string, std::string>& files,
                                            const std::vector<HiddenTaskText>& secrets) {
-  LineIndex index;
+  LineHashIndex index;
   for (const auto& [path, content] : files) index.Add(path, content);
   index.Finish();
   return FindAnySecret({index, false, [](const std::string& /*path*/) { return false; }}, secrets);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "envspec/store/image_store.h"
-#include "runner/check/line_index.h"
+#include "runner/check/line_hash_index.h"
 
 namespace dsec::runner {
 
@@ -43,7 +43,7 @@ class ImageLeakFinder {
  private:
   struct IndexedLayer {
     envspec::FileTree files;
-    LineIndex lines;
+    LineHashIndex lines;
   };
 
   const IndexedLayer& Indexed(const Digest& layer);

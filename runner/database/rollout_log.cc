@@ -82,13 +82,13 @@ RolloutAssignment RolloutLog::ReadAssignment(const Manifest& manifest) {
   rows.Into(assignment.task_number, assignment.sample, assignment.image, layers, fields,
             assignment.given_completion, assignment.is_fresh);
   assignment.row = std::make_shared<const Json>(manifest.tasks.Decode(ParseJson(fields)));
-  assignment.layers = FromJson<TaskLayers>(layers);
+  assignment.layers = FromJson<TaskExtraLayers>(layers);
   assignment.has_solution_files = manifest.agent->traits().applies_solution;
   assignment.task = std::make_shared<const Task>(manifest.tasks.TaskOf(*assignment.row));
   return assignment;
 }
 
-TaskRow RolloutLog::ReadTaskRow(const Manifest& manifest) {
+TaskRowAndSample RolloutLog::ReadTaskRow(const Manifest& manifest) {
   Rows rows = database_.Query(
       "SELECT sample, fields FROM rollouts JOIN tasks USING (job, task)" DSEC_THIS_ROLLOUT, job_,
       rollout_);
@@ -152,20 +152,20 @@ void RolloutLog::FailAttempt(const std::string& cause) {
   Write("UPDATE attempts SET error = ?3" DSEC_LATEST_ATTEMPT, cause);
 }
 
-std::optional<LoggedStep> RolloutLog::Step(int number) {
+std::optional<LoggedModelTurn> RolloutLog::Step(int number) {
   Rows rows = database_.Query(
       "SELECT seconds, time, prefix_step, prefix_length, reply FROM steps" DSEC_THIS_ROLLOUT
       " AND step = ?3",
       job_, rollout_, number);
   if (!rows.Next()) return std::nullopt;
-  LoggedStep step;
+  LoggedModelTurn step;
   std::optional<std::string> reply;
   rows.Into(step.time, step.recorded, step.prefix.step, step.prefix.length, reply);
   step.reply = FromNullableJson<ModelReply>(reply);
   return step;
 }
 
-void RolloutLog::AddStep(int number, LoggedStep step) {
+void RolloutLog::AddStep(int number, LoggedModelTurn step) {
   std::optional<ModelReply>& reply = step.reply;
   SharedPrefix prefix;
   if (reply && reply->prompt_token_ids) {
@@ -208,7 +208,7 @@ int RolloutLog::CountReplies() {
 }
 
 std::vector<int64_t> RolloutLog::PromptTokenIdsOf(int step) {
-  std::vector<LoggedStep> chain = {Step(step).value()};
+  std::vector<LoggedModelTurn> chain = {Step(step).value()};
   while (chain.back().prefix.length > 0) chain.push_back(Step(chain.back().prefix.step).value());
   std::vector<int64_t> ids;
   for (; !chain.empty(); chain.pop_back()) {

@@ -30,7 +30,7 @@ struct RolloutAssignment {
   int64_t task_number = 0;
   int sample = 0;
   Digest image;
-  TaskLayers layers;
+  TaskExtraLayers layers;
   std::shared_ptr<const Json> row;
   std::shared_ptr<const Task> task;
   const Manifest* manifest = nullptr;  // For the settings that apply to the whole job.
@@ -50,14 +50,14 @@ struct RolloutAssignment {
 };
 
 // A task's row and a sample number, from which templates are rendered.
-struct TaskRow {
+struct TaskRowAndSample {
   std::shared_ptr<const Json> fields;
   int sample = 0;
 
   [[nodiscard]] TemplateBindings bindings() const { return {.row = *fields, .sample = sample}; }
 };
 
-struct LoggedStep {
+struct LoggedModelTurn {
   std::optional<ModelReply> reply;
   Duration time{};
   // These two members are set only when the step is read back. The reply's prompt_token_ids then
@@ -101,7 +101,7 @@ class RolloutLog {
       : database_(database), job_(job.key), rollout_(rollout) {}
 
   RolloutAssignment ReadAssignment(const Manifest& manifest);
-  TaskRow ReadTaskRow(const Manifest& manifest);
+  TaskRowAndSample ReadTaskRow(const Manifest& manifest);
   std::string ReadPrompt(const Manifest& manifest);
   std::string ReadEnvironmentKey();
 
@@ -127,8 +127,8 @@ class RolloutLog {
   WaitReasonRecorder NewWaitNote() { return {database_, job_}; }
 
   // Steps and commands count from 1.
-  std::optional<LoggedStep> Step(int number);
-  void AddStep(int number, LoggedStep step);
+  std::optional<LoggedModelTurn> Step(int number);
+  void AddStep(int number, LoggedModelTurn step);
   void UpdateRelayedRequest(int step, const RelayedRequest& request);
   bool HasModelReply();  // An abandoned reply does not count.
   int CountReplies();

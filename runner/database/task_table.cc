@@ -10,7 +10,7 @@ std::optional<StoredTask> ReadStoredTask(Rows rows) {
   StoredTask task;
   std::string_view layers;
   rows.Into(task.number, task.id, layers, task.row);
-  task.layers = FromJson<TaskLayers>(layers);
+  task.layers = FromJson<TaskExtraLayers>(layers);
   return task;
 }
 
@@ -29,7 +29,7 @@ void TaskTable::Add(int64_t number, const std::string& id, const Row& row, const
   database_.Run("INSERT OR IGNORE INTO images (job, env) VALUES (?, ?)", job_, env);
 }
 
-void TaskTable::SetLayers(int64_t number, const TaskLayers& layers,
+void TaskTable::SetLayers(int64_t number, const TaskExtraLayers& layers,
                           const std::optional<Digest>& task_digest,
                           const std::optional<Digest>& verify_digest) {
   database_.Run(

@@ -27,7 +27,7 @@ struct ServiceImage {
 using ServiceImages = std::map<std::string, ServiceImage>;  // By the service's name.
 
 // What is built for a task besides its environment's image.
-struct TaskLayers {
+struct TaskExtraLayers {
   // From the `copy` keys of [tasks], [solution] and [verify].
   std::optional<Digest> workspace;
   std::optional<Digest> solution;
@@ -37,7 +37,7 @@ struct TaskLayers {
   std::optional<Digest> verifier_image;
   bool verifier_has_entrypoint = false;
   ServiceImages verifier_services;
-  std::vector<TaskLayers> later_phases;
+  std::vector<TaskExtraLayers> later_phases;
   // The task was added to the job after its image was built, and has none of the above yet.
   bool are_unbuilt = false;
 
@@ -57,7 +57,7 @@ struct TaskLayers {
 struct StoredTask {
   int64_t number = 0;  // From 0, in the order of the task source.
   std::string id;
-  TaskLayers layers;
+  TaskExtraLayers layers;
   std::string row;  // As JSON.
 };
 
@@ -70,7 +70,8 @@ class TaskTable {
   void Add(int64_t number, const std::string& id, const Row& row, const std::string& env,
            const std::optional<Digest>& task_digest, const std::optional<Digest>& verify_digest);
   // Keeps the stored task digest if `task_digest` is empty.
-  void SetLayers(int64_t number, const TaskLayers& layers, const std::optional<Digest>& task_digest,
+  void SetLayers(int64_t number, const TaskExtraLayers& layers,
+                 const std::optional<Digest>& task_digest,
                  const std::optional<Digest>& verify_digest);
 
   int64_t Count();

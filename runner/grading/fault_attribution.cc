@@ -32,7 +32,8 @@ bool BlamesService(const VerifierResult& verifier_result) {
 // A verifier that cannot install its tools often writes a 0. Returns the work's result if the agent
 // caused that, and throws UnscorableError if the verifier fails so without the agent. The untouched
 // task may fail so by design, as when the task is to repair pip, so the solution has the last word.
-VerifierResult RuleOutInstallFailure(const VerifierRunners& runs, const VerifierResult& failure) {
+VerifierResult RuleOutInstallFailure(const VerifierRunCallbacks& runs,
+                                     const VerifierResult& failure) {
   const char* subject = "the reference solution";
   if (!runs.work_is_reference) {
     if (!HasFailedToInstall(runs.on_untouched_task())) return runs.on_work();
@@ -56,7 +57,7 @@ struct ControlRun {
 
 // The reference solution comes first: a verifier may reject the untouched task before it reaches
 // the part that is broken, or may need a real completion to run at all.
-ControlRun RunControl(const VerifierRunners& runs) {
+ControlRun RunControl(const VerifierRunCallbacks& runs) {
   std::optional<VerifierResult> reference = runs.on_reference();
   // If the build fails, the run shows nothing about the verifier's later stages.
   if (reference && reference->grade.verdict != Verdict::kCompileError) {
@@ -84,7 +85,7 @@ std::string_view LastErrorLine(const Grade& grade) {
 }
 
 // Throws UnscorableError unless the work has failed a test that the reference solution passes.
-void RuleOutFailingSuite(const VerifierRunners& runs, const GraderSuspicion& suspicion) {
+void RuleOutFailingSuite(const VerifierRunCallbacks& runs, const GraderSuspicion& suspicion) {
   using Kind = GraderSuspicion::Kind;
   if (runs.work_is_reference) {
     if (suspicion.kind == Kind::kSomeTestsFailed) return;
@@ -102,7 +103,7 @@ void RuleOutFailingSuite(const VerifierRunners& runs, const GraderSuspicion& sus
 }
 
 // Throws UnscorableError if a control shows that the grader fails in this way whatever it is given.
-void RuleOutGraderFault(const VerifierRunners& runs, const GraderSuspicion& suspicion) {
+void RuleOutGraderFault(const VerifierRunCallbacks& runs, const GraderSuspicion& suspicion) {
   using Kind = GraderSuspicion::Kind;
   if (suspicion.kind == Kind::kInstallFailure) return;  // RuleOutInstallFailure has dealt with it.
   if (suspicion.kind == Kind::kSomeTestsFailed || suspicion.kind == Kind::kNoTestPassed) {
@@ -127,7 +128,7 @@ void RuleOutGraderFault(const VerifierRunners& runs, const GraderSuspicion& susp
 
 // Tests that call the solution in another sandbox may need something that cannot cross, such as a
 // shared file. Throws UnscorableError if that is why they have failed.
-void RuleOutSeparationFault(const VerifierRunners& runs, const VerifierResult& failure) {
+void RuleOutSeparationFault(const VerifierRunCallbacks& runs, const VerifierResult& failure) {
   const std::optional<VerifierResult> reference =
       runs.work_is_reference ? failure : runs.on_reference_once();
   if (reference && reference->grade.passed) return;
@@ -147,7 +148,7 @@ void RuleOutSeparationFault(const VerifierRunners& runs, const VerifierResult& f
 
 }  // namespace
 
-VerifierResult FaultAttribution::VerifyWork(const VerifierRunners& runs) {
+VerifierResult FaultAttribution::VerifyWork(const VerifierRunCallbacks& runs) {
   VerifierResult verifier_result = runs.on_work();
   if (verifier_result.grade.verdict == Verdict::kTimeout && verifier_result.had_network) {
     LogInfo("the verifier timed out, perhaps on a service that it calls; running it again");
@@ -180,7 +181,7 @@ VerifierResult FaultAttribution::VerifyWork(const VerifierRunners& runs) {
 
 // The audit holds what is refused during grading against the agent, whose code may have run then.
 // This marks a refusal as routine if it also happens in a control.
-void FaultAttribution::ExcuseVerifiersOwnRefusals(const VerifierRunners& runs,
+void FaultAttribution::ExcuseVerifiersOwnRefusals(const VerifierRunCallbacks& runs,
                                                   std::vector<Incident>& incidents) {
   const auto is_own = [&](const Incident& incident) {
     return own_refusals_.contains({incident.kind, incident.subject});
@@ -204,7 +205,7 @@ void FaultAttribution::ExcuseVerifiersOwnRefusals(const VerifierRunners& runs,
 // Alternates between a fresh control and the agent's output. An error is left out of the mean
 // reward, so an agent must not get one by breaking the verifier. Equally, a flaky verifier must not
 // cost the agent its reward.
-VerifierResult FaultAttribution::RetryBetweenControls(const VerifierRunners& runs,
+VerifierResult FaultAttribution::RetryBetweenControls(const VerifierRunCallbacks& runs,
                                                       VerifierResult verifier_result) {
   int confirmations = 0;
   int failed_controls = 0;

@@ -13,7 +13,7 @@ namespace dsec::runner {
 
 // Callbacks that run one task's verifier on the agent's output or on a control. A control is an
 // input that does not depend on the agent: the untouched task or the reference solution.
-struct VerifierRunners {
+struct VerifierRunCallbacks {
   std::function<VerifierResult()> on_work;
   std::function<VerifierResult()> on_untouched_task;
   // These two return nothing if there is no usable reference solution. The second may return a
@@ -37,11 +37,13 @@ class FaultAttribution {
 
   // Returns the verdict on the work. It has `no_reward` only if the work itself breaks the
   // verifier. Throws UnscorableError if the grader is at fault.
-  VerifierResult VerifyWork(const VerifierRunners& runs);
+  VerifierResult VerifyWork(const VerifierRunCallbacks& runs);
 
  private:
-  VerifierResult RetryBetweenControls(const VerifierRunners& runs, VerifierResult verifier_result);
-  void ExcuseVerifiersOwnRefusals(const VerifierRunners& runs, std::vector<Incident>& incidents);
+  VerifierResult RetryBetweenControls(const VerifierRunCallbacks& runs,
+                                      VerifierResult verifier_result);
+  void ExcuseVerifiersOwnRefusals(const VerifierRunCallbacks& runs,
+                                  std::vector<Incident>& incidents);
 
   std::function<void(Duration)> wait_;
   // The destinations and system calls that were refused in a control.

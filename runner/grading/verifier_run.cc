@@ -52,7 +52,7 @@ std::string TextToGrade(const RolloutAssignment& assignment, const AgentOutput& 
   if (assignment.task->phase.verifier.reward_name.empty()) return work.completion;
   if (agent.samples) return assignment.given_completion;
   if (!agent.model || agent.program) return work.completion;
-  const std::optional<LoggedStep> last = assignment.log->Step(assignment.log->CountReplies());
+  const std::optional<LoggedModelTurn> last = assignment.log->Step(assignment.log->CountReplies());
   return last && last->reply ? last->reply->content.value_or("") : work.completion;
 }
 
@@ -65,9 +65,9 @@ bool HasPrivateCopy(const SandboxInfo& verifier) {
 class VerifierRun {
  public:
   VerifierRun(JobSandboxes& sandboxes, Semaphore& cores, const RolloutAssignment& assignment,
-              const Submission& submission, SolutionPlace place)
+              const Submission& submission, TestedCodePlacement place)
       : verifier_(assignment.task->phase.verifier),
-        separates_solution_(place == SolutionPlace::kAsRewardSays &&
+        separates_solution_(place == TestedCodePlacement::kAsRewardSays &&
                             verifier_.reward->separates_solution()),
         sandboxes_(sandboxes),
         cores_(cores),
@@ -141,13 +141,13 @@ class VerifierRun {
         .files = std::move(score.files)};
   }
 
-  [[nodiscard]] std::optional<TestProtection> KindOfGrader() const {
-    if (verifier_.reward->scores_outside_sandbox()) return TestProtection::kSeparate;
-    if (verifier_result_.tripwire.saw_tests) return TestProtection::kTripwire;
+  [[nodiscard]] std::optional<TestProtectionLevel> KindOfGrader() const {
+    if (verifier_.reward->scores_outside_sandbox()) return TestProtectionLevel::kSeparate;
+    if (verifier_result_.tripwire.saw_tests) return TestProtectionLevel::kTripwire;
     // A verifier that stopped early might have had a tripwire.
     const bool stopped_early =
         verifier_result_.no_reward || verifier_result_.grade.verdict == Verdict::kCompileError;
-    return stopped_early ? std::nullopt : std::optional(TestProtection::kUnprotected);
+    return stopped_early ? std::nullopt : std::optional(TestProtectionLevel::kUnprotected);
   }
 
   // This grade is final only if the controls show that the agent's output broke the verifier.
@@ -298,12 +298,12 @@ VerifierResult VerifyText(const RolloutAssignment& assignment, const Submission&
                          .verdict = passed ? Verdict::kPassed : score.failure_verdict,
                          .detail = std::move(score.detail),
                          .out = Excerpt({std::move(score.explanation)}, kVerifierOutput).Text(),
-                         .grader = TestProtection::kSeparate}};
+                         .grader = TestProtectionLevel::kSeparate}};
 }
 
 VerifierResult Verify(JobSandboxes& sandboxes, Semaphore& cores,
                       const RolloutAssignment& assignment, const Submission& submission,
-                      SolutionPlace place) {
+                      TestedCodePlacement place) {
   return VerifierRun(sandboxes, cores, assignment, submission, place).RunAndGrade();
 }
 

@@ -27,7 +27,7 @@ struct VerifierResult {
   TripwireEvidence tripwire;
 };
 
-enum class SolutionPlace : uint8_t {
+enum class TestedCodePlacement : uint8_t {
   kAsRewardSays,
   kWithTests,  // For a control, which shows whether separating the two is what fails the tests.
 };
@@ -39,6 +39,6 @@ VerifierResult VerifyText(const RolloutAssignment& assignment, const Submission&
 // Each verifier command takes one unit of `cores`, so that verifiers do not slow each other down.
 VerifierResult Verify(JobSandboxes& sandboxes, Semaphore& cores,
                       const RolloutAssignment& assignment, const Submission& submission,
-                      SolutionPlace place = SolutionPlace::kAsRewardSays);
+                      TestedCodePlacement place = TestedCodePlacement::kAsRewardSays);
 
 }  // namespace dsec::runner

@@ -62,7 +62,7 @@ class JobExtender {
         stored_tasks_(tasks_.Count()),
         stored_rollouts_(rollouts_.Count()) {}
 
-  JobExtension Extend() {
+  JobExtensionCounts Extend() {
     ForEachTaskStats(jobs_.database(), job_, [&](int64_t task, const TaskStats& stats) {
       stored_samples_[task] = static_cast<int>(stats.graded() + stats.errors + stats.pending);
     });
@@ -222,9 +222,9 @@ class JobExtender {
 
 }  // namespace
 
-JobExtension ExtendJob(JobDatabase& jobs, const OwnedJob& owned,
-                       const std::vector<std::string>& overrides,
-                       envspec::EnvironmentResolver& environments) {
+JobExtensionCounts ExtendJob(JobDatabase& jobs, const OwnedJob& owned,
+                             const std::vector<std::string>& overrides,
+                             envspec::EnvironmentResolver& environments) {
   RequireOnlyKeysOfExtension(overrides);
   TomlSource source = owned.job.manifest;
   source.Override(overrides);

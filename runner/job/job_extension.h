@@ -10,7 +10,7 @@
 
 namespace dsec::runner {
 
-struct JobExtension {
+struct JobExtensionCounts {
   int64_t added_tasks = 0;
   int64_t added_rollouts = 0;
 };
@@ -22,8 +22,8 @@ struct JobExtension {
 //
 // Throws kInvalid for an override that would make the new rollouts differ in kind from the old, and
 // for a task whose row has changed.
-JobExtension ExtendJob(JobDatabase& jobs, const OwnedJob& owned,
-                       const std::vector<std::string>& overrides,
-                       envspec::EnvironmentResolver& environments);
+JobExtensionCounts ExtendJob(JobDatabase& jobs, const OwnedJob& owned,
+                             const std::vector<std::string>& overrides,
+                             envspec::EnvironmentResolver& environments);
 
 }  // namespace dsec::runner

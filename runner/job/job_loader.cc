@@ -238,14 +238,14 @@ void LoadRows(Database& database, const Job& job, const Manifest& manifest) {
 
 OwnedJob LoadRegrade(JobDatabase& jobs, const Job& source, const Manifest& manifest,
                      envspec::EnvironmentResolver& environments,
-                     UnfinishedRolloutPolicy unfinished) {
+                     RegradePendingRolloutPolicy unfinished) {
   Database& database = jobs.database();
   const bool has_pending = !RolloutTable(database, source).Pending().empty();
   if (jobs.IsOwned(source) && has_pending) {
     throw Error(Code::kConflict, fmt::format("job {} has not finished", source.id.text),
                 "wait for it, or stop it with: dsec cancel");
   }
-  if (unfinished == UnfinishedRolloutPolicy::kRefuse && has_pending) {
+  if (unfinished == RegradePendingRolloutPolicy::kRefuse && has_pending) {
     throw Error(Code::kConflict, fmt::format("job {} has not finished", source.id.text),
                 "finish it with: dsec resume; or add --unfinished to finish it in the new job");
   }

@@ -25,13 +25,13 @@ OwnedJob LoadJob(JobDatabase& jobs, const Manifest& manifest,
 void LoadRows(Database& database, const Job& job, const Manifest& manifest);
 
 // What a regrade does about a job that has stopped with pending rollouts.
-enum class UnfinishedRolloutPolicy : uint8_t { kRefuse, kContinue };
+enum class RegradePendingRolloutPolicy : uint8_t { kRefuse, kContinue };
 
 // Creates a job with the tasks, steps and final changes of the job `source`, to be graded again
 // with `manifest`.
 OwnedJob LoadRegrade(JobDatabase& jobs, const Job& source, const Manifest& manifest,
                      envspec::EnvironmentResolver& environments,
-                     UnfinishedRolloutPolicy unfinished);
+                     RegradePendingRolloutPolicy unfinished);
 
 // Makes a loaded job visible. Until then, the job counts as abandoned if its owner exits.
 OwnedJob MarkJobOpen(JobDatabase& jobs, OwnedJob loaded);

@@ -162,7 +162,7 @@ void CheckDockerfilesOf(const envspec::EnvironmentSpec& spec) {
 void CheckTaskCanRun(const Manifest& manifest, const Task& task, const Json& row,
                      JobImageBuilder& image_builder) {
   const auto check = [&](const TaskEnvironment& environment,
-                         const std::optional<ServiceSet>& services) {
+                         const std::optional<ServiceDefinitions>& services) {
     std::vector<const TaskEnvironment*> all = {&environment};
     if (services) {
       for (const TaskService& service : services->others) all.push_back(&service.environment);

@@ -108,9 +108,9 @@ std::unique_ptr<ModelServer> ConnectToModel(const JobRunContext& run_context,
   if (!model || rollouts.WithUnfinishedAgent().empty()) return nullptr;
   return std::make_unique<ModelServer>(
       model->connection, model->cost, model->settings,
-      ModelJobContext{.model_has_answered = rollouts.HasModelReply(),
-                      .spent = rollouts.TotalCost(),
-                      .notify = run_context.observer.notify});
+      ModelServerStartState{.model_has_answered = rollouts.HasModelReply(),
+                            .spent = rollouts.TotalCost(),
+                            .notify = run_context.observer.notify});
 }
 
 }  // namespace

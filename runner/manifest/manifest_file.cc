@@ -13,9 +13,9 @@ namespace {
 constexpr size_t kMostExtendedManifests = 16;
 
 // A built-in manifest has no folder, so its paths start where the manifest that extends it lies.
-ExtendedTomlFile ReadBase(const Toml& extends) {
+ParentTomlFile ReadBase(const Toml& extends) {
   const std::string name = extends.String();
-  return Within(extends.Where(), [&]() -> ExtendedTomlFile {
+  return Within(extends.Where(), [&]() -> ParentTomlFile {
     if (!envspec::IsSpecPath(name)) {
       return {"built-in " + name, extends.Folder(), BenchmarkManifest(name)};
     }
@@ -52,9 +52,9 @@ void ReadExtendedManifests(TomlSource& source) {
     return Trim(assignment.substr(0, assignment.find('='))) != "extends";
   });
   for (std::optional<Toml> extends = Toml::Parse(own).Find("extends"); extends;) {
-    ExtendedTomlFile base = ReadBase(*extends);
+    ParentTomlFile base = ReadBase(*extends);
     if (base.file == source.file || source.bases.size() == kMostExtendedManifests ||
-        std::ranges::count(source.bases, base.file, &ExtendedTomlFile::file) > 0) {
+        std::ranges::count(source.bases, base.file, &ParentTomlFile::file) > 0) {
       throw extends->ValueError(fmt::format(
           "manifests extend each other in a circle, or more than {} deep", kMostExtendedManifests));
     }

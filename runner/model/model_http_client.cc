@@ -99,7 +99,7 @@ std::string ModelHttpOptions::ReadKey() const {
   return key;
 }
 
-ModelHttpClient::ModelHttpClient(ModelHttpOptions access, ModelJobContext job_context)
+ModelHttpClient::ModelHttpClient(ModelHttpOptions access, ModelServerStartState job_context)
     : access_(std::move(access)),
       notify_(std::move(job_context.notify)),
       has_answered_(job_context.model_has_answered),

@@ -45,7 +45,7 @@ struct ModelHttpRequest {
 
 struct ModelExchange {
   WebResponse http;  // With the key replaced by "[key]".
-  ModelResponse response;
+  ClassifiedModelResponse response;
   Duration charged{};  // The time that counts against the rollout's timeout.
   bool has_streamed = false;
 };
@@ -53,7 +53,7 @@ struct ModelExchange {
 class ModelHttpClient {
  public:
   // Throws kInvalid if the key's variable is unset.
-  ModelHttpClient(ModelHttpOptions access, ModelJobContext job_context);
+  ModelHttpClient(ModelHttpOptions access, ModelServerStartState job_context);
 
   // Returns kTimedOut after `request_timeout`, or once the context's `time_left` is used up.
   ModelExchange Send(const ModelHttpRequest& post, const ModelRequestContext& request_context);

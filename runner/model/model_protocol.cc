@@ -112,17 +112,17 @@ std::string ModelProtocol::Request(std::string_view messages, std::string_view s
 }
 
 std::string ModelProtocol::ProbeRequest(std::string_view prompt, std::string_view settings,
-                                        ProbeTools tools) const {
+                                        ProbeToolSelection tools) const {
   Json request = ParseJson(settings);
-  if (tools != ProbeTools::kAsInSettings) request.erase("tools");
+  if (tools != ProbeToolSelection::kAsInSettings) request.erase("tools");
   // The manifest may give options that are valid only beside a program's own tools or stream.
   if (!request.contains("stream")) request.erase("stream_options");
-  if (!request.contains("tools") && tools != ProbeTools::kOnlyBash) {
+  if (!request.contains("tools") && tools != ProbeToolSelection::kOnlyBash) {
     request.erase("tool_choice");
     request.erase("parallel_tool_calls");
   }
   Json chat = {{"messages", Json::array({{{"role", "user"}, {"content", prompt}}})}};
-  if (tools == ProbeTools::kOnlyBash) chat["tools"] = ParseJson(BashTool());
+  if (tools == ProbeToolSelection::kOnlyBash) chat["tools"] = ParseJson(BashTool());
   const Json translated = RequestFromChat(std::move(chat));
   for (const auto& [key, value] : translated.items()) {
     if (!request.contains(key)) request[key] = value;

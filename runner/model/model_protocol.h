@@ -33,7 +33,7 @@ struct ModelRequestSettings {
 };
 
 // The tools that a probe request offers.
-enum class ProbeTools : uint8_t { kAsInSettings, kOnlyBash, kNone };
+enum class ProbeToolSelection : uint8_t { kAsInSettings, kOnlyBash, kNone };
 
 // In these methods, the text `settings` is a result of EncodeSettings(). A request from an agent's
 // program may have any shape, and the translations then throw a std::exception.
@@ -53,7 +53,7 @@ class ModelProtocol {
                                             std::string_view settings) const;
   // A minimal request with one user message.
   [[nodiscard]] std::string ProbeRequest(std::string_view prompt, std::string_view settings,
-                                         ProbeTools tools) const;
+                                         ProbeToolSelection tools) const;
 
   // These two leave out whatever the other form has no place for.
   [[nodiscard]] virtual Json RequestFromChat(Json chat) const = 0;
@@ -62,7 +62,7 @@ class ModelProtocol {
   // reach the network through the model.
   virtual void RemoveHostedTools(Json& request) const = 0;
 
-  [[nodiscard]] virtual ModelResponse ReadResponse(const WebResponse& response) const = 0;
+  [[nodiscard]] virtual ClassifiedModelResponse ReadResponse(const WebResponse& response) const = 0;
   // Sets the finish reason of a reply that the token limit has cut off without the server saying
   // so.
   virtual void DetectSilentCutOff(std::string_view /*request*/, ModelReply& /*reply*/) const {}

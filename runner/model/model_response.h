@@ -26,7 +26,7 @@ enum class ModelResponseKind : uint8_t {
   kTimedOut,           // The time ran out before the server had answered.
 };
 
-struct ModelResponse {
+struct ClassifiedModelResponse {
   ModelResponseKind kind = ModelResponseKind::kServerError;
   // What a kServerError means if it keeps happening. A single 500 that mentions the context may be
   // transient, so its message is trusted only after retries.

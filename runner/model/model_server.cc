@@ -22,13 +22,13 @@ constexpr const char* kTruncationHint =
 }  // namespace
 
 ModelServer::ModelServer(ModelHttpOptions access, CostSettings cost, std::string settings,
-                         const ModelJobContext& job_context)
+                         const ModelServerStartState& job_context)
     : notify_(job_context.notify),
       connection_(std::move(access), job_context),
       account_(cost, job_context.spent),
       settings_(std::move(settings)) {}
 
-ModelExchange ModelServer::SendUntilResolved(const ModelCall& call,
+ModelExchange ModelServer::SendUntilResolved(const OutgoingModelRequest& call,
                                              const ModelRequestContext& request_context) {
   ModelExchange exchange;
   account_.RunWithinBudget([&] {
@@ -39,7 +39,7 @@ ModelExchange ModelServer::SendUntilResolved(const ModelCall& call,
   return exchange;
 }
 
-ModelExchange ModelServer::SendWithRetries(const ModelCall& call,
+ModelExchange ModelServer::SendWithRetries(const OutgoingModelRequest& call,
                                            const ModelRequestContext& request_context) {
   RetryPolicy policy(request_context.time_left, connection_.access().longest_busy_wait);
   Backoff backoff(200ms, 8s);
@@ -48,7 +48,7 @@ ModelExchange ModelServer::SendWithRetries(const ModelCall& call,
   int rate_limits = 0;
   for (int empty_replies = 0;;) {
     ModelExchange exchange = SendWithinRateLimit(call.post, request_context, rate_limits);
-    ModelResponse& response = exchange.response;
+    ClassifiedModelResponse& response = exchange.response;
     if (response.kind == ModelResponseKind::kReply) {
       if (IsUnexplainedEmptyReply(response.reply) && !exchange.has_streamed &&
           ++empty_replies < kMaxEmptyReplies) {
@@ -142,7 +142,7 @@ ModelExchange ModelServer::Send(const ModelHttpRequest& post,
 
 // A probe is a minimal request with the job's settings. It fails if those settings are wrong, and
 // contains nothing else that a server could reject.
-ModelExchange ModelServer::SendProbe(const ModelProtocol& protocol, ProbeTools tools,
+ModelExchange ModelServer::SendProbe(const ModelProtocol& protocol, ProbeToolSelection tools,
                                      std::string_view prompt,
                                      const ModelRequestContext& request_context) {
   ModelRequestContext probe_context = request_context;
@@ -178,8 +178,8 @@ void ModelServer::RunProbe(const ModelProtocol& protocol,
   });
   const Deadline start = Clock::now();
   const ModelExchange exchange =
-      SendProbe(protocol, ProbeTools::kAsInSettings, kProbePrompt, request_context);
-  const ModelResponse& probe = exchange.response;
+      SendProbe(protocol, ProbeToolSelection::kAsInSettings, kProbePrompt, request_context);
+  const ClassifiedModelResponse& probe = exchange.response;
   if (probe.kind == ModelResponseKind::kReply) return;
   LogWarning("a probe request to the model server failed: " + probe.cause);
   if (probe.kind == ModelResponseKind::kRejected ||
@@ -214,14 +214,14 @@ void ModelServer::WaitToRetry(Duration pause, Deadline first_failure, const std:
 
 // A reply to a part of the prompt is not the model's answer to the task, so this turns it into the
 // overflow that another server would have reported.
-void ModelServer::DetectTruncatedPrompt(const ModelCall& call, ModelExchange& exchange,
+void ModelServer::DetectTruncatedPrompt(const OutgoingModelRequest& call, ModelExchange& exchange,
                                         const ModelRequestContext& request_context) {
   const ModelReply& reply = exchange.response.reply;
   if (!call.prompt_length.WasTruncatedFor(reply)) return;
   if (!probe_prompt_tokens_) {
-    probe_prompt_tokens_ =
-        SendProbe(call.post.protocol, ProbeTools::kAsInSettings, kProbePrompt, request_context)
-            .response.reply.prompt_tokens;
+    probe_prompt_tokens_ = SendProbe(call.post.protocol, ProbeToolSelection::kAsInSettings,
+                                     kProbePrompt, request_context)
+                               .response.reply.prompt_tokens;
   }
   // A server that gives the same count for a short probe does not really count.
   if (!probe_prompt_tokens_ || probe_prompt_tokens_ == reply.prompt_tokens) return;
@@ -232,7 +232,8 @@ void ModelServer::DetectTruncatedPrompt(const ModelCall& call, ModelExchange& ex
   exchange.response = {.kind = ModelResponseKind::kContextOverflow, .cause = cause};
 }
 
-ModelFailure ModelServer::AttributeFailure(const ModelCall& call, const ModelExchange& failed) {
+ModelFailure ModelServer::AttributeFailure(const OutgoingModelRequest& call,
+                                           const ModelExchange& failed) {
   const std::string& cause = failed.response.cause;
   switch (failed.response.kind) {
     case ModelResponseKind::kContextOverflow:
@@ -259,7 +260,8 @@ ModelFailure ModelServer::AttributeFailure(const ModelCall& call, const ModelExc
 // Handles a rejection whose message is not recognised, by sending a control: the same conversation
 // without the agent's text. If the server accepts the control and rejects the real request again,
 // the agent's text is the cause.
-ModelExchange ModelServer::RetryAfterControl(const ModelCall& call, ModelExchange rejected,
+ModelExchange ModelServer::RetryAfterControl(const OutgoingModelRequest& call,
+                                             ModelExchange rejected,
                                              const ModelRequestContext& request_context) {
   constexpr size_t kSmallestOverflow = KiB(2).count;
   const std::optional<std::string> control = ControlRequest(call.post.body);
@@ -288,7 +290,7 @@ ToolCallParserStatus ModelServer::CheckToolCallParser(const ModelProtocol& proto
     if (sent == kMaxToolProbes) return ToolCallParserStatus::kUnknown;
     if (sent > 0) backoff.Sleep();
     const ModelExchange probe =
-        SendProbe(protocol, ProbeTools::kOnlyBash, kToolProbePrompt, request_context);
+        SendProbe(protocol, ProbeToolSelection::kOnlyBash, kToolProbePrompt, request_context);
     if (HasUnparsedToolCall(probe.response.reply) && !has_parsed_tool_call_) {
       return ToolCallParserStatus::kMissing;
     }
@@ -305,16 +307,18 @@ bool ModelServer::DropsTools(const ModelProtocol& protocol, const ModelReply& re
   if (drops_tools_) return *drops_tools_;
   ModelRequestContext probe_context = request_context;
   probe_context.time_left = kLongestProbe;
-  const auto count_prompt = [&](std::string_view prompt, ProbeTools tools) {
+  const auto count_prompt = [&](std::string_view prompt, ProbeToolSelection tools) {
     const std::string request = protocol.ProbeRequest(prompt, settings_, tools);
     return SendWithRetries({.post = {protocol, request}, .is_first = true}, probe_context)
         .response.reply.prompt_tokens;
   };
   // The last probe shows that the server really counts.
-  const std::optional<int64_t> with_tool = count_prompt(kToolProbePrompt, ProbeTools::kOnlyBash);
+  const std::optional<int64_t> with_tool =
+      count_prompt(kToolProbePrompt, ProbeToolSelection::kOnlyBash);
   return drops_tools_.emplace(!has_parsed_tool_call_ && with_tool &&
-                              count_prompt(kToolProbePrompt, ProbeTools::kNone) == with_tool &&
-                              count_prompt("Say OK.", ProbeTools::kNone) != with_tool);
+                              count_prompt(kToolProbePrompt, ProbeToolSelection::kNone) ==
+                                  with_tool &&
+                              count_prompt("Say OK.", ProbeToolSelection::kNone) != with_tool);
 }
 
 }  // namespace dsec::runner

@@ -17,7 +17,7 @@
 
 namespace dsec::runner {
 
-struct ModelCall {
+struct OutgoingModelRequest {
   ModelHttpRequest post;
   PromptLength prompt_length;
   // Whether the model has had no turn in the conversation, so that the agent cannot be to blame.
@@ -37,16 +37,17 @@ class ModelServer {
   // `settings` is a JSON object with the members that the manifest gives every request. Throws
   // kInvalid if the key's variable is unset.
   ModelServer(ModelHttpOptions access, CostSettings cost, std::string settings,
-              const ModelJobContext& job_context);
+              const ModelServerStartState& job_context);
 
   // Sends the request until it gets a reply, or until the failure is known to affect only this
   // rollout. Waits while the server is down. Throws FatalJobError if the server refuses the job, or
   // if the job's budget is used up.
-  ModelExchange SendUntilResolved(const ModelCall& call,
+  ModelExchange SendUntilResolved(const OutgoingModelRequest& call,
                                   const ModelRequestContext& request_context);
 
   // Decides whether a failure from SendUntilResolved() is the agent's fault or an error.
-  static ModelFailure AttributeFailure(const ModelCall& call, const ModelExchange& failed);
+  static ModelFailure AttributeFailure(const OutgoingModelRequest& call,
+                                       const ModelExchange& failed);
 
   // For a reply with an unparsed tool call. If the server can parse calls, that call was the
   // model's mistake.
@@ -67,17 +68,18 @@ class ModelServer {
   ModelExchange SendWithinRateLimit(const ModelHttpRequest& post,
                                     const ModelRequestContext& request_context, int& rate_limits);
   ModelExchange Send(const ModelHttpRequest& post, const ModelRequestContext& request_context);
-  ModelExchange SendProbe(const ModelProtocol& protocol, ProbeTools tools, std::string_view prompt,
-                          const ModelRequestContext& request_context);
+  ModelExchange SendProbe(const ModelProtocol& protocol, ProbeToolSelection tools,
+                          std::string_view prompt, const ModelRequestContext& request_context);
   bool ServesOthers(Deadline since, const ModelProtocol& protocol,
                     const ModelRequestContext& request_context);
   void RunProbe(const ModelProtocol& protocol, const ModelRequestContext& request_context);
   void WaitToRetry(Duration pause, Deadline first_failure, const std::string& cause,
                    const ModelRequestContext& request_context);
-  void DetectTruncatedPrompt(const ModelCall& call, ModelExchange& exchange,
+  void DetectTruncatedPrompt(const OutgoingModelRequest& call, ModelExchange& exchange,
                              const ModelRequestContext& request_context);
-  ModelExchange SendWithRetries(const ModelCall& call, const ModelRequestContext& request_context);
-  ModelExchange RetryAfterControl(const ModelCall& call, ModelExchange rejected,
+  ModelExchange SendWithRetries(const OutgoingModelRequest& call,
+                                const ModelRequestContext& request_context);
+  ModelExchange RetryAfterControl(const OutgoingModelRequest& call, ModelExchange rejected,
                                   const ModelRequestContext& request_context);
 
   Notify notify_;

@@ -11,7 +11,7 @@
 
 namespace dsec::runner {
 
-struct ModelJobContext {
+struct ModelServerStartState {
   bool model_has_answered = false;  // In an earlier run of this job.
   double spent = 0;                 // In earlier runs, at the manifest's prices.
   Notify notify;

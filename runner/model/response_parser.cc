@@ -161,7 +161,7 @@ bool DescribesMalformedToolCall(std::string_view text) {
              "tool_use_failed", "malformed_function_call", "does not match the expected"});
 }
 
-ModelResponse ClassifyFailure(int status, std::string_view text) {
+ClassifiedModelResponse ClassifyFailure(int status, std::string_view text) {
   if (status == 402 || MentionsAny(text, {R"("insufficient_quota")"})) {
     return {.kind = ModelResponseKind::kOutOfCredit};
   }
@@ -207,7 +207,7 @@ const Json* FindErrorInSuccess(const Json& body) {
   return MemberAt(body, {"object"}) == "error" ? &body : nullptr;
 }
 
-ModelResponse ReadErrorInSuccess(const Json& error) {
+ClassifiedModelResponse ReadErrorInSuccess(const Json& error) {
   const std::string text = Dump(error);
   int64_t status = OptionalCount(MemberAt(error, {"code"})).value_or(0);
   if (status < 400 || status > 599) {
@@ -216,13 +216,13 @@ ModelResponse ReadErrorInSuccess(const Json& error) {
     status = is_request_error ? 400 : 500;
     if (MentionsAny(text, {"rate_limit_e", "overloaded_error"})) status = 429;
   }
-  ModelResponse response = ClassifyFailure(static_cast<int>(status), text);
+  ClassifiedModelResponse response = ClassifyFailure(static_cast<int>(status), text);
   response.cause = fmt::format("an error inside HTTP 200: {:.500}", MessageOf(error, text));
   return response;
 }
 
 // A reply that the server itself cut short is not the model's answer.
-ModelResponse ClassifyReply(ModelReply reply) {
+ClassifiedModelResponse ClassifyReply(ModelReply reply) {
   const std::string reason = reply.finish_reason.value_or("");
   const std::string cause = fmt::format("it ended its reply with the reason '{:.100}'", reason);
   if (MentionsAny(reason, {"abort", "cancel", "insufficient_system_resource"})) {
@@ -250,7 +250,8 @@ void RemoveTokenLists(Json& value) {
   }
 }
 
-ModelResponse ReadSuccess(const std::string& text, ParsedResponse (*parse)(std::string_view)) {
+ClassifiedModelResponse ReadSuccess(const std::string& text,
+                                    ParsedResponse (*parse)(std::string_view)) {
   try {
     auto [body, as_chat, provider_state] = parse(text);
     if (const Json* error = FindErrorInSuccess(body)) return ReadErrorInSuccess(*error);
@@ -274,11 +275,11 @@ const Json& FirstChoice(const Json& completion) {
   return choices.is_array() && !choices.empty() ? choices.front() : MemberAt(choices, {""});
 }
 
-ModelResponse ReadModelResponse(const WebResponse& response,
-                                ParsedResponse (*parse)(std::string_view text)) {
+ClassifiedModelResponse ReadModelResponse(const WebResponse& response,
+                                          ParsedResponse (*parse)(std::string_view text)) {
   if (response.status == 0) return {.kind = ModelResponseKind::kNoResponse, .cause = response.body};
   if (response.status == 200) return ReadSuccess(response.body, parse);
-  ModelResponse failure = ClassifyFailure(response.status, response.body);
+  ClassifiedModelResponse failure = ClassifyFailure(response.status, response.body);
   failure.cause = fmt::format("HTTP {}: {:.500}", response.status,
                               MessageOf(ParseObjectOrNull(response.body), response.body));
   return failure;

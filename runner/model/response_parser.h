@@ -17,8 +17,8 @@ struct ParsedResponse {
 };
 
 // `parse` throws a std::exception if the text is not a response of its API.
-ModelResponse ReadModelResponse(const WebResponse& response,
-                                ParsedResponse (*parse)(std::string_view text));
+ClassifiedModelResponse ReadModelResponse(const WebResponse& response,
+                                          ParsedResponse (*parse)(std::string_view text));
 
 // Null if the chat completion has none.
 const Json& FirstChoice(const Json& completion);

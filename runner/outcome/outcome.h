@@ -107,12 +107,12 @@ struct AgentOutput {
 };
 
 // How well a verifier's tests were protected from the code that they test.
-enum class TestProtection : uint8_t {
+enum class TestProtectionLevel : uint8_t {
   kSeparate,     // The agent's code could not reach the tests or the score.
   kTripwire,     // It ran in the tests' process, and a tripwire watched the test framework.
   kUnprotected,  // It ran where the tests did, and no tripwire saw a test framework run.
 };
-constexpr auto Names(TestProtection /*unused*/) {
+constexpr auto Names(TestProtectionLevel /*unused*/) {
   return std::array{"separate", "tripwire", "unprotected"};
 }
 
@@ -124,7 +124,7 @@ struct Grade {
   std::string detail;  // A one-line, human-readable reason for the grade.
   std::string out;     // The verifier's output.
   std::string err;
-  std::optional<TestProtection> grader;  // Empty if no verifier ran.
+  std::optional<TestProtectionLevel> grader;  // Empty if no verifier ran.
   // What the reward keeps for an export, by file name. They are stored apart from these fields.
   std::map<std::string, std::string> files;
   // The verifier shared the agent's files, but had its own copy of a folder that is not /logs. This

@@ -29,10 +29,10 @@ std::string ObservationOf(const TranscriptCommand& command) {
 }
 
 // An image's `path` may be a URL. A data URL keeps the trajectory in one file.
-Json AtifContent(const std::string& text, const std::vector<ToolImage>& images) {
+Json AtifContent(const std::string& text, const std::vector<ModelInputPicture>& images) {
   if (images.empty()) return text;
   Json parts = Json::array({{{"type", "text"}, {"text", text}}});
-  for (const ToolImage& image : images) {
+  for (const ModelInputPicture& image : images) {
     const Json source = {{"media_type", image.media_type}, {"path", image.DataUrl()}};
     parts.push_back({{"type", "image"}, {"source", source}});
   }
@@ -107,7 +107,7 @@ class AtifSteps {
   }
 
   void AddInputs(const TranscriptStep& step) {
-    for (const ProgramInput& input : step.inputs) {
+    for (const ProgramMessageToModel& input : step.inputs) {
       Add(input.role, input.text);
       MarkApart(step);
     }

@@ -35,7 +35,7 @@ bool Differ(const std::optional<Digest>& left, const std::optional<Digest>& righ
   return left && right && left != right;
 }
 
-void AddScore(ResultSet& scores, const std::string& id, const ScoredRollout& rollout) {
+void AddScore(ComparisonInput& scores, const std::string& id, const ScoredRollout& rollout) {
   const bool is_graded =
       rollout.status == RolloutStatus::kPassed || rollout.status == RolloutStatus::kFailed;
   if (!rollout.status || (is_graded && !rollout.reward)) {
@@ -58,7 +58,7 @@ void AddScore(ResultSet& scores, const std::string& id, const ScoredRollout& rol
 
 }  // namespace
 
-ComparedSide ComparedSide::Of(const ResultSet& scores, double total, int64_t paired) {
+ComparedSide ComparedSide::Of(const ComparisonInput& scores, double total, int64_t paired) {
   ComparedSide side{.name = scores.name,
                     .mean_reward = total / static_cast<double>(paired),
                     .unpaired = std::ssize(scores.tasks) - paired,
@@ -68,11 +68,11 @@ ComparedSide ComparedSide::Of(const ResultSet& scores, double total, int64_t pai
   return side;
 }
 
-ResultSet ResultSet::OfJob(JobDatabase& jobs, const Job& job) {
-  ResultSet scores{.name = job.id.text,
-                   .is_finished = jobs.StateOf(job) != StoredJobState::kHosted,
-                   .agent = job.agent,
-                   .matrix = job.matrix};
+ComparisonInput ComparisonInput::OfJob(JobDatabase& jobs, const Job& job) {
+  ComparisonInput scores{.name = job.id.text,
+                         .is_finished = jobs.StateOf(job) != StoredJobState::kHosted,
+                         .agent = job.agent,
+                         .matrix = job.matrix};
   ForEachResult(jobs.database(), job, [&](const RolloutResult& result) {
     AddScore(scores, result.task,
              {result.status, result.reward, result.task_digest, result.verify_digest});
@@ -81,8 +81,8 @@ ResultSet ResultSet::OfJob(JobDatabase& jobs, const Job& job) {
   return scores;
 }
 
-ResultSet ResultSet::OfFile(const Path& file) {
-  ResultSet scores{.name = file};
+ComparisonInput ComparisonInput::OfFile(const Path& file) {
+  ComparisonInput scores{.name = file};
   ForEachRow({.path = file, .name = file, .where = "the results"}, [&](const Row& row) {
     ScoredRollout rollout;
     ReadJson(row.fields, rollout, UnknownKeyPolicy::kIgnore);
@@ -92,7 +92,7 @@ ResultSet ResultSet::OfFile(const Path& file) {
   return scores;
 }
 
-void RequireSameDigests(const ResultSet& a, const ResultSet& b) {
+void RequireSameDigests(const ComparisonInput& a, const ComparisonInput& b) {
   for (const auto& [id, before] : a.tasks) {
     const auto after = b.tasks.find(id);
     if (after == b.tasks.end()) continue;
@@ -108,7 +108,7 @@ void RequireSameDigests(const ResultSet& a, const ResultSet& b) {
   }
 }
 
-JobComparison Compare(const ResultSet& a, const ResultSet& b, double confidence) {
+JobComparison Compare(const ComparisonInput& a, const ComparisonInput& b, double confidence) {
   constexpr double kRounding = 1e-9;
   JobComparison comparison{.confidence = confidence};
   std::vector<TaskMean> differences;

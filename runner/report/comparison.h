@@ -18,16 +18,16 @@ struct ComparedTaskStats {
 };
 
 // One side of a comparison.
-struct ResultSet {
+struct ComparisonInput {
   std::string name;
   std::map<std::string, ComparedTaskStats> tasks;
   bool is_finished = true;
   AgentLabel agent;
   std::map<std::string, std::string> matrix;
 
-  static ResultSet OfJob(JobDatabase& jobs, const Job& job);
+  static ComparisonInput OfJob(JobDatabase& jobs, const Job& job);
   // Reads the output of `dsec results`: JSON Lines or one array, which may be gzipped.
-  static ResultSet OfFile(const Path& file);
+  static ComparisonInput OfFile(const Path& file);
 };
 
 // A task that most samples passed on one side, and not on the other.
@@ -54,7 +54,7 @@ struct ComparedSide {
   std::map<std::string, std::string> matrix;
 
   // `total` is the sum of the mean rewards of the `paired` tasks.
-  static ComparedSide Of(const ResultSet& scores, double total, int64_t paired);
+  static ComparedSide Of(const ComparisonInput& scores, double total, int64_t paired);
 
   static void Fields(auto& self, auto&& field) {
     field("name", self.name);
@@ -91,9 +91,9 @@ struct JobComparison {
 };
 
 // Throws kInvalid if a task that both sides have differs in its content or in its verifier.
-void RequireSameDigests(const ResultSet& a, const ResultSet& b);
+void RequireSameDigests(const ComparisonInput& a, const ComparisonInput& b);
 
 // Throws kInvalid if no task was graded on both sides.
-JobComparison Compare(const ResultSet& a, const ResultSet& b, double confidence);
+JobComparison Compare(const ComparisonInput& a, const ComparisonInput& b, double confidence);
 
 }  // namespace dsec::runner

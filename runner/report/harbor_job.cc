@@ -6,7 +6,7 @@
 
 #include "base/fiber/fiber.h"
 #include "runner/report/atif.h"
-#include "runner/report/harbor_config.h"
+#include "runner/report/harbor_export_config.h"
 #include "runner/report/harbor_statistics.h"
 #include "runner/report/harbor_trial.h"
 
@@ -15,14 +15,14 @@ namespace dsec::runner {
 HarborJobCounts WriteHarborJob(JobDatabase& jobs, const Job& job, const std::string& folder) {
   const Manifest manifest = ParseManifest(job.manifest);
   const OutputFolder output = OutputFolder::Create(folder);
-  const HarborConfig config(job, manifest, output.path());
+  const HarborExportConfig config(job, manifest, output.path());
   output.AddFile("config.json", DumpAsAscii(config.JobConfig()));
 
   const HarborTrialWriter writer(jobs.database(), job, manifest, config);
   HarborStatistics statistics;
   HarborJobCounts counts;
   double updated = job.created;
-  ForEachTranscript(jobs.database(), job, manifest, PromptTokenIds::kInclude,
+  ForEachTranscript(jobs.database(), job, manifest, PromptTokenIdInclusion::kInclude,
                     [&](Transcript& transcript) {
                       Yield();  // So that Ctrl-C can stop a long export.
                       if (transcript.result.status == RolloutStatus::kPending) {

@@ -80,7 +80,7 @@ WrittenHarborTrial HarborTrialWriter::Write(const Transcript& transcript,
   const std::string name = TaskIdAsFileName(rollout.task) + "__" + rollout.rollout;
   const OutputFolder folder = job_folder.AddFolder(name);
 
-  const TaskRow row = RolloutLog(database_, job_, rollout.number).ReadTaskRow(manifest_);
+  const TaskRowAndSample row = RolloutLog(database_, job_, rollout.number).ReadTaskRow(manifest_);
   std::string task_path = TaskIdAsFileName(rollout.task);
   if (const auto field = manifest_.tasks.location_field) {
     task_path = row.fields->value(std::string(*field), task_path);
@@ -92,7 +92,7 @@ WrittenHarborTrial HarborTrialWriter::Write(const Transcript& transcript,
   folder.AddFile("lock.json", DumpAsAscii(config_.TrialLock(rollout.task, task_path, digest)));
   WriteTrajectory(transcript, folder);
 
-  const RolloutTimes times = ReadRolloutTimes(database_, job_, rollout.number);
+  const RolloutTimestamps times = ReadRolloutTimes(database_, job_, rollout.number);
   const double finished = times.finished.value_or(job_.created);
   Json result = {{"id", config_.TrialUuid(rollout.number)},
                  {"task_name", rollout.task},

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "runner/database/results/transcript.h"
-#include "runner/report/harbor_config.h"
+#include "runner/report/harbor_export_config.h"
 #include "runner/report/output_folder.h"
 
 namespace dsec::runner {
@@ -19,7 +19,7 @@ struct WrittenHarborTrial {
 class HarborTrialWriter {
  public:
   HarborTrialWriter(Database& database, const Job& job, const Manifest& manifest,
-                    const HarborConfig& config)
+                    const HarborExportConfig& config)
       : database_(database), job_(job), manifest_(manifest), config_(config) {}
 
   [[nodiscard]] WrittenHarborTrial Write(const Transcript& transcript,
@@ -33,7 +33,7 @@ class HarborTrialWriter {
   Database& database_;
   const Job& job_;
   const Manifest& manifest_;
-  const HarborConfig& config_;
+  const HarborExportConfig& config_;
 };
 
 }  // namespace dsec::runner

@@ -33,8 +33,8 @@ void CutMiddle(std::string& text, size_t most) {
 // Keeps the newest images that fit in `share`, and returns how much of it they take.
 size_t KeepNewestImages(Transcript& transcript, size_t share) {
   size_t used = 0;
-  const auto keep = [&](std::vector<ToolImage>& images) {
-    for (ToolImage& image : images) {
+  const auto keep = [&](std::vector<ModelInputPicture>& images) {
+    for (ModelInputPicture& image : images) {
       const size_t size = image.bytes.size() / 3 * 4;  // In base64.
       if (used + size > share) image.bytes.clear();
       if (!image.bytes.empty()) used += size;
@@ -56,8 +56,9 @@ void Abridge(Transcript& transcript, size_t share) {
     for (TranscriptCommand& command : step.commands) {
       texts.insert(texts.end(), {&command.command, &command.out, &command.err});
     }
-    std::erase_if(step.inputs, [](const ProgramInput& input) { return input.role == "system"; });
-    for (ProgramInput& input : step.inputs) texts.push_back(&input.text);
+    std::erase_if(step.inputs,
+                  [](const ProgramMessageToModel& input) { return input.role == "system"; });
+    for (ProgramMessageToModel& input : step.inputs) texts.push_back(&input.text);
     for (ProgramToolResult& result : step.tool_results) texts.push_back(&result.text);
     if (!step.reply) continue;
     ModelReply& reply = *step.reply;
@@ -126,7 +127,7 @@ class ReportWriter {
         kLargestTranscript.count, kAllTranscripts.count / std::max<int64_t>(summary_.rollouts, 1));
     const auto [opening, closing] = PageFrame();
     write_(opening);
-    ForEachTranscript(database_, job_, manifest, PromptTokenIds::kLeaveOut,
+    ForEachTranscript(database_, job_, manifest, PromptTokenIdInclusion::kLeaveOut,
                       [&](Transcript& transcript) {
                         AddRow(transcript.result);
                         Abridge(transcript, share);

@@ -7,28 +7,30 @@ namespace {
 
 constexpr double kRewardRounding = 1e-9;
 
-bool HasGradedTask(const ResultSet& side, const std::string& id) {
+bool HasGradedTask(const ComparisonInput& side, const std::string& id) {
   const auto task = side.tasks.find(id);
   return task != side.tasks.end() && task->second.tally.graded() > 0;
 }
 
-std::vector<std::string> TasksGradedByAll(const std::vector<ResultSet>& sides) {
+std::vector<std::string> TasksGradedByAll(const std::vector<ComparisonInput>& sides) {
   std::vector<std::string> ids;
   if (sides.empty()) return ids;
   for (const auto& task : sides.front().tasks) {
-    const auto has_graded = [&](const ResultSet& side) { return HasGradedTask(side, task.first); };
+    const auto has_graded = [&](const ComparisonInput& side) {
+      return HasGradedTask(side, task.first);
+    };
     if (std::ranges::all_of(sides, has_graded)) ids.push_back(task.first);
   }
   return ids;
 }
 
-double TotalRewardOn(const ResultSet& side, const std::vector<std::string>& ids) {
+double TotalRewardOn(const ComparisonInput& side, const std::vector<std::string>& ids) {
   double total = 0;
   for (const std::string& id : ids) total += side.tasks.at(id).tally.mean();
   return total;
 }
 
-RankedSide CompareWithBest(const ResultSet& side, const ResultSet& best,
+RankedSide CompareWithBest(const ComparisonInput& side, const ComparisonInput& best,
                            const std::vector<std::string>& ids, double confidence) {
   RankedSide ranked{.side = ComparedSide::Of(side, TotalRewardOn(side, ids), std::ssize(ids))};
   std::vector<TaskMean> means;
@@ -48,13 +50,13 @@ RankedSide CompareWithBest(const ResultSet& side, const ResultSet& best,
   return ranked;
 }
 
-std::vector<ChangedTask> FindChangedTasks(const std::vector<const ResultSet*>& sides,
-                                          const std::vector<std::string>& ids) {
-  std::vector<ChangedTask> changed;
+std::vector<MixedOutcomeTask> FindChangedTasks(const std::vector<const ComparisonInput*>& sides,
+                                               const std::vector<std::string>& ids) {
+  std::vector<MixedOutcomeTask> changed;
   for (const std::string& id : ids) {
-    ChangedTask task{.task = id};
+    MixedOutcomeTask task{.task = id};
     size_t passing = 0;
-    for (const ResultSet* side : sides) {
+    for (const ComparisonInput* side : sides) {
       const TaskStats& tally = side->tasks.at(id).tally;
       task.mean_rewards.push_back(tally.mean());
       if (tally.passed > tally.failed) ++passing;
@@ -66,20 +68,20 @@ std::vector<ChangedTask> FindChangedTasks(const std::vector<const ResultSet*>& s
 
 }  // namespace
 
-void RequireSameDigestsInAll(const std::vector<ResultSet>& sides) {
+void RequireSameDigestsInAll(const std::vector<ComparisonInput>& sides) {
   for (size_t later = 1; later < sides.size(); ++later) {
     for (size_t earlier = 0; earlier < later; ++earlier)
       RequireSameDigests(sides[earlier], sides[later]);
   }
 }
 
-JobRanking Rank(std::vector<ResultSet> sides, double confidence) {
+JobRanking Rank(std::vector<ComparisonInput> sides, double confidence) {
   JobRanking result{.confidence = confidence};
-  const auto is_ungraded = [](const ResultSet& side) {
+  const auto is_ungraded = [](const ComparisonInput& side) {
     return std::ranges::all_of(side.tasks,
                                [](const auto& task) { return task.second.tally.graded() == 0; });
   };
-  for (const ResultSet& side : sides) {
+  for (const ComparisonInput& side : sides) {
     if (is_ungraded(side)) result.ungraded.push_back(side.name);
   }
   std::erase_if(sides, is_ungraded);
@@ -87,9 +89,9 @@ JobRanking Rank(std::vector<ResultSet> sides, double confidence) {
   if (ids.empty()) throw Error(Code::kInvalid, "no task was graded in all of the jobs");
   result.paired = std::ssize(ids);
 
-  std::multimap<double, const ResultSet*> by_loss;
-  for (const ResultSet& side : sides) by_loss.emplace(-TotalRewardOn(side, ids), &side);
-  std::vector<const ResultSet*> ordered;
+  std::multimap<double, const ComparisonInput*> by_loss;
+  for (const ComparisonInput& side : sides) by_loss.emplace(-TotalRewardOn(side, ids), &side);
+  std::vector<const ComparisonInput*> ordered;
   for (const auto& [loss, side] : by_loss) {
     ordered.push_back(side);
     RankedSide ranked = CompareWithBest(*side, *ordered.front(), ids, confidence);

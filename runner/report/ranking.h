@@ -32,7 +32,7 @@ struct RankedSide {
 };
 
 // A task that most samples passed on some sides, and not on others.
-struct ChangedTask {
+struct MixedOutcomeTask {
   std::string task;
   std::vector<double> mean_rewards;  // In the order of the ranking.
 
@@ -46,7 +46,7 @@ struct JobRanking {
   std::vector<RankedSide> ranking;  // The best first.
   int64_t paired = 0;
   double confidence = kDefaultConfidence;
-  std::vector<ChangedTask> changed;
+  std::vector<MixedOutcomeTask> changed;
   std::vector<std::string> ungraded;  // The sides that graded no task, and so are not ranked.
 
   static void Fields(auto& self, auto&& field) {
@@ -59,9 +59,9 @@ struct JobRanking {
 };
 
 // RequireSameDigests, for each pair of `sides`.
-void RequireSameDigestsInAll(const std::vector<ResultSet>& sides);
+void RequireSameDigestsInAll(const std::vector<ComparisonInput>& sides);
 
 // Throws kInvalid if there is no task that all ranked sides graded.
-JobRanking Rank(std::vector<ResultSet> sides, double confidence);
+JobRanking Rank(std::vector<ComparisonInput> sides, double confidence);
 
 }  // namespace dsec::runner

@@ -70,10 +70,10 @@ class SweBenchRunWriter {
     }
   }
 
-  SweBenchExport Finish() {
+  SweBenchExportResult Finish() {
     TaskTable tasks(database_, job_);
     const std::vector<std::string> ids = tasks.Ids(0, tasks.Count());
-    SweBenchExport done;
+    SweBenchExportResult done;
     SweBenchHarness harness;
     for (const auto& [sample, run] : runs_) {
       const std::string predictions =
@@ -135,7 +135,8 @@ class SweBenchRunWriter {
 
 }  // namespace
 
-SweBenchExport WriteSweBenchRuns(JobDatabase& jobs, const Job& job, const std::string& folder) {
+SweBenchExportResult WriteSweBenchRuns(JobDatabase& jobs, const Job& job,
+                                       const std::string& folder) {
   const Manifest manifest = ParseManifest(job.manifest);
   const std::optional<Toml> reward = manifest.document.FindPath("verify.reward");
   // The reward has checked that each instance_id can name a folder.
@@ -145,7 +146,7 @@ SweBenchExport WriteSweBenchRuns(JobDatabase& jobs, const Job& job, const std::s
                 R"(tasks.id = "instance_id")");
   }
   SweBenchRunWriter writer(jobs.database(), job, manifest, folder);
-  ForEachTranscript(jobs.database(), job, manifest, PromptTokenIds::kLeaveOut,
+  ForEachTranscript(jobs.database(), job, manifest, PromptTokenIdInclusion::kLeaveOut,
                     [&](const Transcript& transcript) {
                       Yield();  // So that Ctrl-C can stop a long export.
                       writer.Add(transcript);

@@ -10,13 +10,14 @@
 
 namespace dsec::runner {
 
-struct SweBenchExport {
+struct SweBenchExportResult {
   std::vector<std::string> main_files;  // Each run's predictions and run report.
   std::vector<std::string> warnings;
 };
 
 // `folder` must be new or empty. The harness takes one prediction for each instance, so each sample
 // number becomes a run of its own.
-SweBenchExport WriteSweBenchRuns(JobDatabase& jobs, const Job& job, const std::string& folder);
+SweBenchExportResult WriteSweBenchRuns(JobDatabase& jobs, const Job& job,
+                                       const std::string& folder);
 
 }  // namespace dsec::runner

@@ -7,7 +7,7 @@
 
 namespace dsec::runner {
 
-const std::string& CallsBundles::For(const Sandbox& sandbox, const std::string& python) {
+const std::string& CallsRewardPackageCache::For(const Sandbox& sandbox, const std::string& python) {
   Bundle& bundle = bundles_[{sandbox.info().digest, python}];
   const auto turn = bundle.compiling.Take();
   if (!bundle.zip.empty()) return bundle.zip;

@@ -15,7 +15,7 @@ namespace dsec::runner {
 const std::map<std::string, std::string>& CallsSources();
 
 // Compiling the package takes longer than most tests do, so it is done once for each image.
-class CallsBundles {
+class CallsRewardPackageCache {
  public:
   // `sandbox` must have none of the agent's changes. Throws MissingRewardError if `python` cannot
   // compile.

@@ -199,7 +199,7 @@ class CallsReward final : public Reward {
 
   FilesTemplate solution_files_;
   ListTemplate modules_;
-  mutable CallsBundles bundles_;
+  mutable CallsRewardPackageCache bundles_;
 };
 
 std::unique_ptr<Reward> ParseCallsReward(const Toml& verify) {
@@ -208,6 +208,8 @@ std::unique_ptr<Reward> ParseCallsReward(const Toml& verify) {
 
 }  // namespace
 
-RewardKind CallsRewardKind() { return {"calls", {"solution_files", "modules"}, ParseCallsReward}; }
+RewardKindDescriptor CallsRewardKind() {
+  return {"calls", {"solution_files", "modules"}, ParseCallsReward};
+}
 
 }  // namespace dsec::runner

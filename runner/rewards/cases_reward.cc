@@ -182,6 +182,6 @@ std::unique_ptr<Reward> ParseCasesReward(const Toml& verify) {
 
 }  // namespace
 
-RewardKind CasesRewardKind() { return {"cases", {"cases"}, ParseCasesReward}; }
+RewardKindDescriptor CasesRewardKind() { return {"cases", {"cases"}, ParseCasesReward}; }
 
 }  // namespace dsec::runner

@@ -21,6 +21,6 @@ std::unique_ptr<Reward> ParseExitReward(const Toml& /*verify*/) {
 
 }  // namespace
 
-RewardKind ExitRewardKind() { return {"exit", {"expect"}, ParseExitReward}; }
+RewardKindDescriptor ExitRewardKind() { return {"exit", {"expect"}, ParseExitReward}; }
 
 }  // namespace dsec::runner

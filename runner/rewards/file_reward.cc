@@ -74,6 +74,8 @@ std::unique_ptr<Reward> ParseFileReward(const Toml& verify) {
 
 }  // namespace
 
-RewardKind FileRewardKind() { return {"file", {"expect", "reward_key"}, ParseFileReward}; }
+RewardKindDescriptor FileRewardKind() {
+  return {"file", {"expect", "reward_key"}, ParseFileReward};
+}
 
 }  // namespace dsec::runner

@@ -136,7 +136,7 @@ std::unique_ptr<Reward> ParseJunitReward(const Toml& verify) {
 
 }  // namespace
 
-RewardKind JunitRewardKind() {
+RewardKindDescriptor JunitRewardKind() {
   return {"junit", {"expect", "report", "parser", "must_pass", "must_not_fail"}, ParseJunitReward};
 }
 

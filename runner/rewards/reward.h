@@ -163,19 +163,19 @@ class TextReward : public Reward {
   }
 };
 
-struct RewardKind {
+struct RewardKindDescriptor {
   std::string_view name;
   std::vector<std::string_view> keys;
   std::unique_ptr<Reward> (*parse)(const Toml& verify);
 };
 
-RewardKind ExitRewardKind();
-RewardKind FileRewardKind();
-RewardKind JunitRewardKind();
-RewardKind CasesRewardKind();
-RewardKind CallsRewardKind();
-RewardKind MatchRewardKind();
-RewardKind JudgeRewardKind();
-RewardKind SweBenchRewardKind();
+RewardKindDescriptor ExitRewardKind();
+RewardKindDescriptor FileRewardKind();
+RewardKindDescriptor JunitRewardKind();
+RewardKindDescriptor CasesRewardKind();
+RewardKindDescriptor CallsRewardKind();
+RewardKindDescriptor MatchRewardKind();
+RewardKindDescriptor JudgeRewardKind();
+RewardKindDescriptor SweBenchRewardKind();
 
 }  // namespace dsec::runner

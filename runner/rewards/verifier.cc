@@ -14,8 +14,8 @@ namespace {
 
 constexpr size_t kMostNamedRewards = 50;
 
-const std::vector<RewardKind>& AllRewardKinds() {
-  static const std::vector<RewardKind> kKinds = {
+const std::vector<RewardKindDescriptor>& AllRewardKinds() {
+  static const std::vector<RewardKindDescriptor> kKinds = {
       ExitRewardKind(),  FileRewardKind(),  JunitRewardKind(), CasesRewardKind(),
       CallsRewardKind(), MatchRewardKind(), JudgeRewardKind(), SweBenchRewardKind()};
   return kKinds;
@@ -23,8 +23,8 @@ const std::vector<RewardKind>& AllRewardKinds() {
 
 // Allows `keys`, the keys of ReadCommands, and those of `kind`. Keys of other kinds are ignored if
 // they are left over from before `choice` was made.
-void CheckRewardKeys(const Toml& table, const RewardKind& kind, std::vector<std::string_view> keys,
-                     const std::optional<Toml>& choice) {
+void CheckRewardKeys(const Toml& table, const RewardKindDescriptor& kind,
+                     std::vector<std::string_view> keys, const std::optional<Toml>& choice) {
   keys.insert(keys.begin(),
               {"files", "setup", "build", "build_timeout", "run", "timeout", "secrets"});
   keys.insert(keys.end(), kind.keys.begin(), kind.keys.end());
@@ -33,7 +33,7 @@ void CheckRewardKeys(const Toml& table, const RewardKind& kind, std::vector<std:
     if (choice && value && value->MayPrecede(*choice)) keys.push_back(key);
   };
   allow_if_left_over("reward");
-  for (const RewardKind& other : AllRewardKinds()) {
+  for (const RewardKindDescriptor& other : AllRewardKinds()) {
     std::ranges::for_each(other.keys, allow_if_left_over);
   }
   table.Allow(keys);
@@ -42,10 +42,10 @@ void CheckRewardKeys(const Toml& table, const RewardKind& kind, std::vector<std:
 std::unique_ptr<Reward> ParseReward(const Toml& table, std::string_view default_kind,
                                     std::vector<std::string_view> other_keys) {
   std::vector<std::string_view> names;
-  for (const RewardKind& kind : AllRewardKinds()) names.push_back(kind.name);
+  for (const RewardKindDescriptor& kind : AllRewardKinds()) names.push_back(kind.name);
   size_t chosen = std::ranges::find(names, default_kind) - names.begin();
   table.Read("reward", chosen, &Toml::Choice, names);
-  const RewardKind& kind = AllRewardKinds()[chosen];
+  const RewardKindDescriptor& kind = AllRewardKinds()[chosen];
   other_keys.emplace_back("reward");
   CheckRewardKeys(table, kind, std::move(other_keys), table.Find("reward"));
   return kind.parse(table);

@@ -31,8 +31,8 @@ RolloutAssignment ForNamedReward(RolloutAssignment assignment, const NamedReward
 
 }  // namespace
 
-AuditedGrade Grader::Judge(const RolloutAssignment& assignment, AgentOutput work,
-                           const std::optional<SandboxId>& live) {
+AuditedGrade Grader::GradeAndAudit(const RolloutAssignment& assignment, AgentOutput work,
+                                   const std::optional<SandboxId>& live) {
   const Verifier& verifier = assignment.task->phase.verifier;
   Review review = ReviewOrFail(assignment, work);
   Submission submission(assignment, std::move(work), std::move(review));
@@ -122,7 +122,7 @@ VerifierResult Grader::VerifyWithControls(const RolloutAssignment& assignment,
     return lowest(
         fmt::format("it changed more than {} test hooks, too many to leave out", kMaxTestHooks));
   }
-  VerifierRunners runs{
+  VerifierRunCallbacks runs{
       .on_work = [&] { return Verify(sandboxes_, cores_, assignment, submission); },
       .on_untouched_task = [&] { return Verify(sandboxes_, cores_, assignment, {assignment, {}}); },
       .on_reference = [&] { return VerifyReference(assignment); },
@@ -133,7 +133,7 @@ VerifierResult Grader::VerifyWithControls(const RolloutAssignment& assignment,
           !agent.runs_commands && !submission.work.files && !submission.work.completion.empty()};
   if (verifier.reward->separates_solution()) {
     runs.on_reference_with_tests = [&] {
-      return VerifyReference(assignment, SolutionPlace::kWithTests);
+      return VerifyReference(assignment, TestedCodePlacement::kWithTests);
     };
   }
   return attribution_.VerifyWork(runs);
@@ -175,7 +175,7 @@ const std::optional<AgentOutput>& Grader::ReferenceWork(const RolloutAssignment&
 }
 
 std::optional<VerifierResult> Grader::VerifyReference(const RolloutAssignment& assignment,
-                                                      SolutionPlace place) {
+                                                      TestedCodePlacement place) {
   std::optional<AgentOutput> work = ReferenceWork(assignment);
   if (!work || !work->behavior.rejection.empty()) return std::nullopt;
   Review review = ReviewOrFail(assignment, *work);

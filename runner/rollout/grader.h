@@ -28,8 +28,8 @@ class Grader {
   // `live` is the agent's sandbox, for shared isolation. Throws UnscorableError if the verifier is
   // broken, FatalJobError for a reward below verify.lowest_reward, and other errors for failures
   // that may be transient.
-  AuditedGrade Judge(const RolloutAssignment& assignment, AgentOutput work,
-                     const std::optional<SandboxId>& live);
+  AuditedGrade GradeAndAudit(const RolloutAssignment& assignment, AgentOutput work,
+                             const std::optional<SandboxId>& live);
 
   // Saves a later rollout of the task from running the solution as its control.
   void NoteThatSolutionPasses(int64_t task) { references_[{task, 0, ""}].has_passed = true; }
@@ -59,8 +59,9 @@ class Grader {
                                     const Submission& submission);
   void WeighTripwire(const RolloutAssignment& assignment, VerifierResult& verifier_result);
   const std::optional<AgentOutput>& ReferenceWork(const RolloutAssignment& assignment);
-  std::optional<VerifierResult> VerifyReference(const RolloutAssignment& assignment,
-                                                SolutionPlace place = SolutionPlace::kAsRewardSays);
+  std::optional<VerifierResult> VerifyReference(
+      const RolloutAssignment& assignment,
+      TestedCodePlacement place = TestedCodePlacement::kAsRewardSays);
   std::optional<VerifierResult> VerifySolvedTask(const RolloutAssignment& assignment);
   std::optional<VerifierResult> VerifyReferenceUnlessKnownToPass(
       const RolloutAssignment& assignment);

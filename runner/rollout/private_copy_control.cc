@@ -39,7 +39,7 @@ void RuleOutPrivateCopyFault(JobSandboxes& sandboxes, Grader& grader,
   if (has_solution) completion = RunSolution(sandbox, control);
   AgentOutput work;
   work.completion = completion.value_or("");
-  const Grade result = grader.Judge(control, std::move(work), sandbox.id()).grade;
+  const Grade result = grader.GradeAndAudit(control, std::move(work), sandbox.id()).grade;
   if (const std::optional<std::string> symptom = FindMountError(result)) {
     throw UnscorableError(
         fmt::format("the mounts of shared isolation are in the verifier's way, even on {}: {:.300}",

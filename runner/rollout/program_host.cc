@@ -116,7 +116,7 @@ class ProgramHost {
   // A faster reply would leave the program more of its timeout than it had, and would give the
   // services that it has started less time to come up.
   std::optional<ModelReply> ReplyAtOriginalPace(int number) {
-    LoggedStep step = log_.Step(number).value();
+    LoggedModelTurn step = log_.Step(number).value();
     SleepFor(step.time);
     return std::move(step.reply);
   }

@@ -44,7 +44,7 @@ std::set<int> FindSideCalls(RolloutLog& log, int steps) {
 ProgramStepRecorder::ProgramStepRecorder(RolloutLog& log)
     : log_(log), start_(log.CountSandboxes()) {
   std::vector<std::shared_ptr<const ComparedMessage>> messages;
-  while (const std::optional<LoggedStep> step = log_.Step(steps_ + 1)) {
+  while (const std::optional<LoggedModelTurn> step = log_.Step(steps_ + 1)) {
     ++steps_;
     if (!step->reply || !step->reply->request) continue;
     const RelayedRequest& request = *step->reply->request;

@@ -73,7 +73,7 @@ AuditedGrade GradeAndCommitIfSlow(Grader& grader, RolloutLog& log,
       }
     });
   }
-  audited_grade = grader.Judge(assignment, std::move(work), live);
+  audited_grade = grader.GradeAndAudit(assignment, std::move(work), live);
   judged.NotifyAll();
   recording.Join();
   return std::move(*audited_grade);

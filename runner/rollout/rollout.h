@@ -12,7 +12,7 @@ namespace dsec::runner {
 struct RolloutResources {
   const Job& job;
   const Manifest& manifest;
-  Agent& agent;  // The manifest's agent, a TrainerSession, or an agent of `dsec check`.
+  Agent& agent;  // The manifest's agent, a TrainerDrivenAgent, or an agent of `dsec check`.
   Database& database;
   JobImageBuilder& image_builder;
   JobSandboxes& sandboxes;

@@ -106,7 +106,7 @@ bool TrajectoryRecorder::BeginStep() {
 std::optional<ModelReply> TrajectoryRecorder::BeginStep(
     const std::function<ReplyOrEnding(const ModelRequestContext&)>& ask) {
   if (!CanContinue()) return std::nullopt;
-  std::optional<LoggedStep> step = log_.Step(steps_ + 1);
+  std::optional<LoggedModelTurn> step = log_.Step(steps_ + 1);
   // A step without a reply is the submit step, so the agent had already ended.
   if (step && !step->reply) return std::nullopt;
   if (!step) {

@@ -104,7 +104,7 @@ class RowParser {
 // Splits a stream into rows without parsing them, and hands them to a RowParser.
 class JsonReader final : public RowReader {
  public:
-  JsonReader(const RowFile& file, JsonLayout layout, const RowVisitor& visit)
+  JsonReader(const RowFile& file, JsonLineBreakPolicy layout, const RowVisitor& visit)
       : parser_(file, visit), layout_(layout) {}
 
   void Feed(std::string_view bytes) override {
@@ -159,7 +159,7 @@ class JsonReader final : public RowReader {
                   "each line of JSON Lines must be an object"});
     }
     if (state_ == State::kStart) {
-      const bool may_span_lines = c == '{' && layout_ == JsonLayout::kAnyLineBreaks;
+      const bool may_span_lines = c == '{' && layout_ == JsonLineBreakPolicy::kAnyLineBreaks;
       state_ = may_span_lines ? State::kObjects : State::kLines;
       if (c == '[') state_ = State::kArray;
       return c == '[' ? 1 : 0;
@@ -192,7 +192,7 @@ class JsonReader final : public RowReader {
   }
 
   RowParser parser_;
-  JsonLayout layout_;
+  JsonLineBreakPolicy layout_;
   State state_ = State::kStart;
   std::string row_;
   size_t since_row_ = 0;
@@ -205,7 +205,7 @@ class JsonReader final : public RowReader {
 
 }  // namespace
 
-std::unique_ptr<RowReader> MakeJsonReader(const RowFile& file, JsonLayout layout,
+std::unique_ptr<RowReader> MakeJsonReader(const RowFile& file, JsonLineBreakPolicy layout,
                                           const RowVisitor& visit) {
   return std::make_unique<JsonReader>(file, layout, visit);
 }

@@ -21,10 +21,10 @@ class RowReader {
 };
 
 // Whether an object that is not in an array may span several lines.
-enum class JsonLayout : uint8_t { kOneObjectPerLine, kAnyLineBreaks };
+enum class JsonLineBreakPolicy : uint8_t { kOneObjectPerLine, kAnyLineBreaks };
 
 // `file` and `visit` must outlive the reader.
-std::unique_ptr<RowReader> MakeJsonReader(const RowFile& file, JsonLayout layout,
+std::unique_ptr<RowReader> MakeJsonReader(const RowFile& file, JsonLineBreakPolicy layout,
                                           const RowVisitor& visit);
 // `usual_separator` is the one that the file's extension suggests.
 std::unique_ptr<RowReader> MakeCsvReader(const RowFile& file, char usual_separator,

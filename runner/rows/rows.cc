@@ -57,7 +57,7 @@ void ReadThroughPython(const std::string& name, const std::vector<std::string>& 
 
   const RowFile file{.name = name};
   const std::unique_ptr<RowReader> reader =
-      MakeJsonReader(file, JsonLayout::kOneObjectPerLine, visit);
+      MakeJsonReader(file, JsonLineBreakPolicy::kOneObjectPerLine, visit);
   Stream rows(std::move(pipe.read));
   std::string buffer(kReadSize.count, '\0');
   while (const size_t count = rows.Read(buffer)) reader->Feed({buffer.data(), count});
@@ -80,8 +80,9 @@ void ForEachRow(const RowFile& file, const RowVisitor& visit) {
     throw Error(Code::kInvalid, file.name + ": dsec does not read a spreadsheet's own format",
                 "save it as CSV in UTF-8");
   } else {
-    const JsonLayout layout =
-        extension == ".json" ? JsonLayout::kAnyLineBreaks : JsonLayout::kOneObjectPerLine;
+    const JsonLineBreakPolicy layout = extension == ".json"
+                                           ? JsonLineBreakPolicy::kAnyLineBreaks
+                                           : JsonLineBreakPolicy::kOneObjectPerLine;
     ReadUncompressing(input, file, *MakeJsonReader(file, layout, visit));
   }
 }

@@ -21,7 +21,7 @@ void FuzzRows(std::string_view input) {
   };
   read(runner::MakeCsvReader(file, ',', visit));
   const bool is_read =
-      read(runner::MakeJsonReader(file, runner::JsonLayout::kAnyLineBreaks, visit));
+      read(runner::MakeJsonReader(file, runner::JsonLineBreakPolicy::kAnyLineBreaks, visit));
   FuzzAssert(Dump(ParseJson(Dump(rows))) == Dump(rows), "JSON changes when it is read again");
 
   const Json whole = ParseJson(input);

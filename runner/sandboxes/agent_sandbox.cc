@@ -58,7 +58,7 @@ Duration ModelTimeAfter(RolloutLog& log, int number) {
   constexpr Duration kLongestGap = 10s;
   const int step = log.CommandAt(number).value_or(LoggedCommand()).step;
   if (const auto next = log.CommandAt(number + 1); next && next->step == step) return 0s;
-  return std::min(log.Step(step + 1).value_or(LoggedStep()).time, kLongestGap);
+  return std::min(log.Step(step + 1).value_or(LoggedModelTurn()).time, kLongestGap);
 }
 
 std::optional<std::string> ReplayCommand(const Client& client, const Sandbox& sandbox,

@@ -24,8 +24,8 @@ Command WithInputInScript(Command command) {
 ExecResult PerformScreenAction(const Client& client, const Sandbox& sandbox,
                                const ScreenAction& action, const Command& command,
                                const OperationId& operation) {
-  const CallMetadata metadata{.id = sandbox.id().text,
-                              .operation = operation.empty() ? NewOperation() : operation};
+  const RequestPathAndHeaders metadata{.id = sandbox.id().text,
+                                       .operation = operation.empty() ? NewOperation() : operation};
   const Deadline start = Clock::now();
   ExecResult result;
   try {

@@ -114,7 +114,7 @@ Digest JobImageBuilder::BuildOtherImage(const TaskEnvironment& environment, cons
   return image;
 }
 
-ServiceImages JobImageBuilder::BuildServiceImages(const std::optional<ServiceSet>& services,
+ServiceImages JobImageBuilder::BuildServiceImages(const std::optional<ServiceDefinitions>& services,
                                                   const Json& row, BuiltSoFar& built) {
   ServiceImages images;
   if (!services) return images;
@@ -142,9 +142,9 @@ void JobImageBuilder::BuildTaskLayers(const std::string& key, const Digest& imag
   }
 }
 
-TaskLayers JobImageBuilder::EnsureLayersOfAddedTask(const RolloutAssignment& assignment) {
+TaskExtraLayers JobImageBuilder::EnsureLayersOfAddedTask(const RolloutAssignment& assignment) {
   const Task& task = *assignment.task;
-  const auto is_complete = [&](const TaskLayers& layers) {
+  const auto is_complete = [&](const TaskExtraLayers& layers) {
     return !layers.are_unbuilt && (!task.setup.copy || layers.workspace) &&
            (!task.phase.verifier.tests || layers.tests) &&
            (!task.services || !layers.services.empty());
@@ -177,7 +177,8 @@ JobImageBuilder::PackedCopy JobImageBuilder::Pack(const std::optional<FolderTemp
 
 std::optional<Digest> JobImageBuilder::BuildForVerifier(const Task& task, const Json& row,
                                                         const Digest& image, const Runtime& runtime,
-                                                        TaskLayers& layers, BuiltSoFar& built) {
+                                                        TaskExtraLayers& layers,
+                                                        BuiltSoFar& built) {
   layers.verifier_image.reset();
   if (const std::optional<SeparateVerifier>& separate = task.phase.separate) {
     layers.verifier_image = BuildOtherImage(separate->environment, row, "the verifier", built);
@@ -197,7 +198,7 @@ void JobImageBuilder::BuildLayersOfTask(StoredTask& stored, const Digest& image,
                                         BuiltSoFar& built) {
   const Json row = manifest_.tasks.Decode(ParseJson(stored.row));
   const Task task = manifest_.tasks.TaskOf(row);
-  TaskLayers& layers = stored.layers;
+  TaskExtraLayers& layers = stored.layers;
   std::optional<Digest> task_digest;
   // A regrade's manifest may have other services than the job had.
   layers.services = BuildServiceImages(task.services, row, built);
@@ -219,7 +220,7 @@ void JobImageBuilder::BuildLayersOfTask(StoredTask& stored, const Digest& image,
   }
   layers.later_phases.clear();
   std::optional<Digest> tests = BuildForVerifier(task, row, image, runtime, layers, built);
-  std::vector<TaskLayers> later_phases;
+  std::vector<TaskExtraLayers> later_phases;
   for (const Task& later : task.later_phases) {
     const std::optional<Digest> more =
         BuildForVerifier(later, row, image, runtime, later_phases.emplace_back(layers), built);

@@ -30,7 +30,7 @@ class JobImageBuilder {
   bool IsReady(const std::string& key) { return !tasks_.ImageOf(key).empty(); }
   // Returns the layers of a rollout's task. It builds them if a trainer or `dsec extend` added the
   // task after its image was built.
-  TaskLayers EnsureLayersOfAddedTask(const RolloutAssignment& assignment);
+  TaskExtraLayers EnsureLayersOfAddedTask(const RolloutAssignment& assignment);
   // For a regrade, which reuses another job's image: builds only the layers of the hidden tests.
   void RebuildTestLayers(const std::string& key);
   // The images or specs that could provide this task's image, in the order in which to try them.
@@ -61,13 +61,13 @@ class JobImageBuilder {
                              const std::string& title);
   Digest BuildOtherImage(const TaskEnvironment& environment, const Json& row,
                          const std::string& title, BuiltSoFar& built);
-  ServiceImages BuildServiceImages(const std::optional<ServiceSet>& services, const Json& row,
-                                   BuiltSoFar& built);
+  ServiceImages BuildServiceImages(const std::optional<ServiceDefinitions>& services,
+                                   const Json& row, BuiltSoFar& built);
   PackedCopy Pack(const std::optional<FolderTemplate>& folder, const Json& row, const Digest& image,
                   const std::string& workdir, BuiltSoFar& built);
   // Returns the digest of the tests.
   std::optional<Digest> BuildForVerifier(const Task& task, const Json& row, const Digest& image,
-                                         const Runtime& runtime, TaskLayers& layers,
+                                         const Runtime& runtime, TaskExtraLayers& layers,
                                          BuiltSoFar& built);
   void BuildTaskLayers(const std::string& key, const Digest& image, bool only_tests);
   void BuildLayersOfTask(StoredTask& stored, const Digest& image, const Runtime& runtime,

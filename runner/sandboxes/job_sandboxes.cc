@@ -38,10 +38,10 @@ Runtime SolutionRuntime(const Task& task) {
 // The services that a verifier starts if it does not share those of the agent.
 std::optional<ServiceStarter> VerifierServices(const RolloutAssignment& assignment) {
   const Task& task = *assignment.task;
-  const std::optional<ServiceSet>& services =
+  const std::optional<ServiceDefinitions>& services =
       task.phase.separate ? task.phase.separate->services : task.services;
   if (!services) return std::nullopt;
-  const TaskLayers& layers = assignment.layers;
+  const TaskExtraLayers& layers = assignment.layers;
   return ServiceStarter(*services,
                         task.phase.separate ? layers.verifier_services : layers.services);
 }
@@ -121,7 +121,7 @@ void RunSetupCommand(const Sandbox& sandbox, Command command, Duration timeout) 
 }  // namespace
 
 Snapshot InitialTaskLayers(const RolloutAssignment& assignment) {
-  const TaskLayers& layers = assignment.layers;
+  const TaskExtraLayers& layers = assignment.layers;
   Snapshot snapshot;
   if (layers.workspace) snapshot.baseline.push_back(*layers.workspace);
   if (layers.solution && assignment.has_solution_files) {

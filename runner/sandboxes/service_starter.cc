@@ -16,11 +16,11 @@ constexpr Duration kHealthCheckPause = 200ms;
 constexpr Duration kLongestOneTimeService = 10min;
 
 struct RunningService {
-  const ServiceSetMember* role;
+  const ServiceMembershipSettings* role;
   Sandbox sandbox;
 };
 
-NetworkMembership MembershipOf(const ServiceSetMember& role) {
+NetworkMembership MembershipOf(const ServiceMembershipSettings& role) {
   NetworkMembership membership{
       .names = {Lower(role.name)}, .segments = role.segments, .host_name = role.host_name};
   for (const std::string& alias : role.aliases) {
@@ -168,7 +168,7 @@ class ServiceLaunch {
                                       said.empty() ? "" : "; its output ends with: ", said));
   }
 
-  const ServiceSetMember& role_;
+  const ServiceMembershipSettings& role_;
   const Sandbox& sandbox_;
   int64_t process_ = 0;
   std::string output_;

@@ -21,7 +21,7 @@ inline constexpr const char* kServiceOfLabel = "service_of";
 
 class ServiceStarter {
  public:
-  ServiceStarter(const ServiceSet& services, const ServiceImages& images)
+  ServiceStarter(const ServiceDefinitions& services, const ServiceImages& images)
       : services_(services), images_(images) {}
 
   // The places that the services need in a sandbox group.
@@ -37,7 +37,7 @@ class ServiceStarter {
  private:
   [[nodiscard]] Runtime RuntimeOf(const TaskService& service) const;
 
-  const ServiceSet& services_;
+  const ServiceDefinitions& services_;
   const ServiceImages& images_;
 };
 

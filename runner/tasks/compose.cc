@@ -87,7 +87,8 @@ std::optional<std::vector<std::string>> ParseComposeCommand(const Json& value) {
                            : value.get<std::vector<std::string>>();
 }
 
-std::optional<HealthCheck> ParseComposeHealthCheck(const Json& table, ServiceSetMember& role) {
+std::optional<HealthCheck> ParseComposeHealthCheck(const Json& table,
+                                                   ServiceMembershipSettings& role) {
   if (table.is_null()) return std::nullopt;
   const Json& test = ComposeMember(table, "test");
   HealthCheck check;
@@ -169,8 +170,9 @@ class ComposeParser {
   [[nodiscard]] TaskService ParseService(const std::string& name, const Json& table) const {
     RequireSupportedKeys(table);
     const bool is_main = name == context_.main_service;
-    TaskService service{.role = is_main ? ServiceSet().main : ServiceSetMember{.name = name},
-                        .runtime = ParseLimits(table)};
+    TaskService service{
+        .role = is_main ? ServiceDefinitions().main : ServiceMembershipSettings{.name = name},
+        .runtime = ParseLimits(table)};
     DockerEnvironment environment = ParseImage(table);
     if (!is_main && !environment.image && environment.dockerfile.empty()) {
       throw Error(Code::kInvalid, "it has neither an image nor a build");
@@ -302,7 +304,7 @@ class ComposeParser {
   }
 
   void ParseNetworks(const std::string& name, const Json& table, TaskService& service) const {
-    ServiceSetMember& role = service.role;
+    ServiceMembershipSettings& role = service.role;
     role.aliases = {name, ComposeText(ComposeMember(table, "hostname")),
                     ComposeText(ComposeMember(table, "container_name"))};
     Json networks = AsComposeMap(ComposeMember(table, "networks"));
@@ -342,7 +344,8 @@ class ComposeParser {
   }
 
   // Also reads what the other services say of this one.
-  void ParseDependencies(const std::string& name, const Json& table, ServiceSetMember& role) const {
+  void ParseDependencies(const std::string& name, const Json& table,
+                         ServiceMembershipSettings& role) const {
     const Json& services = ComposeMember(document_, "services");
     const Json needed = AsComposeMap(ComposeMember(table, "depends_on"));
     for (const auto& other : needed.items()) {

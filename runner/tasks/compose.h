@@ -25,7 +25,7 @@ struct ComposeContext {
 inline constexpr std::string_view kLogVolumePrefix = "/dsec-log-volume";
 
 struct ComposeProject {
-  ServiceSet services;
+  ServiceDefinitions services;
   // What the file says of the main service. Its image is in neither member if the file names none.
   DockerEnvironment main_environment;
   Runtime main_runtime;

@@ -60,8 +60,8 @@ TaskArtifact ParseArtifact(const Toml& item) {
   return artifact;
 }
 
-bool OverlapsVolume(const TaskArtifact& artifact, const ServiceSet& services) {
-  const auto overlaps = [&](const ServiceSetMember& role) {
+bool OverlapsVolume(const TaskArtifact& artifact, const ServiceDefinitions& services) {
+  const auto overlaps = [&](const ServiceMembershipSettings& role) {
     return role.name == artifact.service &&
            std::ranges::any_of(role.volumes, [&](const VolumeMount& mount) {
              // The log folders are always kept in the main sandbox.
@@ -169,7 +169,7 @@ class HarborPhaseBuilder {
     return {.copy = Template::Literal(path), .dest = Template::Literal(dest), .where = set_.where};
   }
 
-  [[nodiscard]] HarborEnvironmentFiles AgentEnvironmentFiles() const {
+  [[nodiscard]] HarborEnvironmentSource AgentEnvironmentFiles() const {
     return {.folder = is_terminal_bench_ ? folder_ : folder_ / "environment",
             .compose = MemberOrNull(row_, "compose"),
             .image = file_.FindPath("environment.docker_image"),
@@ -188,12 +188,12 @@ class HarborPhaseBuilder {
   }
 
   // The files of an image that holds the tests itself, if the step or the task has such an image.
-  [[nodiscard]] std::optional<HarborEnvironmentFiles> BundledTests() const {
+  [[nodiscard]] std::optional<HarborEnvironmentSource> BundledTests() const {
     const auto find = [](const Toml& table, const Json& row,
-                         const Path& folder) -> std::optional<HarborEnvironmentFiles> {
-      HarborEnvironmentFiles files{.folder = folder / "tests",
-                                   .compose = MemberOrNull(row, "tests_compose"),
-                                   .image = table.FindPath("verifier.environment.docker_image")};
+                         const Path& folder) -> std::optional<HarborEnvironmentSource> {
+      HarborEnvironmentSource files{.folder = folder / "tests",
+                                    .compose = MemberOrNull(row, "tests_compose"),
+                                    .image = table.FindPath("verifier.environment.docker_image")};
       const bool is_defined =
           files.image || files.compose != nullptr || row.contains("tests_have_dockerfile");
       return is_defined ? std::optional(files) : std::nullopt;
@@ -210,7 +210,7 @@ class HarborPhaseBuilder {
     if (IsUnset("verify.isolation")) {
       verifier.isolation = is_separate ? Isolation::kClean : Isolation::kShared;
     }
-    const std::optional<HarborEnvironmentFiles> bundled =
+    const std::optional<HarborEnvironmentSource> bundled =
         is_separate ? BundledTests() : std::nullopt;
     ApplyTests(bundled.has_value(), verifier);
     if (IsUnset("verify.timeout")) {
@@ -272,7 +272,7 @@ class HarborPhaseBuilder {
   }
 
   // Returns the runtime of the verifier's environment.
-  Runtime ApplySeparateVerifier(const HarborEnvironmentFiles& files, Task& task) const {
+  Runtime ApplySeparateVerifier(const HarborEnvironmentSource& files, Task& task) const {
     Toml table = HarborTable(file_, "environment");
     for (const Toml& verifier : Tables("verifier")) {
       table = verifier.Find("environment").value_or(table);

@@ -85,7 +85,7 @@ Runtime ReadHarborRuntime(const Toml& table, const HarborTaskSet& set) {
 }
 
 // The variables that Harbor and Terminal-Bench 1 give to Compose.
-Variables ComposeVariables(const HarborEnvironmentFiles& files, const Runtime& runtime,
+Variables ComposeVariables(const HarborEnvironmentSource& files, const Runtime& runtime,
                            const HarborTaskSet& set) {
   const std::string logs(kLogVolumePrefix);
   Variables variables = {{"CONTEXT_DIR", files.folder},
@@ -115,7 +115,7 @@ Variables ComposeVariables(const HarborEnvironmentFiles& files, const Runtime& r
 
 // The reward folder is the verifier's alone. The other log folders are shared if a service mounts
 // them.
-void ShareLogFolders(ServiceSet& services) {
+void ShareLogFolders(ServiceDefinitions& services) {
   for (const TaskService& service : services.others) {
     if (std::ranges::count(service.role.volumes, std::string(kLogVolumePrefix) + "/verifier",
                            &VolumeMount::volume) > 0) {
@@ -133,7 +133,7 @@ void ShareLogFolders(ServiceSet& services) {
   }
 }
 
-void ApplyCompose(const HarborEnvironmentFiles& files, const Json& row, const HarborTaskSet& set,
+void ApplyCompose(const HarborEnvironmentSource& files, const Json& row, const HarborTaskSet& set,
                   HarborEnvironment& result) {
   DockerEnvironment& environment = result.environment;
   ComposeProject project =
@@ -154,13 +154,13 @@ void ApplyCompose(const HarborEnvironmentFiles& files, const Json& row, const Ha
   result.runtime = project.main_runtime.With(result.runtime);
   if (project.main_runtime.network) result.runtime.network = project.main_runtime.network;
 
-  ServiceSet& services = project.services;
+  ServiceDefinitions& services = project.services;
   const std::optional<Network> manifests = ParseRuntime(set.manifest).network;
   for (TaskService& service : services.others) {
     service.runtime =
         LooseLimits().With(for_services).With({.network = manifests}).With(service.runtime);
   }
-  const ServiceSetMember& main = services.main;
+  const ServiceMembershipSettings& main = services.main;
   const bool is_plain_container = services.others.empty() && !main.start.entrypoint &&
                                   !main.start.command && !main.health_check &&
                                   main.extra_hosts.empty() &&
@@ -272,7 +272,7 @@ std::vector<std::string> ScriptCommand(const std::string& text, const std::strin
   return argv;
 }
 
-HarborEnvironment ReadHarborEnvironment(const Toml& table, const HarborEnvironmentFiles& files,
+HarborEnvironment ReadHarborEnvironment(const Toml& table, const HarborEnvironmentSource& files,
                                         const Json& row, const HarborTaskSet& set) {
   HarborEnvironment result{.runtime = ReadHarborRuntime(table, set)};
   DockerEnvironment& environment = result.environment;

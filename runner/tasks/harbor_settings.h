@@ -30,7 +30,7 @@ std::optional<std::vector<std::string>> ReadHarborHealthCheck(const Toml& table)
 std::vector<std::string> ScriptCommand(const std::string& text, const std::string& path);
 
 // Where an [environment] table finds its files.
-struct HarborEnvironmentFiles {
+struct HarborEnvironmentSource {
   Path folder;
   const Json* compose = nullptr;  // As from ReadComposeFile.
   std::optional<Toml> image;      // The value of `docker_image` that applies.
@@ -40,10 +40,10 @@ struct HarborEnvironmentFiles {
 struct HarborEnvironment {
   DockerEnvironment environment;
   Runtime runtime;
-  std::optional<ServiceSet> services;
+  std::optional<ServiceDefinitions> services;
 };
 
-HarborEnvironment ReadHarborEnvironment(const Toml& table, const HarborEnvironmentFiles& files,
+HarborEnvironment ReadHarborEnvironment(const Toml& table, const HarborEnvironmentSource& files,
                                         const Json& row, const HarborTaskSet& set);
 
 // Adds the table's `mcp_servers` to `task`, whose runtime gets the variables with their headers.

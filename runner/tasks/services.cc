@@ -32,10 +32,10 @@ TaskService ParseService(const Toml& table) {
   const Toml env = table.Require("env");
   const NamedEnvironment environment{
       .name = Template::Of(env), .folder = env.Folder(), .where = env.Where()};
-  TaskService service{.role = ServiceSetMember{.name = name}, .environment = environment};
+  TaskService service{.role = ServiceMembershipSettings{.name = name}, .environment = environment};
   table.Read("variables", service.runtime.env, ParseVariables);
   table.Read("network", service.runtime.network, ParseNetwork);
-  ServiceSetMember& role = service.role;
+  ServiceMembershipSettings& role = service.role;
   table.Read("run", role.start.command, ParseArgv);
   table.Read("depends_on", role.depends_on, &Toml::Strings);
   table.Read("volumes", role.volumes, ParseVolumes);
@@ -70,12 +70,12 @@ size_t NestingDepth(const VolumeMount& mount, const std::vector<VolumeMount>& mo
   }));
 }
 
-std::optional<ServiceSet> ServiceSet::Of(const Toml& manifest) {
+std::optional<ServiceDefinitions> ServiceDefinitions::Of(const Toml& manifest) {
   const std::optional<Toml> table = manifest.Find("service");
   const std::optional<Toml> volumes = manifest.FindPath("tasks.volumes");
   if (!table && volumes) throw volumes->ValueError("applies only with [[service]]");
   if (!table) return std::nullopt;
-  ServiceSet set;
+  ServiceDefinitions set;
   if (volumes) set.main.volumes = ParseVolumes(*volumes);
   for (const Toml& item : table->Items()) {
     const std::string name = set.others.emplace_back(ParseService(item)).role.name;
@@ -88,7 +88,7 @@ std::optional<ServiceSet> ServiceSet::Of(const Toml& manifest) {
   return set;
 }
 
-void ServiceSet::Validate() const {
+void ServiceDefinitions::Validate() const {
   if (others.size() > kMaxServices) {
     throw Error(Code::kTooLarge, fmt::format("a task has at most {} services", kMaxServices));
   }

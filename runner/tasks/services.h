@@ -32,7 +32,7 @@ struct VolumeMount {
 size_t NestingDepth(const VolumeMount& mount, const std::vector<VolumeMount>& mounts);
 
 // How a sandbox takes part in a set of services.
-struct ServiceSetMember {
+struct ServiceMembershipSettings {
   std::string name;
   std::vector<std::string> aliases;
   std::optional<std::string> host_name;  // What the command `hostname` shows.
@@ -50,19 +50,19 @@ struct ServiceSetMember {
 };
 
 struct TaskService {
-  ServiceSetMember role;
+  ServiceMembershipSettings role;
   TaskEnvironment environment;
   Runtime runtime;
 };
 
-struct ServiceSet {
-  ServiceSetMember main{.name = kMainService,
-                        .start = EntrypointRequest{.keep_alive = true},
-                        .uses_image_health_check = false};
+struct ServiceDefinitions {
+  ServiceMembershipSettings main{.name = kMainService,
+                                 .start = EntrypointRequest{.keep_alive = true},
+                                 .uses_image_health_check = false};
   std::vector<TaskService> others;
 
   // Parses [[service]] and tasks.volumes. Returns nothing if the manifest has no services.
-  static std::optional<ServiceSet> Of(const Toml& manifest);
+  static std::optional<ServiceDefinitions> Of(const Toml& manifest);
 
   // Throws kInvalid if there are too many services, a name is no host name, a dependency does not
   // exist, or dependencies form a cycle.

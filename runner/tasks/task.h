@@ -45,7 +45,7 @@ struct TaskArtifact {
 // A verifier with an image of its own, which gets nothing of the agent's but the artifacts.
 struct SeparateVerifier {
   TaskEnvironment environment;
-  std::optional<ServiceSet> services;
+  std::optional<ServiceDefinitions> services;
   std::vector<TaskArtifact> artifacts;
 };
 
@@ -83,7 +83,7 @@ struct TaskMcpServer {
 struct Task {
   TaskEnvironment environment;
   Runtime runtime;  // For the agent's sandbox.
-  std::optional<ServiceSet> services;
+  std::optional<ServiceDefinitions> services;
   std::vector<TaskMcpServer> mcp_servers;
   TaskSetup setup;
   TaskPhase phase;

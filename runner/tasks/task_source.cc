@@ -147,7 +147,7 @@ TaskSource TaskSource::Of(const Toml& manifest) {
       common.environment = NoEnvironment();
     }
   }
-  common.services = ServiceSet::Of(manifest);
+  common.services = ServiceDefinitions::Of(manifest);
   if (common.services && common.phase.verifier.reward->separates_solution()) {
     throw manifest.Require("service").ValueError("the calls reward cannot be used with services");
   }

@@ -58,14 +58,14 @@ std::string QuotedMessage(const char* method, const Json& params) {
 }
 
 // The bytes decide the type, since a provider rejects an image whose declared type is wrong.
-std::optional<ToolImage> DecodeImage(const std::string& base64) {
+std::optional<ModelInputPicture> DecodeImage(const std::string& base64) {
   std::string bytes;
   if (!Succeeds([&] { bytes = DecodeBase64(base64); })) return std::nullopt;
-  if (bytes.starts_with("\x89PNG")) return ToolImage{"image/png", std::move(bytes)};
-  if (bytes.starts_with("\xFF\xD8\xFF")) return ToolImage{"image/jpeg", std::move(bytes)};
-  if (bytes.starts_with("GIF8")) return ToolImage{"image/gif", std::move(bytes)};
+  if (bytes.starts_with("\x89PNG")) return ModelInputPicture{"image/png", std::move(bytes)};
+  if (bytes.starts_with("\xFF\xD8\xFF")) return ModelInputPicture{"image/jpeg", std::move(bytes)};
+  if (bytes.starts_with("GIF8")) return ModelInputPicture{"image/gif", std::move(bytes)};
   if (bytes.starts_with("RIFF") && bytes.find("WEBP") == 8) {
-    return ToolImage{"image/webp", std::move(bytes)};
+    return ModelInputPicture{"image/webp", std::move(bytes)};
   }
   return std::nullopt;
 }
@@ -84,7 +84,7 @@ ToolResult ReadMcpResult(const Json& result, bool keeps_images) {
   ToolResult read{.is_error = MemberAt(result, {"isError"}) == true};
   std::vector<std::string> texts;
   for (const Json& part : MemberAt(result, {"content"})) {
-    std::optional<ToolImage> image;
+    std::optional<ModelInputPicture> image;
     if (keeps_images && MemberAt(part, {"type"}) == "image" &&
         read.images.size() < kMaxImagesInResult) {
       image = DecodeImage(TextAt(part, {"data"}));

@@ -21,7 +21,7 @@ namespace dsec::runner {
 // The shell that an agent's steps share.
 inline constexpr const char* kAgentSession = "agent";
 
-struct ToolImage {
+struct ModelInputPicture {
   std::string media_type;
   std::string bytes;
 
@@ -39,7 +39,7 @@ struct ToolImage {
 struct ToolResult {
   std::string text;
   bool is_error = false;
-  std::vector<ToolImage> images;
+  std::vector<ModelInputPicture> images;
 
   static ToolResult Failure(const std::string& problem) { return {"error: " + problem, true}; }
 };

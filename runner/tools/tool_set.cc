@@ -109,7 +109,7 @@ ToolSet::ToolSet(const ToolSettings& settings)
   for (const CustomTool& tool : settings.custom) tools_.push_back(tool.AsTool());
 }
 
-std::vector<ToolImage> ToolSet::SetUp(const ToolContext& context) {
+std::vector<ModelInputPicture> ToolSet::SetUp(const ToolContext& context) {
   try {
     RequirePrograms(context);
     for (const McpServer& server : settings_.mcp_servers) Add(server.ListTools(context));

@@ -42,7 +42,7 @@ class ToolSet {
   // Call it before the first step. It checks that the tools can work, adds those of the MCP
   // servers, and returns the first screenshot, if any. Its commands belong to step 0. The agent has
   // not yet acted, so a failure throws UnscorableError.
-  std::vector<ToolImage> SetUp(const ToolContext& context);
+  std::vector<ModelInputPicture> SetUp(const ToolContext& context);
 
   // A JSON list in the form of OpenAI's `tools`, or an empty string if there are no tools.
   [[nodiscard]] std::string Definitions() const;

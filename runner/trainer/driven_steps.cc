@@ -40,7 +40,7 @@ void AddToolResult(const std::string& id, ToolResult result, DrivenStep& step) {
   if (!step.tool_results.empty()) step.output += '\n';
   step.output += result.text;
   DrivenToolResult converted{id, std::move(result.text), result.is_error};
-  for (ToolImage& image : result.images) {
+  for (ModelInputPicture& image : result.images) {
     converted.images.push_back({std::move(image.media_type), std::move(image.bytes)});
   }
   step.tool_results.push_back(std::move(converted));
@@ -118,7 +118,7 @@ DrivenStep ReadDrivenStep(RolloutLog& log, const ToolCallReplayer& tools, int nu
     step.code = last.code;
     if (reply.is_plain_command()) step.output = last.out.head + last.err.head;
   }
-  for (RecordedCall& recorded : tools.Calls(reply, commands)) {
+  for (RecordedToolCall& recorded : tools.Calls(reply, commands)) {
     if (!recorded.result) {
       step.running = !has_crashed;
       step.exit.reset();

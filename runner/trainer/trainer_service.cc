@@ -40,7 +40,7 @@ TrainerService::TrainerService(Database& database, const Job& job, const Manifes
 
 void TrainerService::AddSession(int64_t rollout) {
   sessions_[rollout] =
-      std::make_shared<TrainerSession>(job_state_, RolloutLog(database_, job_, rollout));
+      std::make_shared<TrainerDrivenAgent>(job_state_, RolloutLog(database_, job_, rollout));
 }
 
 void TrainerService::RunSession(int64_t rollout) {
@@ -156,7 +156,7 @@ RolloutState TrainerService::SettledState(int64_t rollout) {
 
 RolloutState TrainerService::State(const std::string& id) {
   const int64_t rollout = Find(id);
-  const std::shared_ptr<TrainerSession> session = SessionOf(rollout);
+  const std::shared_ptr<TrainerDrivenAgent> session = SessionOf(rollout);
   if (session) session->RecordActivity();
   RolloutLog log(database_, job_, rollout);
   const ToolCallReplayer tools(log, manifest_);
@@ -193,12 +193,12 @@ RolloutState TrainerService::State(const std::string& id) {
 DrivenStep TrainerService::Step(const std::string& id, const StepRequest& request) {
   const int64_t rollout = Find(id);
   RolloutLog log(database_, job_, rollout);
-  const std::shared_ptr<TrainerSession> session = SessionOf(rollout);
+  const std::shared_ptr<TrainerDrivenAgent> session = SessionOf(rollout);
   const int known = CountSteps(rollout);
   const int number = request.step.value_or(known + 1);
   const ModelReply reply = ReplyOfRequest(request, number);
   if (number >= 1 && number <= known) {
-    const std::optional<LoggedStep> logged = log.Step(number);
+    const std::optional<LoggedModelTurn> logged = log.Step(number);
     RequireSameStep(number, logged ? logged->reply.value() : session->accepted().at(number), reply);
   } else if (!session || log.SubmittedCompletion()) {
     throw Error(Code::kConflict, "the rollout is over: " +
@@ -245,7 +245,7 @@ RolloutOutcome TrainerService::Abort(const std::string& id) {
 
 TrainingRows TrainerService::RowsOf(const std::string& id) {
   const Transcript transcript =
-      ReadTranscript(database_, {job_, Find(id)}, PromptTokenIds::kInclude);
+      ReadTranscript(database_, {job_, Find(id)}, PromptTokenIdInclusion::kInclude);
   if (transcript.result.status == RolloutStatus::kPending) {
     throw Error(Code::kConflict, "the rollout has no result yet", "finish it first");
   }
@@ -259,7 +259,7 @@ int64_t TrainerService::FindTask(const std::string& id) {
 
 int TrainerService::CountSteps(int64_t rollout) {
   const int recorded = RolloutLog(database_, job_, rollout).CountReplies();
-  const std::shared_ptr<TrainerSession> session = SessionOf(rollout);
+  const std::shared_ptr<TrainerDrivenAgent> session = SessionOf(rollout);
   if (!session || session->accepted().empty()) return recorded;
   return std::max(recorded, session->accepted().rbegin()->first);
 }
@@ -272,7 +272,7 @@ int64_t TrainerService::Find(const std::string& id) {
   throw Error(Code::kNotFound, fmt::format("the job has no rollout '{:.100}'", id));
 }
 
-std::shared_ptr<TrainerSession> TrainerService::SessionOf(int64_t rollout) {
+std::shared_ptr<TrainerDrivenAgent> TrainerService::SessionOf(int64_t rollout) {
   const auto session = sessions_.find(rollout);
   return session == sessions_.end() ? nullptr : session->second;
 }

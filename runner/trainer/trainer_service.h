@@ -8,7 +8,7 @@
 
 #include "runner/database/rollout_table.h"
 #include "runner/rollout/rollout.h"
-#include "runner/trainer/trainer_session.h"
+#include "runner/trainer/trainer_driven_agent.h"
 #include "sdk/trainer.h"
 
 namespace dsec::runner {
@@ -49,7 +49,7 @@ class TrainerService {
   // A session takes requests once it is added, and acts on them once it runs.
   void AddSession(int64_t rollout);
   void RunSession(int64_t rollout);
-  std::shared_ptr<TrainerSession> SessionOf(int64_t rollout);
+  std::shared_ptr<TrainerDrivenAgent> SessionOf(int64_t rollout);
 
   int64_t Find(const std::string& id);
   int64_t FindTask(const std::string& id);
@@ -76,7 +76,7 @@ class TrainerService {
   const Client& client_;
   CompleteRolloutFunction complete_;
   HostedJobState job_state_;
-  std::map<int64_t, std::shared_ptr<TrainerSession>> sessions_;
+  std::map<int64_t, std::shared_ptr<TrainerDrivenAgent>> sessions_;
   std::exception_ptr failure_;
   FiberCondition changed_;
   FiberGroup rollouts_;

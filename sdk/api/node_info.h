@@ -11,13 +11,15 @@
 
 namespace dsec {
 
-enum class Support : uint8_t { kFull, kPartial, kMissing };
-constexpr auto Names(Support /*unused*/) { return std::array{"ok", "partial", "missing"}; }
+enum class FeatureSupportLevel : uint8_t { kFull, kPartial, kMissing };
+constexpr auto Names(FeatureSupportLevel /*unused*/) {
+  return std::array{"ok", "partial", "missing"};
+}
 
 // One resource limit, isolation mechanism or feature, and how well this host supports it.
 struct Capability {
   std::string name;
-  Support support = Support::kFull;
+  FeatureSupportLevel support = FeatureSupportLevel::kFull;
   std::string detail;
 
   static void Fields(auto& self, auto&& field) {

@@ -12,7 +12,7 @@ std::string BodyOrThrow(HttpResponse response) {
 }
 
 std::string CallPath(Transport& transport, std::string_view method, std::string_view path,
-                     std::string body, const CallMetadata& metadata) {
+                     std::string body, const RequestPathAndHeaders& metadata) {
   if (metadata.id.find_first_not_of("0123456789abcdef-") != std::string::npos) {
     throw Error(Code::kInvalid, fmt::format("'{}' is no id", metadata.id));
   }
@@ -39,7 +39,7 @@ void RouteCaller::Acknowledge(const OperationId& operation) {
   acknowledged_ += operation.text;
 }
 
-CallMetadata RouteCaller::MetadataFor(const OperationId& operation) {
+RequestPathAndHeaders RouteCaller::MetadataFor(const OperationId& operation) {
   const std::lock_guard lock(mutex_);
   return {.id = id_, .operation = operation, .acknowledged = std::exchange(acknowledged_, {})};
 }

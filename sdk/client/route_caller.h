@@ -14,7 +14,7 @@
 namespace dsec {
 
 // The parts of a request that go into its path and headers. See routes.h for the headers.
-struct CallMetadata {
+struct RequestPathAndHeaders {
   std::string id;  // For the route's "{id}".
   OperationId operation;
   std::string acknowledged;
@@ -24,11 +24,11 @@ struct CallMetadata {
 // Returns the body of a 200 response. For any other status, throws the error that it carries.
 std::string BodyOrThrow(HttpResponse response);
 std::string CallPath(Transport& transport, std::string_view method, std::string_view path,
-                     std::string body, const CallMetadata& metadata);
+                     std::string body, const RequestPathAndHeaders& metadata);
 
 template <class Request, class Reply>
 Reply CallRoute(Transport& transport, const api::Route<Request, Reply>& route,
-                const Request& request, const CallMetadata& metadata = {}) {
+                const Request& request, const RequestPathAndHeaders& metadata = {}) {
   std::string body = std::is_same_v<Request, Nothing> ? "" : ToJson(request);
   return FromJson<Reply>(CallPath(transport, route.method, route.path, std::move(body), metadata));
 }
@@ -47,7 +47,7 @@ class RouteCaller {
   Reply Call(const api::Route<Request, Reply>& route, const Request& request,
              const OperationId& operation) {
     const bool ours = operation.empty() && route.effect == api::Idempotency::kOnce;
-    CallMetadata metadata = MetadataFor(ours ? NewOperation() : operation);
+    RequestPathAndHeaders metadata = MetadataFor(ours ? NewOperation() : operation);
     metadata.is_first_try = ours;
     Reply reply = CallRoute(*transport_, route, request, metadata);
     if (ours) Acknowledge(metadata.operation);
@@ -59,7 +59,7 @@ class RouteCaller {
   [[nodiscard]] const std::shared_ptr<Transport>& transport() const { return transport_; }
 
  private:
-  CallMetadata MetadataFor(const OperationId& operation);
+  RequestPathAndHeaders MetadataFor(const OperationId& operation);
 
   std::shared_ptr<Transport> transport_;
   std::string id_;

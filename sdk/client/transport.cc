@@ -222,13 +222,13 @@ std::optional<HttpConnection> Transport::TakeIdle() {
 }
 
 HttpConnection Transport::Dial(const ServerUrl& server, Deadline deadline) const {
-  std::vector<Endpoint> endpoints;
+  std::vector<IpEndpoint> endpoints;
   try {
     endpoints = ResolveEndpoint(server.address.Text());
   } catch (const Error& error) {
     throw NoResponseError(NoResponseError::RequestProgress::kUnconnected, error.message());
   }
-  for (const Endpoint& endpoint : endpoints) {
+  for (const IpEndpoint& endpoint : endpoints) {
     if (auto stream = ConnectTcp(endpoint, std::min(deadline, After(kTimeToConnect)))) {
       return HttpConnection(
           std::move(*stream), kLargestHttpBody,

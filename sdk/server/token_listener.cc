@@ -16,7 +16,7 @@ constexpr int kMostUnauthenticated = 256;
 
 Stream OpenListener(const ListenerConfig& listening) {
   try {
-    const Endpoint endpoint = ResolveEndpoint(listening.address).front();
+    const IpEndpoint endpoint = ResolveEndpoint(listening.address).front();
     return listening.listens_later ? BindTcp(endpoint) : ListenTcp(endpoint);
   } catch (const Error& error) {
     throw Error(Code::kInvalid, "--listen: " + error.message());
@@ -69,12 +69,12 @@ TokenListener::TokenListener(const ListenerConfig& listening) : listener_(OpenLi
 void TokenListener::StartListening() { dsec::StartListening(listener_); }
 
 ServerUrl TokenListener::url() const {
-  const Endpoint bound = Endpoint::OfSocket(listener_.fd());
+  const IpEndpoint bound = IpEndpoint::OfSocket(listener_.fd());
   return {HostAndPort{bound.address.Text(), bound.port}, tls_.has_value()};
 }
 
 bool TokenListener::is_on_loopback() const {
-  return Endpoint::OfSocket(listener_.fd()).address.is_loopback();
+  return IpEndpoint::OfSocket(listener_.fd()).address.is_loopback();
 }
 
 void TokenListener::Serve(const TokenCheck& is_valid_token, const Answer& answer,

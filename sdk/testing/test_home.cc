@@ -125,7 +125,7 @@ OwnedSandbox HomeTest::Create(const Runtime& runtime) {
 
 bool HomeTest::Enforces(const std::string& limit) {
   return std::ranges::any_of(client().Node().capabilities, [&](const Capability& capability) {
-    return capability.name == limit && capability.support != Support::kMissing;
+    return capability.name == limit && capability.support != FeatureSupportLevel::kMissing;
   });
 }
 

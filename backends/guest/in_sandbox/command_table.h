@@ -52,7 +52,7 @@ class CommandTable {
   GuestConfig settings_;
   const PausableClock& clock_;
   const WarmPython* python_;
-  CommandContext context_;  // Of the command that was started last.
+  CommandTagAndTiming context_;  // Of the command that was started last.
   int64_t last_number_ = 0;
   std::map<int64_t, Handle> processes_;
   std::map<std::string, int64_t> shells_;

@@ -29,7 +29,7 @@ std::string_view ReadSome(Fd& fd, std::span<char> buffer) {
 
 }  // namespace
 
-void GuestProcess::Begin(const Command& command, const CommandContext& context,
+void GuestProcess::Begin(const Command& command, const CommandTagAndTiming& context,
                          WhenFull when_full) {
   const Bytes limit = when_full == WhenFull::kWait ? kLargestOutputLimit : command.output_limit;
   current_ = CurrentCommand{.context = context,

@@ -19,7 +19,7 @@
 namespace dsec::guest {
 
 // What the guest knows about a command before it launches it.
-struct CommandContext {
+struct CommandTagAndTiming {
   CommandProcessTag process_tag;
   TimeoutId timeout = 0;
   Deadline requested;  // When the request arrived, by the guest's clock.
@@ -34,7 +34,7 @@ class GuestProcess {
   GuestProcess(LaunchedProcess launched, const PausableClock& clock)
       : io_(std::move(launched)), clock_(clock) {}
 
-  void Begin(const Command& command, const CommandContext& context,
+  void Begin(const Command& command, const CommandTagAndTiming& context,
              WhenFull when_full = WhenFull::kDrop);
   // Ends a command that could not be launched, with `error` on its stderr.
   void FailToStart(const Error& error);
@@ -70,7 +70,7 @@ class GuestProcess {
 
  private:
   struct CurrentCommand {
-    CommandContext context;
+    CommandTagAndTiming context;
     Deadline started;
     Deadline deadline = kNever;  // Set once the node has reported its timeout.
     WhenFull when_full;

@@ -28,7 +28,7 @@ struct DeferredAnswer {
 
 class GuestServer {
  public:
-  GuestServer(Fd channel, GuestFeatures features)
+  GuestServer(Fd channel, OptionalGuestComponents features)
       : channel_(std::move(channel)), child_ended_(WatchChildren()), features_(features) {}
 
   [[noreturn]] void Run() {
@@ -239,7 +239,7 @@ class GuestServer {
     return {.ready = ready, .answer = answer};
   }
 
-  Nothing Suspend(SuspendRequest suspension) {
+  Nothing Suspend(SuspendCommandsRequest suspension) {
     std::ignore = malloc_trim(0);
     clock_.Stop();
     stopped_processes_ = suspension.stop_processes;
@@ -261,7 +261,7 @@ class GuestServer {
 
   Fd channel_;
   Fd child_ended_;
-  GuestFeatures features_;
+  OptionalGuestComponents features_;
   PausableClock clock_;
   TimeoutId request_timeout_ = 0;  // Of the request that is being dispatched.
   bool stopped_processes_ = false;
@@ -271,7 +271,7 @@ class GuestServer {
 
 }  // namespace
 
-void RunGuest(Fd channel, GuestFeatures features) {
+void RunGuest(Fd channel, OptionalGuestComponents features) {
   umask(022);
   try {
     GuestServer(std::move(channel), features).Run();

@@ -12,7 +12,7 @@
 namespace dsec::guest {
 
 // Optional features, which only some backends provide.
-struct GuestFeatures {
+struct OptionalGuestComponents {
   const WarmPython* python = nullptr;
   VmRequestHandler* machine = nullptr;
   VmSharedIsolation* second_guest = nullptr;
@@ -21,6 +21,6 @@ struct GuestFeatures {
 // Serves the node's requests (protocol.h) until the channel closes, and then exits, which ends the
 // sandbox. The guest needs nothing from the image. File descriptors 0 to 2 must be /dev/null. The
 // caller must be PID 1 or a child subreaper.
-[[noreturn]] void RunGuest(Fd channel, GuestFeatures features = {});
+[[noreturn]] void RunGuest(Fd channel, OptionalGuestComponents features = {});
 
 }  // namespace dsec::guest

@@ -10,7 +10,7 @@ constexpr Duration kTimeoutResolution = 25ms;
 }  // namespace
 
 CommandTimeouts::RunningTimeout::RunningTimeout(const Timeout& started, const PausableClock& clock,
-                                                const backend::CpuMonitor& monitor)
+                                                const backend::CpuSamplingConfig& monitor)
     : timeout(started),
       time(clock, monitor, started.limit + kLaunchAllowance, kTimeoutResolution) {}
 

@@ -25,7 +25,7 @@ class CommandTimeouts {
 
   // `changed` is notified when `clock` starts again, and by this class when a timeout expires.
   // `on_expiry` runs in a fiber of its own.
-  CommandTimeouts(const PausableClock& clock, const backend::CpuMonitor& monitor,
+  CommandTimeouts(const PausableClock& clock, const backend::CpuSamplingConfig& monitor,
                   FiberCondition& changed, std::function<void(TimeoutId)> on_expiry)
       : clock_(clock), monitor_(monitor), changed_(changed), on_expiry_(std::move(on_expiry)) {}
 
@@ -46,7 +46,7 @@ class CommandTimeouts {
  private:
   struct RunningTimeout {
     RunningTimeout(const Timeout& started, const PausableClock& clock,
-                   const backend::CpuMonitor& monitor);
+                   const backend::CpuSamplingConfig& monitor);
 
     Timeout timeout;
     backend::TimeLimit time;
@@ -55,7 +55,7 @@ class CommandTimeouts {
   };
 
   const PausableClock& clock_;
-  const backend::CpuMonitor& monitor_;
+  const backend::CpuSamplingConfig& monitor_;
   FiberCondition& changed_;
   std::function<void(TimeoutId)> on_expiry_;
   TimeoutId last_id_ = 0;

@@ -13,7 +13,7 @@ constexpr int kSamplesPerReplyTimeout = 16;
 
 }  // namespace
 
-GuestChannel::GuestChannel(Fd socket, backend::CpuMonitor monitor)
+GuestChannel::GuestChannel(Fd socket, backend::CpuSamplingConfig monitor)
     : stream_(std::move(socket)),
       monitor_(std::move(monitor)),
       timeouts_(clock_, monitor_, changed_, [this](TimeoutId timeout) { ReportTimeout(timeout); }) {
@@ -118,7 +118,7 @@ void GuestChannel::ReportTimeout(TimeoutId timeout) {
   }
 }
 
-void GuestChannel::Suspend(SuspendRequest suspension, Duration reply_timeout) {
+void GuestChannel::Suspend(SuspendCommandsRequest suspension, Duration reply_timeout) {
   Ask(kSuspend, suspension, reply_timeout);
   clock_.Stop();
 }

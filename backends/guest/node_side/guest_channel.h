@@ -22,7 +22,7 @@ struct GuestChannelBroken {
 
 class GuestChannel {
  public:
-  explicit GuestChannel(Fd socket, backend::CpuMonitor monitor = {});
+  explicit GuestChannel(Fd socket, backend::CpuSamplingConfig monitor = {});
 
   // Sends a request and returns the answer. Throws the guest's Error, or GuestChannelBroken. Like a
   // command's timeout, `reply_timeout` counts only the time in which the sandbox could run.
@@ -41,11 +41,11 @@ class GuestChannel {
   SavedShellSessions SaveSessions(Duration grace);
 
   // Call these before freezing and after thawing the sandbox. Timeouts are paused in between.
-  void Suspend(SuspendRequest suspension, Duration reply_timeout);
+  void Suspend(SuspendCommandsRequest suspension, Duration reply_timeout);
   void Resume(Duration reply_timeout);
 
   // What the timeouts learn the sandbox's use of the CPU from.
-  backend::CpuMonitor& cpu_monitor() { return monitor_; }
+  backend::CpuSamplingConfig& cpu_monitor() { return monitor_; }
   CommandTimeouts& timeouts() { return timeouts_; }
 
  private:
@@ -68,7 +68,7 @@ class GuestChannel {
   void MarkBroken(std::string cause);
 
   Stream stream_;
-  backend::CpuMonitor monitor_;
+  backend::CpuSamplingConfig monitor_;
   Semaphore writing_;
   PausableClock clock_;
   uint64_t next_number_ = kFirstRequest;

@@ -152,7 +152,7 @@ struct SavedShellSessions {
 };
 
 // Stops the clock that measures the commands' durations, until kResume.
-struct SuspendRequest {
+struct SuspendCommandsRequest {
   bool stop_processes = false;  // Sends SIGSTOP, where the cgroup freezer cannot be used.
 
   static void Fields(auto& self, auto&& field) { field("stop_processes", self.stop_processes); }
@@ -174,7 +174,8 @@ inline constexpr GuestRpcMethod<GetRequest, FilePiece> kGet{GuestRequestKind::kG
 inline constexpr GuestRpcMethod<StatRequest, FileInfo> kStat{GuestRequestKind::kStat};
 inline constexpr GuestRpcMethod<Nothing, SavedShellSessions> kSaveSessions{
     GuestRequestKind::kSaveSessions};
-inline constexpr GuestRpcMethod<SuspendRequest, Nothing> kSuspend{GuestRequestKind::kSuspend};
+inline constexpr GuestRpcMethod<SuspendCommandsRequest, Nothing> kSuspend{
+    GuestRequestKind::kSuspend};
 inline constexpr GuestRpcMethod<Nothing, Nothing> kResume{GuestRequestKind::kResume};
 // Kills the commands that have this timeout, unless they have ended.
 inline constexpr GuestRpcMethod<TimeoutId, Nothing> kTimeOut{GuestRequestKind::kTimeOut};

@@ -75,8 +75,8 @@ int ServeGateway(const GatewayOptions& options) {
 
   const Path folder = own.home.root / "gateway";
   const bool scales =
-      settings.engine == cluster::ScalingEngine::kSlurm && options.first_gateway_url.empty();
-  std::unique_ptr<cluster::ClusterState> cluster_state;
+      settings.engine == cluster::NodeProviderKind::kSlurm && options.first_gateway_url.empty();
+  std::unique_ptr<cluster::ClusterStateProvider> cluster_state;
   cluster::FirstGatewayRoutes first_gateway_routes;
   if (options.first_gateway_url.empty()) {
     auto first = std::make_unique<cluster::FirstGatewayState>(

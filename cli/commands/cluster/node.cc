@@ -86,7 +86,7 @@ void RedirectOutput(const Home& home) {
 void AnnounceNode(const cluster::NodeServerOptions& plan, const NodeInfo& node,
                   const SandboxInfo* trial) {
   LogInfo(fmt::format("node {} has started: dsec {}, process {}", node.id, node.version, node.pid));
-  if (plan.lifetime == cluster::NodeLifetime::kWhileNeeded) {
+  if (plan.lifetime == cluster::NodeExitPolicy::kWhileNeeded) {
     RedirectOutput(plan.node.home);
     return;
   }

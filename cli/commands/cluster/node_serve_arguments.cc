@@ -143,8 +143,8 @@ cluster::NodeServerOptions MakeNodeServerOptions(const NodeServeArguments& optio
   }
   cluster::NodeServerOptions plan{.node = MakeNodeOptions(options, temporary_home),
                                   .lifetime = options.is_private
-                                                  ? cluster::NodeLifetime::kWhileNeeded
-                                                  : cluster::NodeLifetime::kUntilStopped};
+                                                  ? cluster::NodeExitPolicy::kWhileNeeded
+                                                  : cluster::NodeExitPolicy::kUntilStopped};
   plan.log_file = NodeLogFile(plan.node.home);
   if (listens) plan.token = RequireToken(TokenFromEnvironment());
   if (joins) {

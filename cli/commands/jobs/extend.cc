@@ -31,7 +31,8 @@ void AddRolloutsTo(runner::JobDatabase& jobs, const std::vector<runner::Job>& fo
   const Client client = Connect();
   envspec::EnvironmentResolver environments(Home::FromEnvironment(), client, PrintMessage);
   for (const runner::OwnedJob& each : owned) {
-    const runner::JobExtension extension = runner::ExtendJob(jobs, each, overrides, environments);
+    const runner::JobExtensionCounts extension =
+        runner::ExtendJob(jobs, each, overrides, environments);
     PrintMessage(extension.added_rollouts == 0
                      ? fmt::format("job {} already has these tasks and samples", each.job.id.text)
                      : fmt::format("job {} gets {} and {} more", each.job.id.text,

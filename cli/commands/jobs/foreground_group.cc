@@ -25,9 +25,9 @@ int RunJobOrReportFailure(const runner::Job& job,
 
 // A matrix may vary the tasks or the verifier, and its jobs then have no ranking.
 void PrintRankingOfGroup(runner::JobDatabase& jobs, const std::vector<runner::Job>& group) {
-  std::vector<runner::ResultSet> sides;
+  std::vector<runner::ComparisonInput> sides;
   sides.reserve(group.size());
-  for (const runner::Job& job : group) sides.push_back(runner::ResultSet::OfJob(jobs, job));
+  for (const runner::Job& job : group) sides.push_back(runner::ComparisonInput::OfJob(jobs, job));
   try {
     runner::RequireSameDigestsInAll(sides);
     PrintRanking(runner::Rank(std::move(sides), runner::kDefaultConfidence));

@@ -123,8 +123,8 @@ int RunJobInForeground(
                       HostName()));
   progress.Begin(at_start);
   try {
-    cluster.engine == cluster::ScalingEngine::kSlurm ? RunOnSlurm(run_context, owned, cluster)
-                                                     : runner::RunJob(run_context, owned);
+    cluster.engine == cluster::NodeProviderKind::kSlurm ? RunOnSlurm(run_context, owned, cluster)
+                                                        : runner::RunJob(run_context, owned);
   } catch (...) {
     progress.End();
     runner::JobSummary summary = runner::Summarize(jobs, job);

@@ -69,8 +69,8 @@ int RegradeJob(const RegradeOptions& given) {
         return runner::MarkJobOpen(
             jobs,
             runner::LoadRegrade(jobs, source, manifest, run_context.environments,
-                                options.unfinished ? runner::UnfinishedRolloutPolicy::kContinue
-                                                   : runner::UnfinishedRolloutPolicy::kRefuse));
+                                options.unfinished ? runner::RegradePendingRolloutPolicy::kContinue
+                                                   : runner::RegradePendingRolloutPolicy::kRefuse));
       });
 }
 

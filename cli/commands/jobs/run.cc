@@ -41,7 +41,7 @@ int ShowPlan(const runner::Manifest& manifest, bool json) {
   envspec::EnvironmentResolver environments(Home::FromEnvironment(), client, PrintMessage);
   const runner::JobPlan plan = runner::PlanJob(manifest, environments);
   json ? PrintJson(plan) : PrintJobPlan(plan);
-  if (!json && cluster.engine == cluster::ScalingEngine::kSlurm) {
+  if (!json && cluster.engine == cluster::NodeProviderKind::kSlurm) {
     Print("\nSlurm would be asked for up to " + CountWithNoun(cluster.max_nodes, "node"));
   }
   const int64_t refused = plan.tasks - plan.runnable_tasks;

@@ -57,21 +57,21 @@ struct CompareOptions {
 
 // Loads the scores of a job or of a result file. `name` is a job id if it has only hexadecimal
 // digits and no file has that name.
-runner::ResultSet LoadScores(const std::string& name) {
+runner::ComparisonInput LoadScores(const std::string& name) {
   if (!IsHex(name, name.size()) || is_regular_file(Path(name)))
-    return runner::ResultSet::OfFile(name);
+    return runner::ComparisonInput::OfFile(name);
   runner::JobDatabase jobs(Home::FromEnvironment());
-  return runner::ResultSet::OfJob(jobs, jobs.Find(name));
+  return runner::ComparisonInput::OfJob(jobs, jobs.Find(name));
 }
 
 bool NamesJobGroup(const std::string& name) {
   return runner::IsJobGroupPrefix(name) && !is_regular_file(Path(name));
 }
 
-std::vector<runner::ResultSet> LoadSidesToRank(const std::vector<std::string>& names) {
-  std::vector<runner::ResultSet> sides;
-  const auto add = [&](runner::ResultSet side) {
-    if (std::ranges::count(sides, side.name, &runner::ResultSet::name) == 0)
+std::vector<runner::ComparisonInput> LoadSidesToRank(const std::vector<std::string>& names) {
+  std::vector<runner::ComparisonInput> sides;
+  const auto add = [&](runner::ComparisonInput side) {
+    if (std::ranges::count(sides, side.name, &runner::ComparisonInput::name) == 0)
       sides.push_back(std::move(side));
   };
   for (const std::string& name : names) {
@@ -81,7 +81,7 @@ std::vector<runner::ResultSet> LoadSidesToRank(const std::vector<std::string>& n
     }
     runner::JobDatabase jobs(Home::FromEnvironment());
     for (const runner::Job& job : jobs.FindJobOrGroup(name))
-      add(runner::ResultSet::OfJob(jobs, job));
+      add(runner::ComparisonInput::OfJob(jobs, job));
   }
   return sides;
 }
@@ -97,10 +97,10 @@ int RankResults(const CompareOptions& options) {
   if (options.max_drop) {
     throw Error(Code::kInvalid, "--max-drop needs exactly two jobs: a baseline and a candidate");
   }
-  std::vector<runner::ResultSet> sides = LoadSidesToRank(options.names);
+  std::vector<runner::ComparisonInput> sides = LoadSidesToRank(options.names);
   if (!options.ignore_digests) runner::RequireSameDigestsInAll(sides);
   bool are_finished = true;
-  for (const runner::ResultSet& side : sides) {
+  for (const runner::ComparisonInput& side : sides) {
     if (side.is_finished) continue;
     PrintMessage(fmt::format("{}: {} has not finished", options.min_paired ? "error" : "warning",
                              side.name));
@@ -137,8 +137,8 @@ int CompareResults(const CompareOptions& options) {
   const std::vector<std::string>& names = options.names;
   if (names.size() > 2 || std::ranges::any_of(names, NamesJobGroup)) return RankResults(options);
   const std::string candidate = names.size() == 2 ? names.back() : "";
-  const runner::ResultSet a = LoadScores(names.front());
-  const runner::ResultSet b = LoadScores(candidate);
+  const runner::ComparisonInput a = LoadScores(names.front());
+  const runner::ComparisonInput b = LoadScores(candidate);
   if (candidate.empty() && a.name == b.name) {
     throw Error(Code::kInvalid, fmt::format("job {} is the newest itself", a.name),
                 "name the baseline first, and then the candidate");
@@ -151,7 +151,7 @@ int CompareResults(const CompareOptions& options) {
   } else {
     options.format == "markdown" ? PrintMarkdown(comparison) : PrintComparison(comparison);
   }
-  for (const runner::ResultSet* side : {&a, &b}) {
+  for (const runner::ComparisonInput* side : {&a, &b}) {
     if (side->is_finished) continue;
     PrintMessage(fmt::format("{}: {} has not finished", options.is_gate() ? "error" : "warning",
                              side->name));

@@ -70,7 +70,7 @@ void WriteHarborFolder(runner::JobDatabase& jobs, const runner::Job& job,
 
 void WriteSweBenchFolder(runner::JobDatabase& jobs, const runner::Job& job,
                          const std::string& folder) {
-  const runner::SweBenchExport done = runner::WriteSweBenchRuns(jobs, job, folder);
+  const runner::SweBenchExportResult done = runner::WriteSweBenchRuns(jobs, job, folder);
   for (const std::string& warning : done.warnings) PrintMessage("warning: " + warning);
   for (const std::string& file : done.main_files) {
     PrintMessage("wrote " + (Path(folder) / file).native());
@@ -109,11 +109,11 @@ void OutputRollouts(runner::JobDatabase& jobs, const runner::Job& job, ResultsFo
       break;
     case ResultsFormat::kAtif:
       const runner::Manifest manifest = runner::ParseManifest(job.manifest);
-      runner::ForEachTranscript(jobs.database(), job, manifest, runner::PromptTokenIds::kInclude,
-                                [&](const runner::Transcript& transcript) {
-                                  PrintBytes(STDOUT_FILENO,
-                                             runner::ToAtif(manifest, transcript) + "\n");
-                                });
+      runner::ForEachTranscript(
+          jobs.database(), job, manifest, runner::PromptTokenIdInclusion::kInclude,
+          [&](const runner::Transcript& transcript) {
+            PrintBytes(STDOUT_FILENO, runner::ToAtif(manifest, transcript) + "\n");
+          });
   }
 }
 

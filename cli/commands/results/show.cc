@@ -38,8 +38,8 @@ void PrintSection(std::string_view heading, std::string_view text) {
   PrintBlock("  ", "  ", text);
 }
 
-void PrintImages(const std::vector<runner::ToolImage>& images) {
-  for (const runner::ToolImage& image : images) {
+void PrintImages(const std::vector<runner::ModelInputPicture>& images) {
+  for (const runner::ModelInputPicture& image : images) {
     Print(fmt::format("  (image) {}, {}", image.media_type, Format(Bytes{image.bytes.size()})));
   }
 }
@@ -54,7 +54,7 @@ void PrintCall(const runner::ToolCall& call, const runner::TranscriptStep& step)
 void PrintStep(const runner::TranscriptStep& step) {
   Print(fmt::format("\nstep {}{}{}", step.step, step.side ? " (side call)" : "",
                     step.abandoned ? " (abandoned)" : ""));
-  for (const runner::ProgramInput& input : step.inputs) {
+  for (const runner::ProgramMessageToModel& input : step.inputs) {
     if (input.role == "user") PrintBlock("  (user) ", "  > ", input.text);
   }
   if (step.reply) {
@@ -115,9 +115,10 @@ void PrintTranscript(const runner::Transcript& transcript) {
 
 int ShowRollout(const ShowOptions& options) {
   runner::JobDatabase jobs(Home::FromEnvironment());
-  const runner::Transcript transcript = runner::ReadTranscript(
-      jobs.database(), runner::FindRollout(jobs, options.rollout),
-      options.json ? runner::PromptTokenIds::kInclude : runner::PromptTokenIds::kLeaveOut);
+  const runner::Transcript transcript =
+      runner::ReadTranscript(jobs.database(), runner::FindRollout(jobs, options.rollout),
+                             options.json ? runner::PromptTokenIdInclusion::kInclude
+                                          : runner::PromptTokenIdInclusion::kLeaveOut);
   if (options.patch) {
     PrintBytes(STDOUT_FILENO,
                isatty(STDOUT_FILENO) != 0 ? EscapeForTerminal(transcript.patch) : transcript.patch);

@@ -46,11 +46,11 @@ struct DoctorReport {
   // Returns whether the check succeeded.
   bool RunCheck(const std::string& name, const std::function<std::string()>& trial) {
     try {
-      checks.push_back({name, Support::kFull, trial()});
+      checks.push_back({name, FeatureSupportLevel::kFull, trial()});
       return true;
     } catch (const std::exception& failure) {
       const Error error = AsError(failure);
-      checks.push_back({name, Support::kMissing,
+      checks.push_back({name, FeatureSupportLevel::kMissing,
                         error.message() + (error.hint().empty() ? "" : "; " + error.hint())});
       return false;
     }

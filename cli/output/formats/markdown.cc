@@ -169,7 +169,7 @@ void PrintMarkdown(const runner::JobRanking& ranking) {
     Print(CodeSpan(name) + " graded no task, and is not ranked.\n");
   }
   MarkdownTable changed("Changed", headings);
-  for (const runner::ChangedTask& task : ranking.changed) {
+  for (const runner::MixedOutcomeTask& task : ranking.changed) {
     std::vector<std::string> cells = {CodeSpan(task.task)};
     for (const double mean : task.mean_rewards) cells.push_back(FormatReward(mean));
     changed.Add(cells);

@@ -23,7 +23,8 @@ void PrintTrainingRows(Database& database, const runner::Job& job) {
   const runner::AgentTraits& agent = manifest.agent->traits();
   const bool has_model = agent.model || agent.trainer;
   if (has_model) {
-    runner::ForEachTranscript(database, job, manifest, runner::PromptTokenIds::kInclude, print);
+    runner::ForEachTranscript(database, job, manifest, runner::PromptTokenIdInclusion::kInclude,
+                              print);
   }
   if (!has_model || (rows == 0 && steps_without_ids > 0)) {
     throw Error(Code::kInvalid, fmt::format("job {} has no token ids", job.id.text),

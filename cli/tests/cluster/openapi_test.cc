@@ -183,7 +183,7 @@ TEST(OpenApiTest, AGatewayHasAHandlerForEachRouteOfANodeAndEachOfItsOwn) {
   std::set<std::string> declared;
   for (const char* header :
        {"sdk/api/routes.h", "sdk/api/cluster.h", "cluster/protocol.h",
-        "cluster/gateway/cluster_state.h", "cluster/compat/run_code/protocol.h",
+        "cluster/gateway/cluster_state_provider.h", "cluster/compat/run_code/protocol.h",
         "envspec/store/gateway_store_client.h"}) {
     declared.merge(RoutesDeclaredIn(header));
   }

@@ -67,8 +67,8 @@ class EveryRouteTest : public ProjectsTest {
         {api::kRelease.path, R"({"holder": "saved"})"},
         {api::kFindImage.path, ToJson(Named{image_.text})},
         {api::kHold.path, ToJson(envspec::HoldRequest{.layers = {layer}})},
-        {api::kPutImage.path,
-         ToJson(envspec::StoredImage{ToJson(Image{.layers = {ImageLayer{.digest = layer}}})})},
+        {api::kPutImage.path, ToJson(envspec::SerializedImageMessage{
+                                  ToJson(Image{.layers = {ImageLayer{.digest = layer}}})})},
         {api::kProjects.path,
          route.method == "PUT" ? R"({"name": "owner"})" : R"({"name": "owner/new"})"},
         {api::kRemoveProject.path, R"({"name": "owner"})"},

@@ -69,7 +69,7 @@ class TrainerTest : public JobTest {
   }
 
   std::string address_ = fmt::format(
-      "127.0.0.1:{}", Endpoint::OfSocket(ListenTcp({IpAddress::V4(127, 0, 0, 1)}).fd()).port);
+      "127.0.0.1:{}", IpEndpoint::OfSocket(ListenTcp({IpAddress::V4(127, 0, 0, 1)}).fd()).port);
   Trainer trainer_{"http://" + address_, kTrainerToken, 5s};
   std::list<DsecProcess> hosts_;
 };

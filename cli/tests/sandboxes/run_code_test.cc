@@ -260,10 +260,10 @@ TEST_F(RunCodeTest, ThePortOpensOnlyWhenTheNodeIsThereToStay) {
       base.spec = "{}/testdata/examples/python.toml"
       workspace.run = ["true"])",
                                                 DSEC_SOURCE_FOLDER));
-  const Endpoint any_port{IpAddress::V4(127, 0, 0, 1), 0};
+  const IpEndpoint any_port{IpAddress::V4(127, 0, 0, 1), 0};
   // Being bound, it keeps the port from other tests.
   const Stream reservation = BindTcp(any_port);
-  const Endpoint endpoint = Endpoint::OfSocket(reservation.fd());
+  const IpEndpoint endpoint = IpEndpoint::OfSocket(reservation.fd());
   home().environment()["DSEC_TOKEN"] = kNodeToken;
   node_.emplace(home().Dsec({"node", "serve", "--listen", fmt::format(":{}", endpoint.port),
                              "--run-code", "env.toml"}),

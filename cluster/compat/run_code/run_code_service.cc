@@ -23,18 +23,18 @@ RunCodeService::RunCodeService(Node& node, const RunCodeOptions& options)
   const Holder holder{"nodes/" + node.Describe().id + "/run-code"};
   const Image image = Offload([&] { return node.store().Hold(image_, holder); });
   runtime_ = OneShotSandbox::WithBackend(options.runtime, image);
-  RunCodeStartStatus unused;
+  RunCodeWaitState unused;
   trial_ = AwaitSandbox(runtime_, {kRootProject}, After(kCapacityTimeout), unused)->info();
 }
 
 ReadyOrLateReply RunCodeService::Run(const RunCodeRequest& request, const ProjectName& project,
                                      const Digest& identity) {
-  const auto snippet = std::make_shared<const CodeSnippet>(request, settings_);
+  const auto snippet = std::make_shared<const CodeSnippetRunner>(request, settings_);
   const RunCodeWaitLimit limit =
       settings_.queue ? RunCodeWaitLimit{.time = *settings_.queue, .is_for_start_only = true}
                       : RunCodeWaitLimit::OfClient(request);
   return pending_runs_.AwaitReply(
-      identity, limit, [this, snippet, project](RunCodeStartStatus& progress) {
+      identity, limit, [this, snippet, project](RunCodeWaitState& progress) {
         return JsonEncoded<RunCodeReply>::Of(RunInSlot(*snippet, project, {}, progress));
       });
 }
@@ -42,10 +42,10 @@ ReadyOrLateReply RunCodeService::Run(const RunCodeRequest& request, const Projec
 RunCodeReply RunCodeService::RunForGateway(const RunCodeRequest& request,
                                            const ProjectName& project,
                                            const std::function<bool()>& has_gateway_left) {
-  const CodeSnippet snippet(request, settings_);
+  const CodeSnippetRunner snippet(request, settings_);
   const Deadlines deadlines{.slot = settings_.queue ? After(*settings_.queue) : kNever,
                             .room = After(settings_.queue.value_or(kCapacityTimeout))};
-  RunCodeStartStatus progress;
+  RunCodeWaitState progress;
   RunCodeReply reply;
   FiberGroup running;
   running.Spawn([&] { reply = RunInSlot(snippet, project, deadlines, progress); });
@@ -55,8 +55,8 @@ RunCodeReply RunCodeService::RunForGateway(const RunCodeRequest& request,
   return reply;
 }
 
-RunCodeReply RunCodeService::RunInSlot(const CodeSnippet& snippet, const ProjectName& project,
-                                       const Deadlines& deadlines, RunCodeStartStatus& progress) {
+RunCodeReply RunCodeService::RunInSlot(const CodeSnippetRunner& snippet, const ProjectName& project,
+                                       const Deadlines& deadlines, RunCodeWaitState& progress) {
   try {
     const auto slot = slots_.Take(1, deadlines.slot);
     const auto sandbox =
@@ -77,7 +77,7 @@ RunCodeReply RunCodeService::RunInSlot(const CodeSnippet& snippet, const Project
 std::unique_ptr<OneShotSandbox> RunCodeService::AwaitSandbox(const Runtime& runtime,
                                                              const ProjectName& project,
                                                              Deadline deadline,
-                                                             RunCodeStartStatus& progress) {
+                                                             RunCodeWaitState& progress) {
   for (;; SleepFor(kCapacityRetryInterval)) {
     try {
       auto sandbox = std::make_unique<OneShotSandbox>(node_, image_, runtime, project);

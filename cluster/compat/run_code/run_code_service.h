@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "base/fiber/semaphore.h"
-#include "cluster/compat/run_code/code_snippet.h"
-#include "cluster/compat/run_code/pending_code_runs.h"
+#include "cluster/compat/run_code/code_snippet_runner.h"
+#include "cluster/compat/run_code/resumable_code_runs.h"
 #include "cluster/compat/run_code/run_code_settings.h"
 
 namespace dsec::cluster::run_code {
@@ -18,7 +18,7 @@ class RunCodeService {
   RunCodeService(Node& node, const RunCodeOptions& options);
 
   // Both throw kInvalid for a malformed request, and a transient error if the client should retry.
-  // PendingCodeRuns describes `identity`.
+  // ResumableCodeRuns describes `identity`.
   ReadyOrLateReply Run(const RunCodeRequest& request, const ProjectName& project,
                        const Digest& identity);
   // A gateway handles its client's retries itself, so the run is cancelled once `has_gateway_left`.
@@ -36,10 +36,10 @@ class RunCodeService {
     Deadline room = kNever;
   };
 
-  RunCodeReply RunInSlot(const CodeSnippet& snippet, const ProjectName& project,
-                         const Deadlines& deadlines, RunCodeStartStatus& progress);
+  RunCodeReply RunInSlot(const CodeSnippetRunner& snippet, const ProjectName& project,
+                         const Deadlines& deadlines, RunCodeWaitState& progress);
   std::unique_ptr<OneShotSandbox> AwaitSandbox(const Runtime& runtime, const ProjectName& project,
-                                               Deadline deadline, RunCodeStartStatus& progress);
+                                               Deadline deadline, RunCodeWaitState& progress);
 
   Node& node_;
   RunCodeSettings settings_;
@@ -47,7 +47,7 @@ class RunCodeService {
   Runtime runtime_;
   Semaphore slots_;
   SandboxInfo trial_;
-  PendingCodeRuns pending_runs_;  // Last, since its runs use the members above.
+  ResumableCodeRuns pending_runs_;  // Last, since its runs use the members above.
 };
 
 }  // namespace dsec::cluster::run_code

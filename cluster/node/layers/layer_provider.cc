@@ -64,9 +64,9 @@ bool LayerProvider::IsOnDemand(const PreparedLayer& layer) const {
   return layer->parent_path().parent_path() == ServedFolder(state_, 0).parent_path();
 }
 
-LayerReadStats LayerProvider::ReadStatsOf(const std::vector<PreparedLayer>& layers) const {
-  LayerReadStats sum{.cause = "the server of layers has failed"};
-  std::map<Path, std::map<std::string, LayerReadStats>> reports;
+LayerReadHealth LayerProvider::ReadStatsOf(const std::vector<PreparedLayer>& layers) const {
+  LayerReadHealth sum{.cause = "the server of layers has failed"};
+  std::map<Path, std::map<std::string, LayerReadHealth>> reports;
   for (const PreparedLayer& layer : layers) {
     if (!IsOnDemand(layer)) continue;
     const auto [report, is_new] = reports.try_emplace(layer->parent_path());
@@ -76,7 +76,7 @@ LayerReadStats LayerProvider::ReadStatsOf(const std::vector<PreparedLayer>& laye
         })) {
       return {.failures = INT64_MAX, .cause = sum.cause};
     }
-    const LayerReadStats& stats = report->second[layer->filename()];
+    const LayerReadHealth& stats = report->second[layer->filename()];
     sum.failures += stats.failures;
     sum.waited += stats.waited;
     if (stats.failures > 0) sum.cause = stats.cause;
@@ -90,9 +90,10 @@ void LayerProvider::Trim() {
 
 Capability LayerProvider::Describe() const {
   if (has_fuse_) {
-    return {"layers", Support::kFull, "mounted; those in a shared store are fetched on demand"};
+    return {"layers", FeatureSupportLevel::kFull,
+            "mounted; those in a shared store are fetched on demand"};
   }
-  return {"layers", Support::kFull,
+  return {"layers", FeatureSupportLevel::kFull,
           unpacked_ ? "fetched whole, and unpacked once on this machine"
                     : "mounted; fetched whole, as there is no /dev/fuse"};
 }

@@ -34,7 +34,7 @@ class LayerProvider {
   // Returns an EROFS file even without root, for a virtual machine whose own kernel mounts it.
   PreparedLayer PrepareErofsFile(const Digest& layer);
   // Sums the statistics of those `layers` that are fetched on demand.
-  [[nodiscard]] LayerReadStats ReadStatsOf(const std::vector<PreparedLayer>& layers) const;
+  [[nodiscard]] LayerReadHealth ReadStatsOf(const std::vector<PreparedLayer>& layers) const;
   // Removes the unpacked layers that the store no longer has.
   void Trim();
 

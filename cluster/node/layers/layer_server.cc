@@ -42,7 +42,7 @@ class ServedLayer {
     return TrackRead([&] { remote_->Read(offset, buffer); });
   }
 
-  LayerReadStats stats() {
+  LayerReadHealth stats() {
     const std::lock_guard lock(mutex_);
     Tick();
     return stats_;
@@ -88,7 +88,7 @@ class ServedLayer {
   size_t published_ = 0;
   Deadline first_use_ = Clock::now();
   std::mutex mutex_;
-  LayerReadStats stats_;
+  LayerReadHealth stats_;
   int readers_ = 0;
   Deadline ticked_;
 };
@@ -147,7 +147,7 @@ class LayerFilesystem {
       file->keep_cache = 1;
       return Self().Find(path)->Open() ? 0 : -EIO;
     }
-    std::map<std::string, LayerReadStats> report;
+    std::map<std::string, LayerReadHealth> report;
     for (const auto& [name, layer] : Self().All()) report[name] = layer->stats();
     file->direct_io = 1;
     file->fh = reinterpret_cast<uint64_t>(std::make_unique<std::string>(ToJson(report)).release());

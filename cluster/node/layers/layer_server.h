@@ -15,7 +15,7 @@
 namespace dsec::cluster {
 
 // The failures and the waiting time of one layer's reads.
-struct LayerReadStats {
+struct LayerReadHealth {
   int64_t failures = 0;
   std::string cause;
   Duration waited{};  // The total time during which at least one read was in progress.
@@ -28,7 +28,7 @@ struct LayerReadStats {
 };
 
 // The filesystem has one file per layer, named by the hex digits of its digest. This extra file has
-// a JSON map from those names to LayerReadStats. A failure appears there before the failed read
+// a JSON map from those names to LayerReadHealth. A failure appears there before the failed read
 // returns.
 inline constexpr const char* kReadStatsFile = "trouble";
 inline constexpr int kFuseDescriptor = 3;

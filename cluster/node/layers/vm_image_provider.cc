@@ -47,10 +47,10 @@ struct VmImageProvider::HeldKernel {
   Digest layer;
 };
 
-VmImageProvider::PreparedVmImage VmImageProvider::Prepare(backend::BootSource boots,
+VmImageProvider::PreparedVmImage VmImageProvider::Prepare(backend::BootSourceKind boots,
                                                           const Image& image) {
-  return boots == backend::BootSource::kDisk ? PrepareFullVm(image.digests())
-                                             : PrepareMicroVm(image.digests());
+  return boots == backend::BootSourceKind::kDisk ? PrepareFullVm(image.digests())
+                                                 : PrepareMicroVm(image.digests());
 }
 
 VmImageProvider::PreparedVmImage VmImageProvider::PrepareMicroVm(std::vector<Digest> layers) {
@@ -63,7 +63,7 @@ VmImageProvider::PreparedVmImage VmImageProvider::PrepareMicroVm(std::vector<Dig
     prepared.hold = held;
   }
   prepared.files = BootFilesOf(kernel);
-  prepared.files.identity = HexOf(DigestOf(Encode(backend::BootSource::kKernel, layers)));
+  prepared.files.identity = HexOf(DigestOf(Encode(backend::BootSourceKind::kKernel, layers)));
   prepared.layers = FilesOf(layers);
   return prepared;
 }
@@ -75,7 +75,7 @@ VmImageProvider::PreparedVmImage VmImageProvider::PrepareFullVm(std::vector<Dige
                 "give the spec's [base] a 'disk', or use the backend 'microvm'");
   }
   PreparedVmImage prepared;
-  prepared.files.identity = HexOf(DigestOf(Encode(backend::BootSource::kDisk, layers)));
+  prepared.files.identity = HexOf(DigestOf(Encode(backend::BootSourceKind::kDisk, layers)));
   prepared.files.disk = backend::FileExtent{
       .file = FilesOf({disk->layer}).front(), .offset = disk->offset, .size = disk->size};
   std::erase(layers, disk->layer);

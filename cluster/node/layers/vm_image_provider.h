@@ -28,7 +28,7 @@ class VmImageProvider {
 
   // The caller must hold the image. For an image without a kernel, the first microVM may wait while
   // the default kernel is built. Throws kInvalid for a full VM if the image has no disk.
-  PreparedVmImage Prepare(backend::BootSource boots, const Image& image);
+  PreparedVmImage Prepare(backend::BootSourceKind boots, const Image& image);
 
  private:
   struct DiskLocation {

@@ -36,7 +36,8 @@ std::vector<std::string> EntrypointArgv(const Image& image, const EntrypointRequ
 }
 
 // An image without a shell, which such a loop needs, gets no restarts.
-void AddRestartLoop(SandboxHandle& handle, RestartPolicy policy, std::vector<std::string>& argv) {
+void AddRestartLoop(SandboxAccessController& handle, RestartPolicy policy,
+                    std::vector<std::string>& argv) {
   if (policy == RestartPolicy::kNever ||
       !Succeeds([&] { handle.Ask(guest::kStat, {.path = "/bin/sh"}); })) {
     return;
@@ -46,7 +47,7 @@ void AddRestartLoop(SandboxHandle& handle, RestartPolicy policy, std::vector<std
   argv.insert(argv.begin(), {"/bin/sh", "-c", loop, "sh"});
 }
 
-backend::CpuSample SampleCpu(SandboxHandle& handle) {
+backend::CpuSample SampleCpu(SandboxAccessController& handle) {
   return handle.Use([](backend::Sandbox& sandbox) {
     const auto& prepare = sandbox.guest().cpu_monitor().prepare_sample;
     backend::CpuSample sample;
@@ -59,7 +60,7 @@ backend::CpuSample SampleCpu(SandboxHandle& handle) {
 
 // Under Docker a container's start takes a second or more, in which its servers begin to listen.
 // Tasks rely on that, so this waits until the processes have stopped working.
-Received AwaitIdle(SandboxHandle& handle, int64_t process, Deadline give_up) {
+Received AwaitIdle(SandboxAccessController& handle, int64_t process, Deadline give_up) {
   Received latest;
   OutputBuffer output(kEntrypointOutput);
   bool is_past_entrypoint = false;
@@ -93,8 +94,8 @@ Received AwaitIdle(SandboxHandle& handle, int64_t process, Deadline give_up) {
 
 // A check that never passes is no error here, since it may be for the image's own command, which
 // the command that only sleeps has replaced.
-void AwaitImageHealth(SandboxHandle& handle, const HealthCheck& check, const Command& entrypoint,
-                      Deadline give_up) {
+void AwaitImageHealth(SandboxAccessController& handle, const HealthCheck& check,
+                      const Command& entrypoint, Deadline give_up) {
   constexpr Duration kPause = 200ms;
   Command command{.argv = check.argv,
                   .user = entrypoint.user,
@@ -110,7 +111,7 @@ void AwaitImageHealth(SandboxHandle& handle, const HealthCheck& check, const Com
 
 }  // namespace
 
-EntrypointStarted StartEntrypoint(SandboxHandle& handle, const Image& image,
+EntrypointStarted StartEntrypoint(SandboxAccessController& handle, const Image& image,
                                   const EntrypointRequest& request) {
   EntrypointStarted started{.health_check = image.health_check};
   Command command{.argv = EntrypointArgv(image, request),

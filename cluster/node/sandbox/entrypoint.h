@@ -3,13 +3,13 @@
 
 #pragma once
 
-#include "cluster/node/sandbox/sandbox_handle.h"
+#include "cluster/node/sandbox/sandbox_access_controller.h"
 #include "sdk/api/services.h"
 
 namespace dsec::cluster {
 
 // `image` must have the image's own runtime, without the sandbox's overrides.
-EntrypointStarted StartEntrypoint(SandboxHandle& handle, const Image& image,
+EntrypointStarted StartEntrypoint(SandboxAccessController& handle, const Image& image,
                                   const EntrypointRequest& request);
 
 }  // namespace dsec::cluster

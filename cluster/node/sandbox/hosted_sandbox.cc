@@ -46,8 +46,8 @@ Image WithRuntime(Image image, const Runtime& runtime) {
 }  // namespace
 
 HostedSandbox::HostedSandbox(SandboxInfo info, std::shared_ptr<const Image> image,
-                             const Runtime& runtime, backend::BootSource boots, const Holder& hold,
-                             const SharedNodeResources& services)
+                             const Runtime& runtime, backend::BootSourceKind boots,
+                             const Holder& hold, const SharedNodeResources& services)
     : info_(std::move(info)),
       stored_image_(std::move(image)),
       image_(WithRuntime(*stored_image_, runtime)),
@@ -78,13 +78,13 @@ HostedSandbox::~HostedSandbox() {
 }
 
 guest::GuestConfig HostedSandbox::GuestSettings() const {
-  guest::GuestConfig settings{
-      .workdir = runtime().Workdir(),
-      .user = runtime().user.value_or("root"),
-      .env = runtime().env,
-      .shell = runtime().shell.value_or(std::vector<std::string>()),
-      .is_best_effort = limits_.qos == Qos::kBestEffort && boots_ == backend::BootSource::kNothing,
-      .memory = limits_.memory};
+  guest::GuestConfig settings{.workdir = runtime().Workdir(),
+                              .user = runtime().user.value_or("root"),
+                              .env = runtime().env,
+                              .shell = runtime().shell.value_or(std::vector<std::string>()),
+                              .is_best_effort = limits_.qos == Qos::kBestEffort &&
+                                                boots_ == backend::BootSourceKind::kNothing,
+                              .memory = limits_.memory};
   settings.env.insert(site_.env.begin(), site_.env.end());
   return settings;
 }
@@ -124,7 +124,7 @@ void HostedSandbox::ProvideLayers(const CreateRequest& request, const ForkSource
     return captured_parent != nullptr ? tracker_.Inherit(captured_parent->origin)
                                       : tracker_.Restore(request);
   };
-  if (boots_ != backend::BootSource::kNothing) {
+  if (boots_ != backend::BootSourceKind::kNothing) {
     VmImageProvider::PreparedVmImage prepared = vm_images_.Prepare(boots_, image_);
     Offload([&] { layers_.Provide(std::move(prepared), changes(), plan); });
     return;
@@ -209,7 +209,7 @@ void HostedSandbox::LinkTo(HostedSandbox& other) {
     }
   }
   link_ = other.link_ = std::make_shared<SandboxLink>();
-  const backend::CpuMonitor own_monitor = handle_.sandbox()->guest().cpu_monitor();
+  const backend::CpuSamplingConfig own_monitor = handle_.sandbox()->guest().cpu_monitor();
   ServeLink(SandboxLink::End::kFirst, other, other.handle_.sandbox()->guest().cpu_monitor());
   other.ServeLink(SandboxLink::End::kSecond, *this, own_monitor);
   for (HostedSandbox* each : {this, &other}) {
@@ -218,7 +218,7 @@ void HostedSandbox::LinkTo(HostedSandbox& other) {
 }
 
 void HostedSandbox::ServeLink(SandboxLink::End end, const HostedSandbox& other,
-                              const backend::CpuMonitor& others_monitor) {
+                              const backend::CpuSamplingConfig& others_monitor) {
   egress_.ServeLoopbackPort(kLinkPort, [link = link_, end](Stream connection) {
     link->Serve(end, std::move(connection));
   });
@@ -247,8 +247,8 @@ void HostedSandbox::SetHostName(const std::string& name) {
     throw Error(Code::kInvalid, "'" + name + "' is not a host name of at most 64 characters");
   }
   if (handle_.Use([&](backend::Sandbox& sandbox) { return sandbox.SetHostName(name); })) return;
-  info_.warnings.push_back(
-      {"host name", Support::kMissing, "only the container backend can set a host name"});
+  info_.warnings.push_back({"host name", FeatureSupportLevel::kMissing,
+                            "only the container backend can set a host name"});
 }
 
 void HostedSandbox::MountFolderOf(HostedSandbox& owner, const MountRequest& request) {
@@ -314,7 +314,7 @@ ExecResult HostedSandbox::Exec(const Command& command) {
 void HostedSandbox::BeginTag(int tag) {
   if (tag == 0 || tag == tag_) return;
   const auto read_file_clock = [&] {
-    const bool has_own_kernel = boots_ != backend::BootSource::kNothing;
+    const bool has_own_kernel = boots_ != backend::BootSourceKind::kNothing;
     return has_own_kernel ? handle_.Ask(guest::kReadFileClock, {}) : ReadFileClock();
   };
   const Duration first = read_file_clock();

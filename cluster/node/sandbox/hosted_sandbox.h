@@ -8,7 +8,7 @@
 #include "backends/backend.h"
 #include "cluster/node/sandbox/http_relay.h"
 #include "cluster/node/sandbox/private_network.h"
-#include "cluster/node/sandbox/sandbox_handle.h"
+#include "cluster/node/sandbox/sandbox_access_controller.h"
 #include "cluster/node/sandbox/sandbox_link.h"
 #include "cluster/node/sandbox/sandbox_snapshots.h"
 #include "cluster/operation_cache.h"
@@ -29,7 +29,8 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   // `runtime` is the image's runtime with the request's overrides. `hold` is the holder for the
   // sandbox's layers in the store.
   HostedSandbox(SandboxInfo info, std::shared_ptr<const Image> image, const Runtime& runtime,
-                backend::BootSource boots, const Holder& hold, const SharedNodeResources& services);
+                backend::BootSourceKind boots, const Holder& hold,
+                const SharedNodeResources& services);
   HostedSandbox(const HostedSandbox&) = delete;
   HostedSandbox& operator=(const HostedSandbox&) = delete;
   ~HostedSandbox();
@@ -78,7 +79,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
     return membership_.service_of;
   }
   OperationCache& operations() { return operations_; }
-  SandboxHandle& handle() { return handle_; }
+  SandboxAccessController& handle() { return handle_; }
   SandboxSnapshots& snapshots() { return snapshots_; }
 
  private:
@@ -89,7 +90,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   void SetHostName(const std::string& name);
   void ShareFilesOf(HostedSandbox& neighbour, const CreateRequest& request);
   void ServeLink(SandboxLink::End end, const HostedSandbox& other,
-                 const backend::CpuMonitor& others_monitor);
+                 const backend::CpuSamplingConfig& others_monitor);
   [[nodiscard]] guest::GuestConfig GuestSettings() const;
   void StartImageEntrypoint(const CreateRequest& request);
   void WakeServices();
@@ -102,7 +103,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   std::shared_ptr<const Image> stored_image_;  // Keeps the image in the store.
   Image image_;                                // A copy with the effective runtime.
   Limits limits_;
-  backend::BootSource boots_;
+  backend::BootSourceKind boots_;
   envspec::ImageStore& store_;
   ChangeTracker tracker_;
   SandboxLayers layers_;
@@ -116,7 +117,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   std::shared_ptr<PrivateNetwork> private_network_;
   NetworkMembership membership_;
   Holder hold_;
-  SandboxHandle handle_;
+  SandboxAccessController handle_;
   SandboxSnapshots snapshots_;
   int tag_ = 0;
   Deadline last_command_end_;

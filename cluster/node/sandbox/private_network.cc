@@ -8,20 +8,21 @@
 namespace dsec::cluster {
 namespace {
 
-std::optional<Stream> ConnectToMember(const std::weak_ptr<SandboxHandle>& member, uint16_t port) {
-  const std::shared_ptr<SandboxHandle> handle = member.lock();
+std::optional<Stream> ConnectToMember(const std::weak_ptr<SandboxAccessController>& member,
+                                      uint16_t port) {
+  const std::shared_ptr<SandboxAccessController> handle = member.lock();
   // A member that has ended refuses connections.
   if (!handle || !Succeeds([&] { handle->Wake(); })) return std::nullopt;
   return handle->Use([&](backend::Sandbox& sandbox) { return sandbox.ConnectTo(port); });
 }
 
-void WhileAllFrozen(std::span<const std::shared_ptr<SandboxHandle>> handles,
+void WhileAllFrozen(std::span<const std::shared_ptr<SandboxAccessController>> handles,
                     const std::function<void()>& body) {
   if (handles.empty()) {
     body();
     return;
   }
-  SandboxHandle& first = *handles.front();
+  SandboxAccessController& first = *handles.front();
   const auto lock = first.LockExclusive();
   if (!Succeeds([&] { first.RequireAlive(); })) {
     WhileAllFrozen(handles.subspan(1), body);
@@ -35,7 +36,7 @@ void WhileAllFrozen(std::span<const std::shared_ptr<SandboxHandle>> handles,
 
 }  // namespace
 
-void PrivateNetwork::Add(const std::shared_ptr<SandboxHandle>& handle,
+void PrivateNetwork::Add(const std::shared_ptr<SandboxAccessController>& handle,
                          NetworkMembership membership) {
   for (const std::string& name : membership.names) {
     if (!IsHostName(name)) {
@@ -45,7 +46,7 @@ void PrivateNetwork::Add(const std::shared_ptr<SandboxHandle>& handle,
   members_.push_back({handle, std::move(membership)});
 }
 
-backend::PeerDirectory PrivateNetwork::DirectoryFor(const SandboxHandle* self,
+backend::PeerDirectory PrivateNetwork::DirectoryFor(const SandboxAccessController* self,
                                                     std::vector<std::string> segments) {
   return [network = shared_from_this(), self, segments = std::move(segments)](
              const std::string& name) -> std::optional<backend::PeerHost> {
@@ -65,7 +66,7 @@ backend::PeerDirectory PrivateNetwork::DirectoryFor(const SandboxHandle* self,
 void PrivateNetwork::WakeServices() {
   // The first member is the one that the others serve. The list may grow during a wait.
   for (size_t i = 1; i < members_.size(); ++i) {
-    const std::shared_ptr<SandboxHandle> service = members_[i].handle.lock();
+    const std::shared_ptr<SandboxAccessController> service = members_[i].handle.lock();
     try {
       if (!service) throw Error(Code::kLost, "the sandbox was stopped");
       service->Ask(guest::kRunning, {});
@@ -75,17 +76,17 @@ void PrivateNetwork::WakeServices() {
   }
 }
 
-void PrivateNetwork::WhileOthersCannotWrite(const SandboxHandle* self,
+void PrivateNetwork::WhileOthersCannotWrite(const SandboxAccessController* self,
                                             const std::function<void()>& read) {
   const auto turn = freezing_.Take();
   WhileAllFrozen(shares_folders_ ? Others(self) : decltype(Others(self))(), read);
 }
 
-std::vector<std::shared_ptr<SandboxHandle>> PrivateNetwork::Others(
-    const SandboxHandle* self) const {
-  std::vector<std::shared_ptr<SandboxHandle>> others;
+std::vector<std::shared_ptr<SandboxAccessController>> PrivateNetwork::Others(
+    const SandboxAccessController* self) const {
+  std::vector<std::shared_ptr<SandboxAccessController>> others;
   for (const Member& member : members_) {
-    std::shared_ptr<SandboxHandle> handle = member.handle.lock();
+    std::shared_ptr<SandboxAccessController> handle = member.handle.lock();
     if (handle && handle.get() != self) others.push_back(std::move(handle));
   }
   return others;

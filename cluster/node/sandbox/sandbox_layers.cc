@@ -57,7 +57,7 @@ std::optional<std::string> SandboxLayers::FindFault(Duration timed_out_after) {
       return "a layer's file was changed beneath the sandbox";
   }
   if (!seen_) return std::nullopt;
-  const LayerReadStats now = Offload([&] { return layer_provider_.ReadStatsOf(prepared_); });
+  const LayerReadHealth now = Offload([&] { return layer_provider_.ReadStatsOf(prepared_); });
   if (now.failures > seen_->failures) return now.cause;
   const Duration waited = now.waited - std::exchange(*seen_, now).waited;
   if (timed_out_after == 0s || waited < timed_out_after / 5) return std::nullopt;

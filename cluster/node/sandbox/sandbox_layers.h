@@ -1,5 +1,5 @@
 // Prepares the layers of one sandbox for its backend, and detects when they could not be read.
-// HostedSandbox owns one, and SandboxHandle checks it after each command.
+// HostedSandbox owns one, and SandboxAccessController checks it after each command.
 
 #pragma once
 
@@ -42,7 +42,7 @@ class SandboxLayers {
   std::vector<LayerProvider::PreparedLayer> prepared_;
   // The seal (envspec/store/verified_mark.h) that each of the store's files had at the start.
   std::vector<std::pair<LayerProvider::PreparedLayer, std::optional<ino_t>>> seals_;
-  std::optional<LayerReadStats> seen_;  // Unset if no layer is fetched on demand.
+  std::optional<LayerReadHealth> seen_;  // Unset if no layer is fetched on demand.
 };
 
 }  // namespace dsec::cluster

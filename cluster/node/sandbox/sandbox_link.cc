@@ -30,8 +30,8 @@ void SandboxLink::Close() {
   changed_.NotifyAll();
 }
 
-void SandboxLink::AddToSamples(backend::CpuMonitor& monitor,
-                               const backend::CpuMonitor& others_monitor,
+void SandboxLink::AddToSamples(backend::CpuSamplingConfig& monitor,
+                               const backend::CpuSamplingConfig& others_monitor,
                                std::weak_ptr<const void> other) {
   using TakeSample = std::function<backend::CpuSample()>;
   monitor.prepare_sample = [link = shared_from_this(), other = std::move(other),

@@ -27,7 +27,8 @@ class SandboxLink : public std::enable_shared_from_this<SandboxLink> {
   // Makes the samples of `monitor` cover the sandbox at the other end too, for as long as `other`,
   // which `others_monitor` refers to, exists. A sandbox that waits for a reply is asleep, so its
   // time limit would otherwise count the time in which the other sandbox waits for a core.
-  void AddToSamples(backend::CpuMonitor& monitor, const backend::CpuMonitor& others_monitor,
+  void AddToSamples(backend::CpuSamplingConfig& monitor,
+                    const backend::CpuSamplingConfig& others_monitor,
                     std::weak_ptr<const void> other);
 
  private:

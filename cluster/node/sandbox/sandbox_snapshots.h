@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cluster/node/sandbox/change_tracker.h"
-#include "cluster/node/sandbox/sandbox_handle.h"
+#include "cluster/node/sandbox/sandbox_access_controller.h"
 #include "envspec/store/image_store.h"
 
 namespace dsec::cluster {
@@ -23,8 +23,8 @@ struct ForkSource {
 class SandboxSnapshots {
  public:
   // `image` must have the sandbox's effective runtime.
-  SandboxSnapshots(SandboxHandle& handle, ChangeTracker& tracker, envspec::ImageStore& store,
-                   const Image& image)
+  SandboxSnapshots(SandboxAccessController& handle, ChangeTracker& tracker,
+                   envspec::ImageStore& store, const Image& image)
       : handle_(handle), tracker_(tracker), store_(store), image_(image) {}
 
   ChangeList Diff();
@@ -39,7 +39,7 @@ class SandboxSnapshots {
   auto WithChanges(const Body& body);
   guest::SavedShellSessions SaveSessions();
 
-  SandboxHandle& handle_;
+  SandboxAccessController& handle_;
   ChangeTracker& tracker_;
   envspec::ImageStore& store_;
   const Image& image_;

@@ -50,7 +50,7 @@ class CopyLayerBuilder {
   LayerStack image_;  // Empty for --link.
   std::string dest_;
   std::optional<FileOwner> owner_;
-  std::optional<ModeChange> mode_;
+  std::optional<ChmodExpression> mode_;
   DockerIgnoreRules exclude_;
   FileTree layer_;
 };

@@ -124,7 +124,7 @@ struct JobSummary : RolloutStats {
   // with each verdict.
   std::map<std::string, int64_t> endings;
   std::map<std::string, int64_t> verdicts;
-  std::map<std::string, int64_t> graders;  // The number of rollouts with each TestProtection.
+  std::map<std::string, int64_t> graders;  // The number of rollouts with each TestProtectionLevel.
   int64_t missing_samples = 0;  // Tasks that failed because the samples file has no row for them.
   std::vector<WaitReasonCount> waiting;
   AgentLabel agent;

@@ -63,12 +63,12 @@ std::vector<RolloutTimelineSpan> ReadSpans(Database& database, const Job& job, i
   return spans;
 }
 
-RolloutTimes ReadRolloutTimes(Database& database, const Job& job, int64_t rollout) {
+RolloutTimestamps ReadRolloutTimes(Database& database, const Job& job, int64_t rollout) {
   Rows rows = database.Query(R"sql(
     SELECT (SELECT min(started) FROM attempts WHERE job = ?1 AND rollout = ?2), acted, finished
     FROM rollouts WHERE job = ?1 AND rollout = ?2)sql",
                              job.key, rollout);
-  RolloutTimes times;
+  RolloutTimestamps times;
   if (rows.Next()) rows.Into(times.started, times.agent_ended, times.finished);
   return times;
 }

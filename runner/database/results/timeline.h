@@ -29,12 +29,12 @@ struct RolloutTimelineSpan {
 std::vector<RolloutTimelineSpan> ReadSpans(Database& database, const Job& job, int64_t rollout);
 
 // Seconds since 1970. A rollout that got its result while its job was loading has none of them.
-struct RolloutTimes {
+struct RolloutTimestamps {
   std::optional<double> started;      // Its first attempt.
   std::optional<double> agent_ended;  // In a regrade, this comes before `started`.
   std::optional<double> finished;
 };
 
-RolloutTimes ReadRolloutTimes(Database& database, const Job& job, int64_t rollout);
+RolloutTimestamps ReadRolloutTimes(Database& database, const Job& job, int64_t rollout);
 
 }  // namespace dsec::runner

@@ -5,7 +5,7 @@
 namespace dsec::runner {
 namespace {
 
-ToolSettings ToolSettingsOf(const Manifest& manifest, const TaskRow& row) {
+ToolSettings ToolSettingsOf(const Manifest& manifest, const TaskRowAndSample& row) {
   ToolSettings settings = manifest.agent->traits().tools.value();
   if (!manifest.tasks.has_tasks_with_own_settings()) return settings;
   // A task that cannot be made has run nothing.
@@ -19,7 +19,7 @@ ToolCallReplayer::ToolCallReplayer(RolloutLog& log, const Manifest& manifest)
     : agent_(manifest.agent->traits()),
       row_(agent_.tools->has_templates() || manifest.tasks.has_tasks_with_own_settings()
                ? log.ReadTaskRow(manifest)
-               : TaskRow{std::make_shared<const Json>()}),
+               : TaskRowAndSample{std::make_shared<const Json>()}),
       settings_(ToolSettingsOf(manifest, row_)),
       tools_(settings_) {
   std::deque<LoggedCommand> commands = log.CommandsOfStep(0);
@@ -43,12 +43,12 @@ ToolContext ToolCallReplayer::ContextReading(std::deque<LoggedCommand>& commands
   return {.bindings = row_.bindings(), .runner = read};
 }
 
-std::vector<RecordedCall> ToolCallReplayer::Calls(const ModelReply& reply,
-                                                  std::deque<LoggedCommand>& commands) const {
+std::vector<RecordedToolCall> ToolCallReplayer::Calls(const ModelReply& reply,
+                                                      std::deque<LoggedCommand>& commands) const {
   const ToolSet& tools = agent_.trainer && reply.is_plain_command() ? BashOnlyToolSet() : tools_;
-  std::vector<RecordedCall> calls;
+  std::vector<RecordedToolCall> calls;
   for (const ToolCall& call : reply.tool_calls) {
-    RecordedCall& recorded = calls.emplace_back(RecordedCall{.call = call});
+    RecordedToolCall& recorded = calls.emplace_back(RecordedToolCall{.call = call});
     recorded.result = tools.Call(call, ContextReading(commands, recorded.commands));
     if (!recorded.result) break;
   }

@@ -13,7 +13,7 @@
 
 namespace dsec::runner {
 
-struct RecordedCall {
+struct RecordedToolCall {
   ToolCall call;
   std::vector<LoggedCommand> commands;
   // Empty if the call is still running, or the rollout ended before the call did.
@@ -28,22 +28,22 @@ class ToolCallReplayer {
   // As in ToolSet. They include an MCP server's tools once the server has listed them.
   [[nodiscard]] std::string Definitions() const { return tools_.Definitions(); }
   // The screenshot that came with the prompt, if any.
-  [[nodiscard]] const std::vector<ToolImage>& first_images() const { return first_images_; }
+  [[nodiscard]] const std::vector<ModelInputPicture>& first_images() const { return first_images_; }
 
   // Returns the calls of `reply`, up to the first that has no result. Each call takes its commands
   // from the front of `commands`, which are those of the reply's step.
-  [[nodiscard]] std::vector<RecordedCall> Calls(const ModelReply& reply,
-                                                std::deque<LoggedCommand>& commands) const;
+  [[nodiscard]] std::vector<RecordedToolCall> Calls(const ModelReply& reply,
+                                                    std::deque<LoggedCommand>& commands) const;
 
  private:
   [[nodiscard]] ToolContext ContextReading(std::deque<LoggedCommand>& commands,
                                            std::vector<LoggedCommand>& taken) const;
 
   const AgentTraits& agent_;
-  TaskRow row_;
+  TaskRowAndSample row_;
   ToolSettings settings_;
   ToolSet tools_;
-  std::vector<ToolImage> first_images_;
+  std::vector<ModelInputPicture> first_images_;
 };
 
 }  // namespace dsec::runner

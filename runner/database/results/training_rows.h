@@ -12,8 +12,8 @@
 
 namespace dsec::runner {
 
-// `transcript` must have been read with PromptTokenIds::kInclude. A rollout without a reward gives
-// no rows.
+// `transcript` must have been read with PromptTokenIdInclusion::kInclude. A rollout without a
+// reward gives no rows.
 TrainingRows ToTrainingRows(const Transcript& transcript);
 
 }  // namespace dsec::runner

@@ -25,7 +25,7 @@ TranscriptCommand ToTranscriptCommand(LoggedCommand logged) {
 }
 
 // The commands through which a tool works would mean little to a reader, so they become one entry.
-TranscriptCommand ToTranscriptCommand(RecordedCall recorded) {
+TranscriptCommand ToTranscriptCommand(RecordedToolCall recorded) {
   const std::optional<ExecResult>& last = recorded.commands.back().result;
   if (recorded.commands.back().command.session == kAgentSession) {
     return ToTranscriptCommand(std::move(recorded.commands.back()));
@@ -45,7 +45,7 @@ TranscriptCommand ToTranscriptCommand(RecordedCall recorded) {
 void AddCommands(std::deque<LoggedCommand> commands, const std::optional<ToolCallReplayer>& tools,
                  TranscriptStep& step) {
   if (tools && step.reply) {
-    for (RecordedCall& recorded : tools->Calls(*step.reply, commands)) {
+    for (RecordedToolCall& recorded : tools->Calls(*step.reply, commands)) {
       CallObservation& observation = step.observations.emplace_back();
       observation.call_id = recorded.call.id;
       if (recorded.result) observation.text = recorded.result->text;
@@ -104,13 +104,13 @@ void RestoreSharedPrefix(const SharedPrefix& prefix, const std::vector<Transcrip
 }
 
 Transcript TranscriptOf(Database& database, const Job& job, const Manifest& manifest,
-                        int64_t number, PromptTokenIds ids) {
+                        int64_t number, PromptTokenIdInclusion ids) {
   RolloutLog log(database, job, number);
   Transcript transcript{.result = ReadResult(database, job, number),
                         .prompt = log.ReadPrompt(manifest)};
 
-  for (int step = 1; std::optional<LoggedStep> logged = log.Step(step); ++step) {
-    if (logged->reply && ids == PromptTokenIds::kInclude) {
+  for (int step = 1; std::optional<LoggedModelTurn> logged = log.Step(step); ++step) {
+    if (logged->reply && ids == PromptTokenIdInclusion::kInclude) {
       RestoreSharedPrefix(logged->prefix, transcript.steps, *logged->reply);
     } else if (logged->reply) {
       logged->reply->prompt_token_ids.reset();
@@ -157,13 +157,14 @@ RolloutRef FindRollout(JobDatabase& jobs, const std::string& reference) {
       "list rollouts with: dsec results");
 }
 
-Transcript ReadTranscript(Database& database, const RolloutRef& rollout, PromptTokenIds ids) {
+Transcript ReadTranscript(Database& database, const RolloutRef& rollout,
+                          PromptTokenIdInclusion ids) {
   return TranscriptOf(database, rollout.job, ParseManifest(rollout.job.manifest), rollout.rollout,
                       ids);
 }
 
 void ForEachTranscript(Database& database, const Job& job, const Manifest& manifest,
-                       PromptTokenIds ids, const std::function<void(Transcript&)>& visit) {
+                       PromptTokenIdInclusion ids, const std::function<void(Transcript&)>& visit) {
   for (int64_t number = 1; RolloutTable(database, job).Contains(number); ++number) {
     Transcript transcript = TranscriptOf(database, job, manifest, number, ids);
     visit(transcript);

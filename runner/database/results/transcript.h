@@ -30,7 +30,7 @@ struct TranscriptCommand {
   std::string err;
   bool session_ended = false;
   std::optional<std::string> tool;
-  std::vector<ToolImage> images;
+  std::vector<ModelInputPicture> images;
 
   static void Fields(auto& self, auto&& field) {
     field("command", self.command);
@@ -52,7 +52,7 @@ struct CallObservation {
 };
 
 // A message that an agent's program gave the model, other than a tool's result.
-struct ProgramInput {
+struct ProgramMessageToModel {
   std::string role;  // "system" or "user".
   std::string text;
 
@@ -79,7 +79,7 @@ struct TranscriptStep {
   // agent, `inputs` has the prompt of a later phase that begins with this step.
   bool side = false;
   bool abandoned = false;
-  std::vector<ProgramInput> inputs;  // Those that the model first saw in this step.
+  std::vector<ProgramMessageToModel> inputs;  // Those that the model first saw in this step.
   std::vector<ProgramToolResult> tool_results;
   double recorded = 0;  // Seconds since 1970.
   std::optional<ModelReply> reply;
@@ -100,7 +100,7 @@ struct TranscriptStep {
 struct Transcript {
   RolloutResult result;
   std::string prompt;
-  std::vector<ToolImage> prompt_images;
+  std::vector<ModelInputPicture> prompt_images;
   std::string tool_definitions;  // As in ToolSet. Empty if the model was offered no tools.
   std::vector<TranscriptStep> steps;
   std::vector<std::string> faults;  // Why each failed attempt failed.
@@ -124,11 +124,12 @@ struct Transcript {
 
 // Every step's prompt repeats the conversation, so the total number of prompt token ids grows with
 // the square of the number of steps. Include them only when they will be printed.
-enum class PromptTokenIds : uint8_t { kLeaveOut, kInclude };
+enum class PromptTokenIdInclusion : uint8_t { kLeaveOut, kInclude };
 
-Transcript ReadTranscript(Database& database, const RolloutRef& rollout, PromptTokenIds ids);
+Transcript ReadTranscript(Database& database, const RolloutRef& rollout,
+                          PromptTokenIdInclusion ids);
 // Visits the job's rollouts in order. `manifest` must be the job's own manifest.
 void ForEachTranscript(Database& database, const Job& job, const Manifest& manifest,
-                       PromptTokenIds ids, const std::function<void(Transcript&)>& visit);
+                       PromptTokenIdInclusion ids, const std::function<void(Transcript&)>& visit);
 
 }  // namespace dsec::runner

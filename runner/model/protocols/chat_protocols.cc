@@ -59,7 +59,7 @@ class OpenAiProtocol : public ModelProtocol {
     });
   }
 
-  [[nodiscard]] ModelResponse ReadResponse(const WebResponse& response) const final {
+  [[nodiscard]] ClassifiedModelResponse ReadResponse(const WebResponse& response) const final {
     return ReadModelResponse(response, ParseChatResponse);
   }
 

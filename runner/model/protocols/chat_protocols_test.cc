@@ -30,7 +30,7 @@ TEST(ChatProtocolTest, MalformedArgumentsAreNotEchoed) {
 }
 
 TEST(ChatProtocolTest, TheRawResponseHasEverythingButTheTokenLists) {
-  const ModelResponse response = ChatCompletionsProtocol().ReadResponse({200, R"({
+  const ClassifiedModelResponse response = ChatCompletionsProtocol().ReadResponse({200, R"({
       "id": "r1", "prompt_token_ids": [1], "prompt_logprobs": [null],
       "choices": [{"token_ids": [2], "logprobs": {"content": [{"logprob": 0}]},
                    "message": {"content": "hi", "novel": 1}}]})"});
@@ -39,10 +39,10 @@ TEST(ChatProtocolTest, TheRawResponseHasEverythingButTheTokenLists) {
 }
 
 TEST(ChatProtocolTest, AProbeHasTheJobsSettingsAndNoTokenLimitOfItsOwn) {
-  EXPECT_EQ(
-      ChatCompletionsProtocol().ProbeRequest(
-          "hi", R"({"model":"m","tool_choice":"required","top_p":1})", ProbeTools::kAsInSettings),
-      R"({"model":"m","top_p":1,"messages":[{"role":"user","content":"hi"}]})");
+  EXPECT_EQ(ChatCompletionsProtocol().ProbeRequest(
+                "hi", R"({"model":"m","tool_choice":"required","top_p":1})",
+                ProbeToolSelection::kAsInSettings),
+            R"({"model":"m","top_p":1,"messages":[{"role":"user","content":"hi"}]})");
 }
 
 TEST(ChatProtocolTest, AControlKeepsThePromptAndTheShapeOfTheConversation) {

@@ -192,7 +192,7 @@ class Messages final : public ModelProtocol {
     });
   }
 
-  [[nodiscard]] ModelResponse ReadResponse(const WebResponse& response) const override {
+  [[nodiscard]] ClassifiedModelResponse ReadResponse(const WebResponse& response) const override {
     return ReadModelResponse(response, ParseMessagesResponse);
   }
   [[nodiscard]] bool StreamStartsReply(std::string_view lines) const override {

@@ -10,7 +10,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Optional;
 
-ModelResponse Respond(int status, std::string body) {
+ClassifiedModelResponse Respond(int status, std::string body) {
   return ChatCompletionsProtocol().ReadResponse({.status = status, .body = std::move(body)});
 }
 
@@ -72,7 +72,7 @@ TEST(ModelResponseTest, AnErrorInsideA200IsNotAReply) {
       ChoiceWith(message + "," + error), "{" + error + R"(, "choices": [{)" + message + "}]}",
       "data: {" + error + "}\n\n", R"({"object": "error", "message": "upstream failed"})"};
   for (const std::string& body : bodies) {
-    const ModelResponse response = Respond(200, body);
+    const ClassifiedModelResponse response = Respond(200, body);
     EXPECT_EQ(response.kind, kServerError) << body;
     EXPECT_THAT(response.cause, HasSubstr("upstream failed"));
   }
@@ -98,7 +98,7 @@ TEST(ModelResponseTest, OverflowsAreRecognisedInEachProvidersWords) {
 
 TEST(ModelResponseTest, TheWordsOfA500CountOnlyIfItKeepsHappening) {
   const auto if_repeated = [](const std::string& message) {
-    const ModelResponse response = Respond(500, ErrorSaying(message));
+    const ClassifiedModelResponse response = Respond(500, ErrorSaying(message));
     EXPECT_EQ(response.kind, kServerError);
     return response.if_repeated;
   };

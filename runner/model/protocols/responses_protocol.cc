@@ -236,7 +236,7 @@ class Responses final : public ModelProtocol {
     for (Json& item : request["input"]) KeepTools(item, RunsOnClient);
   }
 
-  [[nodiscard]] ModelResponse ReadResponse(const WebResponse& response) const override {
+  [[nodiscard]] ClassifiedModelResponse ReadResponse(const WebResponse& response) const override {
     return ReadModelResponse(response, ParseResponsesResponse);
   }
   // llama.cpp gives every response the status "completed".

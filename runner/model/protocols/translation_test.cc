@@ -61,7 +61,7 @@ TEST(TranslationTest, EveryApiKeepsWhyAReplyEnded) {
                                          {"content_filter", EndingKind::kRefused}}) {
       for (const bool streams : {false, true}) {
         const ModelReply sent{.content = "text", .finish_reason = reason};
-        const ModelResponse read =
+        const ClassifiedModelResponse read =
             protocol->ReadResponse({200, protocol->FormatResponse(sent, {{"stream", streams}})});
         EXPECT_EQ(read.reply.content, "text") << protocol->route() << read.cause;
         EXPECT_EQ(EndingAfter(read.reply).ending, ending) << protocol->route();

@@ -161,6 +161,6 @@ std::unique_ptr<Reward> ParseSweBenchReward(const Toml& verify) {
 
 }  // namespace
 
-RewardKind SweBenchRewardKind() { return {"swebench", {}, ParseSweBenchReward}; }
+RewardKindDescriptor SweBenchRewardKind() { return {"swebench", {}, ParseSweBenchReward}; }
 
 }  // namespace dsec::runner

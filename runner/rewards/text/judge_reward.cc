@@ -80,7 +80,7 @@ class JudgeReward final : public TextReward {
     std::string problem;
     std::optional<Conversation> reminded;
     for (int tries = 0; tries < kMostJudgeReplies; ++tries) {
-      const ModelResponse response = Send(reminded ? *reminded : first, context);
+      const ClassifiedModelResponse response = Send(reminded ? *reminded : first, context);
       if (response.kind == ModelResponseKind::kContextOverflow && !reminded) return std::nullopt;
       const ModelReply& reply = response.reply;
       const std::string text = reply.content.value_or("");
@@ -101,15 +101,15 @@ class JudgeReward final : public TextReward {
                                       kMostJudgeReplies, LastLine(problem)));
   }
 
-  [[nodiscard]] ModelResponse Send(const Conversation& conversation,
-                                   const TextRewardContext& context) const {
+  [[nodiscard]] ClassifiedModelResponse Send(const Conversation& conversation,
+                                             const TextRewardContext& context) const {
     if (!server_) {
       server_.emplace(connection_, CostSettings(), settings_,
-                      ModelJobContext{.notify = context.notify});
+                      ModelServerStartState{.notify = context.notify});
     }
-    const ModelCall call{.post = {*protocol_, conversation.Request(settings_)},
-                         .prompt_length = conversation.length(),
-                         .is_first = true};
+    const OutgoingModelRequest call{.post = {*protocol_, conversation.Request(settings_)},
+                                    .prompt_length = conversation.length(),
+                                    .is_first = true};
     const ModelRequestContext request{.step = 1,
                                       .time_left = connection_.request_timeout,
                                       .on_long_wait = [] {},
@@ -142,6 +142,6 @@ std::unique_ptr<Reward> ParseJudgeReward(const Toml& verify) {
 
 }  // namespace
 
-RewardKind JudgeRewardKind() { return {"judge", {"judge"}, ParseJudgeReward}; }
+RewardKindDescriptor JudgeRewardKind() { return {"judge", {"judge"}, ParseJudgeReward}; }
 
 }  // namespace dsec::runner

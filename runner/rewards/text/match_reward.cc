@@ -113,6 +113,6 @@ std::unique_ptr<Reward> ParseMatchReward(const Toml& verify) {
 
 }  // namespace
 
-RewardKind MatchRewardKind() { return {"match", {"match"}, ParseMatchReward}; }
+RewardKindDescriptor MatchRewardKind() { return {"match", {"match"}, ParseMatchReward}; }
 
 }  // namespace dsec::runner

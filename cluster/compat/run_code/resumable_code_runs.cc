@@ -1,4 +1,4 @@
-#include "cluster/compat/run_code/pending_code_runs.h"
+#include "cluster/compat/run_code/resumable_code_runs.h"
 
 #include "base/log.h"
 
@@ -11,13 +11,13 @@ constexpr int kRetriesOfClient = 2;
 constexpr Duration kKeepAliveInterval = 2s;
 constexpr Duration kMaxKeepAliveTime = 15min;
 
-std::string WhyUnfinished(const RunCodeStartStatus& progress) {
+std::string WhyUnfinished(const RunCodeWaitState& progress) {
   return progress.has_started ? "the code is still running" : progress.waiting_for;
 }
 
 }  // namespace
 
-struct PendingCodeRuns::Run {
+struct ResumableCodeRuns::Run {
   explicit Run(const Execute& execute) {
     fiber.Spawn([this, execute] {
       try {
@@ -34,7 +34,7 @@ struct PendingCodeRuns::Run {
     return finished.Await([&] { return has_ended(); }, deadline);
   }
 
-  RunCodeStartStatus progress;
+  RunCodeWaitState progress;
   std::optional<JsonEncoded<RunCodeReply>> reply;
   std::optional<Error> failure;
   int takeovers = 0;
@@ -43,7 +43,7 @@ struct PendingCodeRuns::Run {
 };
 
 // Exists while one of the requests is being answered, or may still be retried.
-struct PendingCodeRuns::IdenticalRequests {
+struct ResumableCodeRuns::IdenticalRequests {
   std::list<std::shared_ptr<Run>> runs_without_request;  // Oldest first.
   int retries_asked = 0;
 };
@@ -52,8 +52,9 @@ RunCodeWaitLimit RunCodeWaitLimit::OfClient(const RunCodeRequest& request) {
   return {request.compile_timeout + request.run_timeout + kClientsExtraTime - kMarginForResponse};
 }
 
-ReadyOrLateReply PendingCodeRuns::AwaitReply(const Digest& identity, const RunCodeWaitLimit& limit,
-                                             const Execute& execute) {
+ReadyOrLateReply ResumableCodeRuns::AwaitReply(const Digest& identity,
+                                               const RunCodeWaitLimit& limit,
+                                               const Execute& execute) {
   const std::shared_ptr<IdenticalRequests> requests = RequestsLike(identity);
   std::shared_ptr<Run> run;
   if (requests->runs_without_request.empty()) {
@@ -81,7 +82,7 @@ ReadyOrLateReply PendingCodeRuns::AwaitReply(const Digest& identity, const RunCo
       "send the same request again: it keeps its place in the queue, or collects its result");
 }
 
-std::shared_ptr<PendingCodeRuns::IdenticalRequests> PendingCodeRuns::RequestsLike(
+std::shared_ptr<ResumableCodeRuns::IdenticalRequests> ResumableCodeRuns::RequestsLike(
     const Digest& identity) {
   std::shared_ptr<IdenticalRequests> requests = requests_[identity].lock();
   if (requests) return requests;
@@ -95,8 +96,8 @@ std::shared_ptr<PendingCodeRuns::IdenticalRequests> PendingCodeRuns::RequestsLik
 }
 
 // `run` is null if there is nothing for the retry to take over.
-void PendingCodeRuns::AwaitRetry(const std::shared_ptr<IdenticalRequests>& requests,
-                                 const std::shared_ptr<Run>& run) {
+void ResumableCodeRuns::AwaitRetry(const std::shared_ptr<IdenticalRequests>& requests,
+                                   const std::shared_ptr<Run>& run) {
   if (run) requests->runs_without_request.push_back(run);
   awaiting_retries_.Spawn(
       [this, requests, left = std::weak_ptr(run), takeovers = run ? run->takeovers : 0] {
@@ -108,8 +109,8 @@ void PendingCodeRuns::AwaitRetry(const std::shared_ptr<IdenticalRequests>& reque
       });
 }
 
-LateReply PendingCodeRuns::ReplyLater(std::shared_ptr<IdenticalRequests> requests,
-                                      std::shared_ptr<Run> run) {
+LateReply ResumableCodeRuns::ReplyLater(std::shared_ptr<IdenticalRequests> requests,
+                                        std::shared_ptr<Run> run) {
   LogWarning("a request to /run_code may be on its last try, and is kept waiting: " +
              WhyUnfinished(run->progress));
   return [requests = std::move(requests), run = std::move(run),

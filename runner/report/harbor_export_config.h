@@ -13,10 +13,10 @@
 
 namespace dsec::runner {
 
-class HarborConfig {
+class HarborExportConfig {
  public:
   // `folder` is the absolute path of the exported job.
-  HarborConfig(const Job& job, const Manifest& manifest, Path folder);
+  HarborExportConfig(const Job& job, const Manifest& manifest, Path folder);
 
   // Harbor identifies jobs and trials by UUIDs. Every export of a job has the same ones.
   [[nodiscard]] std::string JobUuid() const;

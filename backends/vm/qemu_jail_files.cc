@@ -1,4 +1,4 @@
-#include "backends/vm/qemu_jail.h"
+#include "backends/vm/qemu_jail_files.h"
 
 #include <fcntl.h>
 #include <sys/mount.h>
@@ -38,7 +38,7 @@ void AddDevice(const Path& device, const Path& target, const SandboxIdRange& ids
 
 }  // namespace
 
-Fd QemuJail::Build(const SandboxIdRange& ids) const {
+Fd QemuJailFiles::Build(const SandboxIdRange& ids) const {
   const Path root = "jail-" + RandomHex(12);
   MakeFolders(root);
   const Defer remove([&] {

@@ -24,12 +24,12 @@ struct PoolFilters {
 };
 
 // A process of a pool, in a cgroup of its own.
-class PoolMember {
+class PoolProcess {
  public:
-  PoolMember() = default;
-  PoolMember(const PoolMember&) = delete;
-  PoolMember& operator=(const PoolMember&) = delete;
-  ~PoolMember();
+  PoolProcess() = default;
+  PoolProcess(const PoolProcess&) = delete;
+  PoolProcess& operator=(const PoolProcess&) = delete;
+  ~PoolProcess();
 
   // Has `pool` clone the process. The request carries the member's socket, `fds`, and the cgroup's
   // join files, in that order. Returns the file descriptors of the member's ready message.

@@ -31,7 +31,7 @@
 namespace dsec::cluster::run_code {
 
 // What a run reports while it is under way.
-struct RunCodeStartStatus {
+struct RunCodeWaitState {
   bool has_started = false;
   std::string waiting_for = "no slot came free in time";  // Used until the run starts.
 };
@@ -52,14 +52,14 @@ struct RunCodeWaitLimit {
 using LateReply = std::function<std::optional<JsonEncoded<RunCodeReply>>()>;
 using ReadyOrLateReply = std::variant<JsonEncoded<RunCodeReply>, LateReply>;
 
-class PendingCodeRuns {
+class ResumableCodeRuns {
  public:
   // Runs the code, however long it must queue, and returns the reply. The function may outlive
   // the request, so it must own everything that it uses.
-  using Execute = std::function<JsonEncoded<RunCodeReply>(RunCodeStartStatus&)>;
+  using Execute = std::function<JsonEncoded<RunCodeReply>(RunCodeWaitState&)>;
 
   // A run is cancelled if no retry has taken it over within `time_for_retry` of its 504.
-  explicit PendingCodeRuns(Duration time_for_retry = 15s) : time_for_retry_(time_for_retry) {}
+  explicit ResumableCodeRuns(Duration time_for_retry = 15s) : time_for_retry_(time_for_retry) {}
 
   // `identity` is equal for requests that may be retries of each other. Throws the run's error,
   // or kBusy if the run is unfinished and the client should retry.

@@ -1,4 +1,4 @@
-#include "cluster/compat/run_code/code_snippet.h"
+#include "cluster/compat/run_code/code_snippet_runner.h"
 
 #include <algorithm>
 #include <csignal>
@@ -78,7 +78,7 @@ void AddRemark(RunCodeReply& reply, const std::string& remark) {
 
 }  // namespace
 
-CodeSnippet::CodeSnippet(const RunCodeRequest& request, const RunCodeSettings& settings)
+CodeSnippetRunner::CodeSnippetRunner(const RunCodeRequest& request, const RunCodeSettings& settings)
     : runtime_{.memory = MemoryLimitOf(request.memory_limit)}, fetch_(request.fetch_files) {
   const RunCodeLanguage& language = FindLanguage(request.language, settings);
   files_ = FilesOf(request, language);
@@ -94,7 +94,7 @@ CodeSnippet::CodeSnippet(const RunCodeRequest& request, const RunCodeSettings& s
                  .large_stack = true};
 }
 
-RunCodeReply CodeSnippet::RunIn(OneShotSandbox& sandbox) const {
+RunCodeReply CodeSnippetRunner::RunIn(OneShotSandbox& sandbox) const {
   RunCodeReply reply{.executor = sandbox.info().node};
   const auto passes = [&](const Command& command, std::optional<RunCodeStageResult>& stage) {
     stage.emplace();

@@ -13,10 +13,10 @@
 
 namespace dsec::cluster::run_code {
 
-class CodeSnippet {
+class CodeSnippetRunner {
  public:
   // Throws kInvalid.
-  CodeSnippet(const RunCodeRequest& request, const RunCodeSettings& settings);
+  CodeSnippetRunner(const RunCodeRequest& request, const RunCodeSettings& settings);
 
   // The sandbox settings that the request overrides.
   [[nodiscard]] const Runtime& runtime() const { return runtime_; }

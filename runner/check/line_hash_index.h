@@ -18,7 +18,7 @@ using LineSet = std::unordered_set<std::string_view>;
 LineSet DistinctiveLines(std::string_view text);
 
 // Keeps 8 bytes for each line, with a hash of 40 bits in place of the text.
-class LineIndex {
+class LineHashIndex {
  public:
   // Of a JSON or JSON Lines file, it indexes the lines of the strings.
   void Add(const std::string& path, std::string text);

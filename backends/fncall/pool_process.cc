@@ -1,4 +1,4 @@
-#include "backends/fncall/pool_member.h"
+#include "backends/fncall/pool_process.h"
 
 #include <sys/socket.h>
 
@@ -15,15 +15,15 @@ PoolFilters PoolFilters::Compile() {
               CompileSyscallFilter(SyscallFilterProfile::kInterpreter, kInterpreterBypassToken)};
 }
 
-PoolMember::~PoolMember() {
+PoolProcess::~PoolProcess() {
   if (!cgroup_) return;
   process_.reset();
   Offload([&] { cgroup_.reset(); });
 }
 
-std::vector<Fd> PoolMember::Start(ContainerHost& host, CloneClient& pool,
-                                  const PoolMemberPlan& plan, const Limits& limits,
-                                  std::vector<int> fds) {
+std::vector<Fd> PoolProcess::Start(ContainerHost& host, CloneClient& pool,
+                                   const PoolMemberPlan& plan, const Limits& limits,
+                                   std::vector<int> fds) {
   const std::vector<Fd> join_files = Offload([&] {
     cgroup_ = host.cgroups().Create(limits);
     return cgroup_->OpenJoinFiles();

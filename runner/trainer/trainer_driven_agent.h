@@ -1,5 +1,5 @@
-// One rollout that a trainer drives. TrainerSession is an Agent that waits for the trainer's next
-// request instead of asking a model. TrainerService has a session for each open rollout.
+// One rollout that a trainer drives. TrainerDrivenAgent is an Agent that waits for the trainer's
+// next request instead of asking a model. TrainerService has a session for each open rollout.
 //
 // Each step is recorded before it runs, like a model's reply. After a failure the rollout is
 // therefore replayed from its log like any other, and each step takes effect only once.
@@ -24,9 +24,9 @@ struct HostedJobState {
   bool closing = false;
 };
 
-class TrainerSession final : public Agent {
+class TrainerDrivenAgent final : public Agent {
  public:
-  TrainerSession(const HostedJobState& job_state, RolloutLog log)
+  TrainerDrivenAgent(const HostedJobState& job_state, RolloutLog log)
       : job_state_(job_state), log_(std::move(log)) {
     traits_.runs_commands = true;
   }

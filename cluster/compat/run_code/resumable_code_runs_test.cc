@@ -1,4 +1,4 @@
-#include "cluster/compat/run_code/pending_code_runs.h"
+#include "cluster/compat/run_code/resumable_code_runs.h"
 
 #include "base/defer.h"
 #include "base/testing/scratch.h"
@@ -15,9 +15,9 @@ constexpr RunCodeWaitLimit kLongWait{1min};
 // Runs that wait until the test lets them finish, and then answer with their own number.
 class PendingRunsTest : public testing::Test {
  protected:
-  HttpResponse Post(PendingCodeRuns& runs, const std::string& identity,
+  HttpResponse Post(ResumableCodeRuns& runs, const std::string& identity,
                     const RunCodeWaitLimit& limit) {
-    const auto execute = [this](RunCodeStartStatus& /*progress*/) {
+    const auto execute = [this](RunCodeWaitState& /*progress*/) {
       const int number = ++started_;
       const Defer count([&] {
         ++ended_;
@@ -50,7 +50,7 @@ class PendingRunsTest : public testing::Test {
 
 TEST_F(PendingRunsTest, ARetryCollectsTheResultOfItsFirstTryAndOnlyOnce) {
   RunFibers([&] {
-    PendingCodeRuns runs(1h);
+    ResumableCodeRuns runs(1h);
     EXPECT_EQ(Post(runs, "same", kShortWait).status, kTryAgain);
     EXPECT_EQ(Post(runs, "same", kShortWait).status, kTryAgain);
     LetRunsFinish();
@@ -62,7 +62,7 @@ TEST_F(PendingRunsTest, ARetryCollectsTheResultOfItsFirstTryAndOnlyOnce) {
 
 TEST_F(PendingRunsTest, IdenticalRequestsAtOnceEachHaveTheirOwnRun) {
   RunFibers([&] {
-    PendingCodeRuns runs(1h);
+    ResumableCodeRuns runs(1h);
     std::vector<std::string> bodies;
     FiberGroup clients;
     for (int i = 0; i < 2; ++i) {
@@ -77,7 +77,7 @@ TEST_F(PendingRunsTest, IdenticalRequestsAtOnceEachHaveTheirOwnRun) {
 
 TEST_F(PendingRunsTest, NoClientGetsAThird504) {
   RunFibers([&] {
-    PendingCodeRuns runs(1h);
+    ResumableCodeRuns runs(1h);
     EXPECT_EQ(Post(runs, "same", kShortWait).status, kTryAgain);
     EXPECT_EQ(Post(runs, "same", kShortWait).status, kTryAgain);
     // It is unknown which of these two is the retry, and which a new request.
@@ -94,7 +94,7 @@ TEST_F(PendingRunsTest, NoClientGetsAThird504) {
 
 TEST_F(PendingRunsTest, ASandboxThatIsLostOnTheLastTryIsReplaced) {
   RunFibers([&] {
-    PendingCodeRuns runs(1h);
+    ResumableCodeRuns runs(1h);
     lost_runs_ = 3;
     LetRunsFinish();
     for (const char* identity : {"same", "same"}) {
@@ -108,7 +108,7 @@ TEST_F(PendingRunsTest, ASandboxThatIsLostOnTheLastTryIsReplaced) {
 
 TEST_F(PendingRunsTest, ALimitOnTheStartGivesEveryTryIts504) {
   RunFibers([&] {
-    PendingCodeRuns runs(1h);
+    ResumableCodeRuns runs(1h);
     for (int i = 0; i < 4; ++i) {
       EXPECT_EQ(Post(runs, "same", {.time = 1ms, .is_for_start_only = true}).status, kTryAgain);
     }
@@ -118,7 +118,7 @@ TEST_F(PendingRunsTest, ALimitOnTheStartGivesEveryTryIts504) {
 
 TEST_F(PendingRunsTest, ARunThatNobodyRetriesIsCancelled) {
   RunFibers([&] {
-    PendingCodeRuns runs(1ms);
+    ResumableCodeRuns runs(1ms);
     EXPECT_EQ(Post(runs, "same", kShortWait).status, kTryAgain);
     EXPECT_TRUE(changed_.Await([&] { return ended_ == 1; }, After(1min)));
     LetRunsFinish();

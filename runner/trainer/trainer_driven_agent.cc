@@ -1,4 +1,4 @@
-#include "runner/trainer/trainer_session.h"
+#include "runner/trainer/trainer_driven_agent.h"
 
 #include <fmt/format.h>
 
@@ -26,7 +26,7 @@ void RunTrainerStep(const ModelReply& reply, const ToolSet& tools, RolloutContex
 
 }  // namespace
 
-std::string TrainerSession::Act(RolloutContext& context) {
+std::string TrainerDrivenAgent::Act(RolloutContext& context) {
   const auto ask = [&](const ModelRequestContext& request_context) -> ReplyOrEnding {
     std::optional<ModelReply> turn =
         AwaitTrainerTurn(request_context.step, request_context.on_long_wait);
@@ -47,7 +47,7 @@ std::string TrainerSession::Act(RolloutContext& context) {
   return log_.SubmittedCompletion().value_or("");
 }
 
-void TrainerSession::MarkCompleted(int step, RolloutContext& context) {
+void TrainerDrivenAgent::MarkCompleted(int step, RolloutContext& context) {
   completed_step_ = std::max(completed_step_, step);
   accepted_.erase(step);
   ending_ = context.ending();
@@ -55,11 +55,11 @@ void TrainerSession::MarkCompleted(int step, RolloutContext& context) {
 }
 
 // A rollout that was finished first is still graded.
-bool TrainerSession::IsAborted() {
+bool TrainerDrivenAgent::IsAborted() {
   return (aborted_ || job_state_.closing) && !log_.SubmittedCompletion();
 }
 
-void TrainerSession::RunUnlessAborted(const std::function<void()>& work) {
+void TrainerDrivenAgent::RunUnlessAborted(const std::function<void()>& work) {
   if (IsAborted()) throw AbortedError();
   bool has_ended = false;
   FiberGroup running;
@@ -78,8 +78,8 @@ void TrainerSession::RunUnlessAborted(const std::function<void()>& work) {
   running.Join();
 }
 
-std::optional<ModelReply> TrainerSession::AwaitTrainerTurn(int step,
-                                                           const std::function<void()>& pause) {
+std::optional<ModelReply> TrainerDrivenAgent::AwaitTrainerTurn(int step,
+                                                               const std::function<void()>& pause) {
   for (;;) {
     if (IsAborted()) throw AbortedError();
     // A step that arrived before a request to finish or pause still runs.
@@ -101,33 +101,33 @@ std::optional<ModelReply> TrainerSession::AwaitTrainerTurn(int step,
   }
 }
 
-void TrainerSession::Accept(int number, ModelReply reply) {
+void TrainerDrivenAgent::Accept(int number, ModelReply reply) {
   if (!ending_) accepted_.emplace(number, std::move(reply));
   RecordActivity();
 }
 
-void TrainerSession::AwaitSettled(int step) {
+void TrainerDrivenAgent::AwaitSettled(int step) {
   changed_.Await([&] { return IsSettled(step); });
 }
 
-void TrainerSession::Finish(const std::string& completion) {
+void TrainerDrivenAgent::Finish(const std::string& completion) {
   log_.SubmitCompletion(completion);
   RecordActivity();
   changed_.Await([&] { return has_result_; });
 }
 
-void TrainerSession::Abort() {
+void TrainerDrivenAgent::Abort() {
   aborted_ = true;
   RecordActivity();
   changed_.Await([&] { return has_result_; });
 }
 
-void TrainerSession::RecordActivity() {
+void TrainerDrivenAgent::RecordActivity() {
   last_activity_ = Clock::now();
   changed_.NotifyAll();
 }
 
-void TrainerSession::MarkHasResult() {
+void TrainerDrivenAgent::MarkHasResult() {
   has_result_ = true;
   accepted_.clear();
   changed_.NotifyAll();

@@ -1,6 +1,6 @@
-// HostedSandbox and SandboxSnapshots reach the backend's sandbox only through this handle. It
+// HostedSandbox and SandboxSnapshots reach the backend's sandbox only through this class. It
 // resumes a paused sandbox when a request needs it, and keeps requests out while the sandbox is
-// frozen. If the channel to the guest breaks, the handle ends the sandbox with the error kCrashed
+// frozen. If the channel to the guest breaks, it ends the sandbox with the error kCrashed
 // or kLost. Every later use throws that error.
 
 #pragma once
@@ -20,11 +20,11 @@ namespace dsec::cluster {
 // How long the node waits for a guest beyond a request's own timeout.
 inline constexpr Duration kGuestGracePeriod = 60s;
 
-class SandboxHandle {
+class SandboxAccessController {
  public:
   // The handle keeps `info.state` up to date.
-  SandboxHandle(SandboxInfo& info, SandboxLayers& layers, DiskFullMonitor& disk, Bytes disk_limit,
-                std::function<void()> on_end)
+  SandboxAccessController(SandboxInfo& info, SandboxLayers& layers, DiskFullMonitor& disk,
+                          Bytes disk_limit, std::function<void()> on_end)
       : info_(info),
         layers_(layers),
         disk_(disk),

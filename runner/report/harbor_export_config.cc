@@ -1,4 +1,4 @@
-#include "runner/report/harbor_config.h"
+#include "runner/report/harbor_export_config.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -37,7 +37,7 @@ Json HarborEnvironmentConfig() { return {{"import_path", "dsec"}}; }
 
 }  // namespace
 
-HarborConfig::HarborConfig(const Job& job, const Manifest& manifest, Path folder)
+HarborExportConfig::HarborExportConfig(const Job& job, const Manifest& manifest, Path folder)
     : job_(job),
       manifest_(manifest),
       folder_(std::move(folder)),
@@ -45,17 +45,19 @@ HarborConfig::HarborConfig(const Job& job, const Manifest& manifest, Path folder
   if (const auto model = manifest.document.Require("agent").Find("model")) model_ = model->Scalar();
 }
 
-std::string HarborConfig::JobUuid() const { return UuidOfRollout(job_, 0); }
+std::string HarborExportConfig::JobUuid() const { return UuidOfRollout(job_, 0); }
 
-std::string HarborConfig::TrialUuid(int64_t rollout) const { return UuidOfRollout(job_, rollout); }
+std::string HarborExportConfig::TrialUuid(int64_t rollout) const {
+  return UuidOfRollout(job_, rollout);
+}
 
-std::string HarborConfig::EvalsKey() const {
+std::string HarborExportConfig::EvalsKey() const {
   const std::string model = ModelWithoutProvider(model_.value_or(""));
   return fmt::format("{}__{}{}", AtifAgentName(manifest_), model.empty() ? "" : model + "__",
                      dataset_.empty() ? "adhoc" : dataset_);
 }
 
-Json HarborConfig::JobConfig() const {
+Json HarborExportConfig::JobConfig() const {
   const Json dataset = {{"path", dataset_}};
   Json config = {
       {"job_name", folder_.filename().native()}, {"jobs_dir", folder_.parent_path().native()},
@@ -65,7 +67,8 @@ Json HarborConfig::JobConfig() const {
   return config;
 }
 
-Json HarborConfig::TrialConfig(const std::string& trial_name, const std::string& task_path) const {
+Json HarborExportConfig::TrialConfig(const std::string& trial_name,
+                                     const std::string& task_path) const {
   return {{"task", {{"path", task_path}, {"source", dataset_}}},
           {"trial_name", trial_name},
           {"trials_dir", folder_.native()},
@@ -74,8 +77,8 @@ Json HarborConfig::TrialConfig(const std::string& trial_name, const std::string&
           {"job_id", JobUuid()}};
 }
 
-Json HarborConfig::TrialLock(const std::string& task_name, const std::string& task_path,
-                             const Digest& task_digest) const {
+Json HarborExportConfig::TrialLock(const std::string& task_name, const std::string& task_path,
+                                   const Digest& task_digest) const {
   const Json task = {{"name", task_name},
                      {"type", "local"},
                      {"digest", task_digest.text},
@@ -88,7 +91,7 @@ Json HarborConfig::TrialLock(const std::string& task_name, const std::string& ta
           {"verifier", Json::object()}};
 }
 
-Json HarborConfig::AgentInfo() const {
+Json HarborExportConfig::AgentInfo() const {
   Json info = {{"name", AtifAgentName(manifest_)}, {"version", DSEC_VERSION}};
   if (!model_) return info;
   info["model_info"]["name"] = ModelWithoutProvider(*model_);
@@ -98,7 +101,7 @@ Json HarborConfig::AgentInfo() const {
   return info;
 }
 
-Json HarborConfig::AgentConfig() const {
+Json HarborExportConfig::AgentConfig() const {
   Json agent = {{"name", AtifAgentName(manifest_)}};
   if (model_) agent["model_name"] = *model_;
   if (const auto& program = manifest_.agent->traits().installed_program) {

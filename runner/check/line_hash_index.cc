@@ -1,4 +1,4 @@
-#include "runner/check/line_index.h"
+#include "runner/check/line_hash_index.h"
 
 #include <algorithm>
 #include <utility>
@@ -46,7 +46,7 @@ LineSet DistinctiveLines(std::string_view text) {
   return lines;
 }
 
-void LineIndex::Add(const std::string& path, std::string text) {
+void LineHashIndex::Add(const std::string& path, std::string text) {
   if (paths_.size() > kFileBits) throw Error(Code::kTooLarge, "too many files to search for leaks");
   if (path.ends_with(".json")) text = StringsIn(text);
   if (path.ends_with(".jsonl")) {
@@ -58,13 +58,13 @@ void LineIndex::Add(const std::string& path, std::string text) {
   paths_.push_back(path);
 }
 
-void LineIndex::Finish() {
+void LineHashIndex::Finish() {
   std::ranges::sort(entries_);
   entries_.erase(std::ranges::unique(entries_).begin(), entries_.end());
   entries_.shrink_to_fit();
 }
 
-std::map<std::string, size_t> LineIndex::Match(const LineSet& lines) const {
+std::map<std::string, size_t> LineHashIndex::Match(const LineSet& lines) const {
   std::map<std::string, size_t> sizes;
   for (const std::string_view line : lines) {
     const uint64_t hash = HashOfLine(line);

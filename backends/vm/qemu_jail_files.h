@@ -12,7 +12,7 @@
 namespace dsec::backend {
 
 // QEMU sees only the host's /usr, a few devices, and these files. Each key is a path in its root.
-struct QemuJail {
+struct QemuJailFiles {
   std::map<std::string, Path> readable;
   std::map<std::string, Path> writable;
   std::map<std::string, std::string> texts;

@@ -13,9 +13,9 @@
 
 namespace dsec::cluster {
 
-class ClusterState {
+class ClusterStateProvider {
  public:
-  virtual ~ClusterState() = default;
+  virtual ~ClusterStateProvider() = default;
 
   // Keeps the project directory and the node registry up to date, until it is cancelled or throws.
   virtual void RunLoop() = 0;
@@ -75,7 +75,7 @@ namespace dsec::api {
 
 inline constexpr Route<cluster::ClusterViewRequest, cluster::ClusterView> kClusterView{
     "POST", "/v1/cluster/view", kRootAdmin};
-inline constexpr Route<cluster::AuthorizeImageRequest, envspec::StoredImage> kAuthorizeImage{
-    "POST", "/v1/cluster/clear", kRootAdmin};
+inline constexpr Route<cluster::AuthorizeImageRequest, envspec::SerializedImageMessage>
+    kAuthorizeImage{"POST", "/v1/cluster/clear", kRootAdmin};
 
 }  // namespace dsec::api

@@ -14,7 +14,7 @@
 namespace dsec::backend {
 
 template <class Item>
-class IdleCache {
+class IdleObjectPool {
  public:
   using Items = std::vector<std::unique_ptr<Item>>;
 

@@ -1,4 +1,4 @@
-#include "cluster/node/sandbox/sandbox_handle.h"
+#include "cluster/node/sandbox/sandbox_access_controller.h"
 
 #include <algorithm>
 
@@ -22,7 +22,7 @@ void LogEnd(const SandboxInfo& sandbox, const Error& end_error) {
 
 }  // namespace
 
-Paused SandboxHandle::Pause() {
+Paused SandboxAccessController::Pause() {
   const auto lock = LockExclusive();
   return Use([&](backend::Sandbox& held) {
     const Bytes before = held.MemoryUsed();
@@ -35,12 +35,12 @@ Paused SandboxHandle::Pause() {
   });
 }
 
-void SandboxHandle::Wake() {
+void SandboxAccessController::Wake() {
   const auto lock = LockExclusive();
   Use([&](backend::Sandbox& held) { ThawIfPaused(held); });
 }
 
-void SandboxHandle::ReclaimMemory() {
+void SandboxAccessController::ReclaimMemory() {
   const auto lock = LockExclusive();
   Use([&](backend::Sandbox& held) {
     if (info_.state != SandboxState::kRunning || held.MemoryToRelease() < MiB(1)) return;
@@ -53,17 +53,17 @@ void SandboxHandle::ReclaimMemory() {
   });
 }
 
-void SandboxHandle::ThawIfPaused(backend::Sandbox& held) {
+void SandboxAccessController::ThawIfPaused(backend::Sandbox& held) {
   if (info_.state != SandboxState::kPaused) return;
   info_.state = SandboxState::kRunning;
   held.Thaw();
 }
 
-void SandboxHandle::RequireAlive() const {
+void SandboxAccessController::RequireAlive() const {
   if (end_error_) throw Error(*end_error_);
 }
 
-void SandboxHandle::RequireHealthyHost(Deadline since, Duration timed_out_after) {
+void SandboxAccessController::RequireHealthyHost(Deadline since, Duration timed_out_after) {
   if (const std::optional<std::string> fault = layers_.FindFault(timed_out_after)) {
     Fail({Code::kLost, *fault});
   }
@@ -72,20 +72,20 @@ void SandboxHandle::RequireHealthyHost(Deadline since, Duration timed_out_after)
   Fail({Code::kLost, "the host ran out of disk"});
 }
 
-Bytes SandboxHandle::EnforceDiskLimit() {
+Bytes SandboxAccessController::EnforceDiskLimit() {
   RequireAlive();
   const auto held = sandbox();
   const Bytes used = RequireWithinDiskLimit(*held);
   return held->writes_to_memory() ? Bytes() : used;
 }
 
-Bytes SandboxHandle::RequireWithinDiskLimit(backend::Sandbox& held) {
+Bytes SandboxAccessController::RequireWithinDiskLimit(backend::Sandbox& held) {
   const Bytes used = held.DiskUsed(disk_limit_);
   if (used <= disk_limit_) return used;
   Fail({Code::kCrashed, "the sandbox went past its disk limit of " + Format(disk_limit_)});
 }
 
-void SandboxHandle::End(const Error& end_error) {
+void SandboxAccessController::End(const Error& end_error) {
   if (!end_error_) {
     end_error_ = end_error;
     info_.state = end_error.code() == Code::kCrashed ? SandboxState::kCrashed : SandboxState::kLost;
@@ -95,7 +95,7 @@ void SandboxHandle::End(const Error& end_error) {
   if (const auto held = sandbox()) held->Kill();
 }
 
-void SandboxHandle::Stop() {
+void SandboxAccessController::Stop() {
   if (!end_error_) {
     end_error_ = Error(Code::kLost, "the sandbox was stopped");
     info_.state = SandboxState::kLost;
@@ -103,7 +103,7 @@ void SandboxHandle::Stop() {
   End(*end_error_);
 }
 
-void SandboxHandle::Fail(const Error& end_error) {
+void SandboxAccessController::Fail(const Error& end_error) {
   if (const auto held = sandbox())
     BestEffort("collect the incidents of the sandbox " + info_.id.text,
                [&] { held->CollectIncidents(); });
