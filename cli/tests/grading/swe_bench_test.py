@@ -304,6 +304,20 @@ def test_swe_smith_starts_from_the_bug_without_its_failing_tests(monkeypatch):
     assert act(fix, **smith)["status"] == "passed"
     assert "test_parse[2m-120] did not pass" in act("touch x", **smith)["detail"]
 
+    # The harness applies a prediction where the failing tests exist, and then restores them.
+    edit_of_test = """--- a/tests/test_spans.py
++++ b/tests/test_spans.py
+@@ -1,2 +1,3 @@
+ import pytest
++assert False
+ from spans import parse, show
+"""
+    both = GOLD.replace('"m": 60, "h": 360}', '"m": 6, "h": 360}').replace(
+        "3600", "360"
+    )
+    (result,) = submit(both + edit_of_test, instance=row["instance_id"], **smith)
+    assert result["status"] == "passed", result["detail"]
+
 
 def test_a_manifest_of_the_first_release_still_grades_these_rows():
     Path("eval.toml").write_text(f"""

@@ -158,6 +158,11 @@ class SmithRow:
             profile = official("swesmith.profiles").registry.get_from_inst(row)
         except KeyError as error:
             raise RequestError("repo: the installed swesmith does not know it") from error
+        if isinstance(profile, official("swesmith.profiles.golang").GoProfile):
+            raise RequestError(
+                "repo: swesmith finds the tests of a Go repository by cloning it on the host, "
+                "which dsec does not do. Leave such rows out with tasks.where or tasks.skip"
+            )
         constants = official("swesmith.constants")
         fixed_files, other_files = profile.get_test_files(row)
         test_files = shlex.join(fixed_files + other_files)
