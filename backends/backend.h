@@ -29,7 +29,7 @@ class Sandbox;
 enum class BootSourceKind : uint8_t { kNothing, kKernel, kDisk };
 
 struct SandboxPlan {
-  // The layers, lowest first: EROFS files, or unpacked folders for a rootless container. The
+  // The layers, lowest first: EROFS files, or unpacked folders where those cannot be mounted. The
   // backend's own files (such as /etc/hosts) go above `image` and below `changes`.
   std::vector<Path> image;
   std::vector<Path> changes;

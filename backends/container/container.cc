@@ -98,6 +98,7 @@ Container::~Container() {
     if (init_) init_->Wait();
     if (mount_namespace_) KillProcessesInJoinedNamespace();
   });
+  polled_memory_.reset();
   volume_group_->erase(this);
   if (joined_pids_) joined_pids_->Remove(*this);
   if (is_first_to_join_ && is_empty) {
@@ -123,6 +124,16 @@ void Container::AssignPlan(const SandboxPlan& plan, std::vector<Capability> warn
   egress_ = plan.egress;
   has_host_network_ = plan.unconfined_network;
   warnings_ = std::move(warnings);
+  if (!cgroup().Has(CgroupController::kMemory)) {
+    using DevShm = PolledMemoryLimit::DevShm;
+    polled_memory_.emplace(
+        host_.polled_memory(), plan.limits.memory,
+        plan.neighbour == nullptr ? DevShm::kOwn : DevShm::kNeighbours, [this] {
+          Fd guest;
+          Succeeds([&] { guest = Open(fmt::format("/proc/{}", PidOf(*init_)), O_PATH); });
+          return guest;
+        });
+  }
   supervision_.Spawn([this, &egress = *plan.egress] {
     BestEffort("supervise a container's system calls",
                [&] { resources_->Supervise(pidfd(), egress, *incidents_); });
@@ -225,21 +236,25 @@ void Container::Thaw() {
   channel_->Resume(kGuestReplyTimeout);
 }
 
+Bytes Container::MemoryUsed() {
+  return polled_memory_ ? polled_memory_->used() : cgroup().MemoryUsed();
+}
+
 void Container::ReleaseMemory() {
   Offload([&] { cgroup().ReleaseMemory(); });
 }
 
 OomKillCause Container::TakeOomKillCause() {
+  if (polled_memory_) return polled_memory_->TakeKillCause();
   const uint64_t kills = cgroup().OutOfMemoryKills();
   if (std::exchange(kills_seen_, kills) == kills) return OomKillCause::kNo;
   return cgroup().HasReachedMemoryLimit() ? OomKillCause::kOwnLimit : OomKillCause::kHost;
 }
 
 WritableLayer Container::ReadWritableLayer() {
-  return OverlayUpperFolder{
-      .folder = root_->upper(),
-      .first_id = host_.ids().first,
-      .opaque_mark = host_.ids().rootless ? "user.overlay.opaque" : "trusted.overlay.opaque"};
+  return OverlayUpperFolder{.folder = root_->upper(),
+                            .first_id = host_.ids().first,
+                            .opaque_mark = host_.ids().opaque_mark()};
 }
 
 Bytes Container::DiskUsed(Bytes stop_above) {

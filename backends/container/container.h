@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/container/overlay_root.h"
+#include "backends/container/polled_memory_limit.h"
 #include "backends/container/shared_pid_namespace.h"
 #include "backends/host/landlock_support.h"
 #include "backends/live_view/shared_root_mounter.h"
@@ -75,7 +76,7 @@ class Container final : public Sandbox {
   void CollectIncidents() override;
   void Freeze() override;
   void Thaw() override;
-  Bytes MemoryUsed() override { return cgroup().MemoryUsed(); }
+  Bytes MemoryUsed() override;
   Bytes MemoryToRelease() override { return cgroup().ReclaimableMemory(); }
   void ReleaseMemory() override;
   OomKillCause TakeOomKillCause() override;
@@ -130,6 +131,7 @@ class Container final : public Sandbox {
   bool killed_ = false;
   bool has_crashed_ = false;  // It went past its disk limit, or was diagnosed with kCrashed.
   std::vector<std::shared_ptr<void>> decoys_;
+  std::optional<PolledMemoryLimit> polled_memory_;  // Only without a memory cgroup.
   FiberGroup supervision_;
 };
 

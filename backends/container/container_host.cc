@@ -7,7 +7,9 @@
 
 #include <fmt/format.h>
 
+#include "backends/container/overlay_root.h"
 #include "backends/host/core_dump_policy.h"
+#include "backends/host/host_diagnosis.h"
 
 namespace dsec::backend {
 namespace {
@@ -49,13 +51,11 @@ bool HasCoreScheduling() {
 }  // namespace
 
 ContainerHost::MountFolder::MountFolder(Path path) : path_(std::move(path)) {
-  if (unshare(CLONE_NEWNS) != 0) {
-    throw Error(Code::kUnsupported, SystemError("create a mount namespace").message(),
-                "dsec lacks CAP_SYS_ADMIN here, as it does in an unprivileged container; see "
-                "docs/rootless.md");
-  }
   // The host's mounts still propagate to the node, but the node's do not propagate to the host.
-  Check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make mounts private");
+  if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) {
+    const Error refusal = SystemError("create a mount namespace");
+    throw Error(Code::kUnsupported, refusal.message(), HostFacts::Read().NamespaceHint());
+  }
   MakeFolders(path_);
   // FnCall sandboxes keep their writable layers here too, each within its memory limit.
   Check(mount("tmpfs", path_.c_str(), "tmpfs", MS_NOSUID | MS_NODEV,
@@ -88,6 +88,15 @@ ContainerHost::ContainerHost(const Path& state, const SandboxIdRange& ids,
       Offload([&] { layers_.ReleaseUnused(); });
     }
   });
+}
+
+std::optional<std::string> ContainerHost::FindObstacleToMounting(const Path& erofs_file) {
+  try {
+    OverlayRoot(WritableLayerLocation::kMemory).Mount(*this, {.image = {erofs_file}});
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.message();
+  }
 }
 
 std::vector<Capability> ContainerHost::FitPlanToHost(SandboxPlan& plan) const {

@@ -14,6 +14,12 @@
 
 namespace dsec::backend {
 
+// The containers that have a PolledMemoryLimit, and the memory that they use.
+struct PolledMemoryTotals {
+  int containers = 0;
+  Bytes used;
+};
+
 // The constructor moves the process into a private mount namespace, so that its mounts vanish
 // however it exits, and changes the working directory. The process must have no other threads yet.
 class ContainerHost {
@@ -21,6 +27,9 @@ class ContainerHost {
   // `state` is the node's own folder.
   ContainerHost(const Path& state, const SandboxIdRange& ids, const CgroupTree& cgroups);
 
+  // Tries a container's root on that layer, and returns why it fails, if it does. It needs EROFS,
+  // id-mapped mounts as of Linux 5.19, and before Linux 6.12 a loop device. Blocks.
+  std::optional<std::string> FindObstacleToMounting(const Path& erofs_file);
   // Lowers the limits that this host cannot provide, and returns a warning for each. Throws if the
   // host cannot run `plan`.
   std::vector<Capability> FitPlanToHost(SandboxPlan& plan) const;
@@ -46,6 +55,7 @@ class ContainerHost {
   Semaphore& start_limiter() { return start_limiter_; }
   LayerMounts& layers() { return layers_; }
   DecoyWatcher& decoys() { return decoys_; }
+  PolledMemoryTotals& polled_memory() { return polled_memory_; }
 
  private:
   // A tmpfs for mount points. It is the node's working directory while this object exists.
@@ -71,6 +81,7 @@ class ContainerHost {
   SpawnerClient best_effort_spawner_;
   LayerMounts layers_;
   DecoyWatcher decoys_;
+  PolledMemoryTotals polled_memory_;
   Semaphore start_limiter_{16};
   FiberGroup cleanup_fiber_;
 };

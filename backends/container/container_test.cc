@@ -170,12 +170,37 @@ TEST_P(ContainerTest, SetuidProgramsWork) {
 }
 
 TEST_P(ContainerTest, MemoryIsLimitedAndTheSandboxLivesOn) {
-  if (!Enforces("memory limit")) GTEST_SKIP() << "there is no memory cgroup to divide";
+  if (!HasMemoryCgroup()) GTEST_SKIP() << "there is no memory cgroup to divide";
   const Command eat{.argv = {"python3", "-c", "b'x' * 200_000_000 + b'y'"}};
   EXPECT_TRUE(Create().Exec(eat).ok());
   const OwnedSandbox small = Create({.memory = MiB(64)});
   EXPECT_EQ(small.Exec(eat).exit, Exit::kOutOfMemory);
   EXPECT_EQ(small.Exec({.script = "kill -KILL $$"}).exit, Exit::kSignaled);
+}
+
+// This holds with or without a memory cgroup.
+TEST_P(ContainerTest, MemoryThatIsHeldCountsWhereverItIsAndOnlyOnce) {
+  const OwnedSandbox within_limit = Create({.memory = MiB(96)});
+  const Command share{.argv = {"python3", "-c", R"(
+import os, time
+held = b'x' * 40_000_000
+children = [os.fork() or time.sleep(1) or os._exit(0) for _ in range(6)]
+assert not any(os.waitpid(child, 0)[1] for child in children))"}};
+  EXPECT_TRUE(within_limit.Exec(share).ok());
+  for (const std::string hold :
+       {"held = b'x' * 200_000_000",
+        "[os.fork() or (b'x' * 30_000_000, time.sleep(99)) for _ in range(8)]; os.wait(); exit(1)",
+        "file = os.memfd_create(''); [os.write(file, b'x' * 10**6) for _ in range(200)]",
+        "file = open('/dev/shm/f', 'wb'); [file.write(b'x' * 10**6) for _ in range(200)]"}) {
+    const OwnedSandbox sandbox = Create({.memory = MiB(96)});
+    const Command command{
+        .argv = {"python3", "-c", "import os, time; " + hold + "; time.sleep(99)"}, .timeout = 5s};
+    const ExecResult result = sandbox.Exec(command);
+    EXPECT_EQ(result.exit, Exit::kOutOfMemory) << hold;
+  }
+  const ExecResult later = within_limit.Exec({.argv = {"false"}});
+  EXPECT_EQ(later.exit, Exit::kReturned);
+  EXPECT_THAT(later.incidents, testing::IsEmpty());
 }
 
 TEST_P(ContainerTest, AForkBombEndsAtItsTimeout) {

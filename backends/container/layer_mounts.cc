@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "backends/backend.h"
+#include "backends/host/host_diagnosis.h"
 #include "base/defer.h"
 #include "base/error.h"
 
@@ -121,10 +122,8 @@ void LayerMounts::Attach(const Path& layer, const std::string& name) const {
   const Fd mount = MountLayer(layer);
   mount_attr mapping{.attr_set = MOUNT_ATTR_IDMAP,
                      .userns_fd = static_cast<uint64_t>(id_namespace_)};
-  if (mount_setattr(mount.get(), "", AT_EMPTY_PATH, &mapping, sizeof(mapping)) != 0) {
-    throw Error(Code::kUnsupported, SystemError("map the owners of a layer").message(),
-                "containers need Linux 5.19 or later");
-  }
+  Check(mount_setattr(mount.get(), "", AT_EMPTY_PATH, &mapping, sizeof(mapping)),
+        "map the owners of a layer");
   MakeFolders(name);
   Check(move_mount(mount.get(), "", AT_FDCWD, name.c_str(), MOVE_MOUNT_F_EMPTY_PATH),
         "attach the layer", layer.native());
@@ -161,8 +160,8 @@ Fd MountOverlay(const std::vector<std::string>& lower, const std::string& upper,
   Fd mount = joined.size() <= kLongestOption ? MountDetachedOverlay(options)
                                              : MountOverlayWithLegacyApi(work, options);
   if (mount) return mount;
-  throw Error(Code::kInternal, SystemError("mount an overlay").message(),
-              "its upper folder cannot be on NFS or overlayfs; set DSEC_SCRATCH to a local disk");
+  const Error refusal = SystemError("mount an overlay");
+  throw Error(Code::kInternal, refusal.message(), HostFacts::Read().OverlayHint());
 }
 
 }  // namespace dsec::backend

@@ -92,7 +92,7 @@ TEST_F(FnCallTest, SignallingEveryProcessHarmsNoOtherCall) {
 }
 
 TEST_F(FnCallTest, OneCallsLimitIsNotBlamedOnTheNext) {
-  if (!Enforces("memory limit")) GTEST_SKIP() << "there is no memory cgroup to divide";
+  if (!HasMemoryCgroup()) GTEST_SKIP() << "there is no memory cgroup to divide";
   for (int i = 0; i < 6; ++i) {
     EXPECT_EQ(
         NewCall({.memory = MiB(32)}).Exec({.argv = {"python3", "-c", "b'x' * 10**8 + b'y'"}}).exit,

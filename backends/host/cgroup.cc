@@ -119,7 +119,14 @@ void Cgroup::LimitCpus(double cpus) {
 }
 
 void Cgroup::SetQos(Qos qos) {
-  Write(CgroupController::kCpu, "cpu.idle", "cpu.idle", qos == Qos::kBestEffort ? "1" : "0");
+  const bool is_idle = qos == Qos::kBestEffort;
+  const std::optional<Path> idle = File(CgroupController::kCpu, "cpu.idle", "cpu.idle");
+  if (!idle || WriteCgroupFile(*idle, is_idle ? "1" : "0")) return;
+  if (errno != ENOENT) throw SystemError("write to", idle->native());
+  // Linux 5.14 has no idle cgroups. The least weight comes close.
+  const char* least = location_.unified ? "1" : "2";
+  const char* usual = location_.unified ? "100" : "1024";
+  Write(CgroupController::kCpu, "cpu.shares", "cpu.weight", is_idle ? least : usual);
 }
 
 std::vector<Fd> Cgroup::OpenJoinFiles() const {
@@ -181,15 +188,20 @@ void Cgroup::ReleaseMemory() {
   const uint64_t amount = ReclaimableMemory().count;
   if (amount < KiB(256).count) return;
   const Path& folder = location_.folders.at(CgroupController::kMemory);
+  const uint64_t used = MemoryUsed().count;
+  const std::string rest = std::to_string(used - std::min(used, amount));
   if (location_.unified) {
     WriteCgroupFile(folder / "memory.swap.max", std::to_string(memory_limit_.count));
-    WriteCgroupFile(folder / "memory.reclaim", std::to_string(amount));
+    if (!WriteCgroupFile(folder / "memory.reclaim", std::to_string(amount)) && errno == ENOENT) {
+      // That file came with Linux 5.19. Lowering memory.high reclaims too, and kills nothing.
+      WriteCgroupFile(folder / "memory.high", rest);
+      Write(CgroupController::kMemory, "", "memory.high", "max");
+    }
     WriteCgroupFile(folder / "memory.swap.max", "0");
     return;
   }
   // Version 1 reclaims down to a lowered limit, and kills nothing for it.
-  const uint64_t used = MemoryUsed().count;
-  WriteCgroupFile(folder / "memory.limit_in_bytes", std::to_string(used - std::min(used, amount)));
+  WriteCgroupFile(folder / "memory.limit_in_bytes", rest);
   Write(CgroupController::kMemory, "memory.limit_in_bytes", "",
         std::to_string(memory_limit_.count));
 }

@@ -47,7 +47,7 @@ TEST_F(CgroupDivisionTest, ANodeCountsOnlyTheCoresThatItsQuotaPaysFor) {
 
 TEST_F(CgroupDivisionTest, ANodeStaysInItsSlurmJob) {
   EXPECT_THAT(InScope("Description=job", R"(SLURM_JOB_ID=7 "$@" doctor)"),
-              ContainsRegex("missing +memory limit"));
+              ContainsRegex("partial +memory limit"));
 }
 
 TEST_F(CgroupDivisionTest, NodesShareAContainersGroupAndTheLastPutsItBack) {

@@ -115,6 +115,10 @@ std::vector<Capability> CgroupTree::Capabilities() const {
       return {name, FeatureSupportLevel::kPartial,
               "by signal: there is no writable freezer cgroup"};
     }
+    if (controller == CgroupController::kMemory) {
+      return {name, FeatureSupportLevel::kPartial,
+              "polled, so a program can pass it briefly: there is no writable memory cgroup"};
+    }
     if (controller == CgroupController::kPids) {
       return {name, FeatureSupportLevel::kPartial,
               "counted per user in a sandbox: there is no writable pids cgroup"};

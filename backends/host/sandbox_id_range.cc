@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/host/host_diagnosis.h"
 #include "base/error.h"
 #include "base/process/child_process.h"
 #include "base/text.h"
@@ -68,17 +69,21 @@ SandboxIdRange AcquireSandboxIds() {
   }
   if (unshare(CLONE_NEWUSER) != 0) {
     throw Error(Code::kUnsupported, SystemError("create a user namespace").message(),
-                "this host does not let ordinary users create one; see docs/rootless.md, or run "
-                "dsec with sudo");
+                HostFacts::Read().NamespaceHint());
   }
   WriteAll(go.write.get(), "\n");
   if (mapper && mapper->Wait().ok()) {
     return {.first = 1, .count = count, .rootless = true, .first_on_host = users->first};
   }
 
-  WriteFile("/proc/self/setgroups", "deny");
-  WriteFile("/proc/self/uid_map", fmt::format("0 {} 1", user));
-  WriteFile("/proc/self/gid_map", fmt::format("0 {} 1", group));
+  try {
+    WriteFile("/proc/self/setgroups", "deny");
+    WriteFile("/proc/self/uid_map", fmt::format("0 {} 1", user));
+    WriteFile("/proc/self/gid_map", fmt::format("0 {} 1", group));
+  } catch (const Error& error) {
+    // AppArmor's restriction lets the namespace be created, but without any capability in it.
+    throw Error(Code::kUnsupported, error.message(), HostFacts::Read().NamespaceHint());
+  }
   return {.first = 0, .count = 1, .rootless = true, .first_on_host = user};
 }
 

@@ -18,6 +18,11 @@ struct SandboxIdRange {
   bool rootless = false;
   uint32_t first_on_host = first;
 
+  // The attribute that marks a folder of an overlay's layer as hiding the lower layers.
+  [[nodiscard]] const char* opaque_mark() const {
+    return rootless ? "user.overlay.opaque" : "trusted.overlay.opaque";
+  }
+
   static void Fields(auto& self, auto&& field) {
     field("first", self.first);
     field("count", self.count);

@@ -8,8 +8,10 @@
 
 #include <fmt/format.h>
 
+#include "backends/host/seccomp_support.h"
 #include "backends/seccomp/limit_change.h"
 #include "backends/seccomp/syscall_filter.h"
+#include "base/defer.h"
 #include "base/fiber/dedicated_thread.h"
 #include "base/net/tcp.h"
 #include "base/text.h"
@@ -136,24 +138,46 @@ void SyscallSupervisor::ConnectOutside(const InterceptedSyscall& call, const IpE
   Fd socket = SocketArgument(call);
   const EgressDestination destination{name_server_->NameOf(asked.address), asked.address,
                                       asked.port};
-  if (!socket || OptionOf(socket, SO_TYPE) != SOCK_STREAM ||
-      OptionOf(socket, SO_PROTOCOL) != IPPROTO_TCP || PeerOf(socket.get())) {
-    // The C library connects a UDP socket to each result of a DNS lookup, only to rank the results.
-    // That is not worth an incident.
-    if (OptionOf(socket, SO_TYPE) == SOCK_DGRAM && destination.name.empty() &&
-        !asked.address.is_loopback()) {
-      egress_.RefuseDatagrams(destination);
-    }
-    call.ContinueInKernel();
+  const bool is_tcp = socket && OptionOf(socket, SO_TYPE) == SOCK_STREAM &&
+                      OptionOf(socket, SO_PROTOCOL) == IPPROTO_TCP;
+  if (is_tcp && !PeerOf(socket.get())) {
+    ProxySocket(std::move(socket), call, destination);
     return;
   }
-  const int cause = egress_.ProxyConnection(destination, [&] {
-    Stream inside = ConnectToNodeSocket(socket, asked);
+  if (is_tcp && CanSignalsInterruptReceivedSyscalls()) {
+    call.Finish(0);  // It repeats a call that was interrupted, and that has succeeded since.
+    return;
+  }
+  // The C library connects a UDP socket to each result of a DNS lookup, only to rank the results.
+  // That is not worth an incident.
+  if (OptionOf(socket, SO_TYPE) == SOCK_DGRAM && destination.name.empty() &&
+      !asked.address.is_loopback()) {
+    egress_.RefuseDatagrams(destination);
+  }
+  call.ContinueInKernel();
+}
+
+void SyscallSupervisor::ProxySocket(Fd socket, const InterceptedSyscall& call,
+                                    const EgressDestination& destination) {
+  const ino_t inode = Stat(socket.get()).st_ino;
+  const auto [waiting, is_first] = waiting_connects_.try_emplace(inode);
+  std::erase_if(waiting->second, [](const auto& earlier) { return !earlier.IsWaiting(); });
+  waiting->second.push_back(call);
+  if (!is_first) return;
+
+  bool is_answered = false;
+  const auto answer_all = [&](int cause) {
+    if (std::exchange(is_answered, true)) return;
+    const auto calls = waiting_connects_.extract(inode);
+    for (const InterceptedSyscall& each : calls.mapped()) each.Finish(cause);
+  };
+  const Defer on_failure([&] { answer_all(ECONNABORTED); });
+  answer_all(egress_.ProxyConnection(destination, [&] {
+    Stream inside = ConnectToNodeSocket(socket, {destination.address, destination.port});
     socket.Close();  // Otherwise the caller's own close would not end the connection.
-    call.Finish(0);
+    answer_all(0);
     return inside;
-  });
-  if (cause != 0) call.Finish(cause);
+  }));
 }
 
 // Connects the caller's `socket` to a socket that the node creates in the caller's network

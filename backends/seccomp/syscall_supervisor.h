@@ -8,7 +8,9 @@
 
 #pragma once
 
+#include <map>
 #include <memory>
+#include <vector>
 
 #include "backends/network/name_server.h"
 #include "backends/seccomp/intercepted_syscall.h"
@@ -39,6 +41,7 @@ class SyscallSupervisor {
   void Answer(const InterceptedSyscall& call);
   void Connect(const InterceptedSyscall& call);
   void ConnectOutside(const InterceptedSyscall& call, const IpEndpoint& asked);
+  void ProxySocket(Fd socket, const InterceptedSyscall& call, const EgressDestination& destination);
   Stream ConnectToNodeSocket(const Fd& socket, const IpEndpoint& asked) const;
 
   int pidfd_;
@@ -46,6 +49,9 @@ class SyscallSupervisor {
   EgressProxy& egress_;
   IncidentLog& incidents_;
   std::shared_ptr<void> dns_registration_;
+  // The calls that wait for a connection in progress, by the inode of their socket. Before Linux
+  // 5.19 a signal interrupts such a call, and the program or the kernel then repeats it.
+  std::map<ino_t, std::vector<InterceptedSyscall>> waiting_connects_;
   int refusals_ = 0;
   bool has_used_network_ = false;
   Semaphore mutex_;

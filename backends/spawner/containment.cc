@@ -22,6 +22,7 @@
 #include "backends/guest/in_sandbox/user_account.h"
 #include "backends/guest/protocol/protocol.h"
 #include "backends/host/core_dump_policy.h"
+#include "backends/host/seccomp_support.h"
 #include "base/os/file.h"
 
 namespace dsec::backend {
@@ -107,15 +108,14 @@ void SetProcessLimits(const ProcessLimits& limits) {
 
 Fd LoadSyscallFilter(const std::string& filter) {
   const sock_fprog program = ProgramOf(filter);
-  // WAIT_KILLABLE_RECV keeps a signal from restarting a connect that the node has begun to handle.
-  const auto flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+  const unsigned flags = SeccompListenerFlags();
   Fd listener(static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program)));
   if (listener) return listener;
   const bool is_taken = errno == EBUSY;
   throw Error(Code::kUnsupported, SystemError("load the syscall filter").message(),
               is_taken ? "dsec runs where system calls are intercepted already, and Linux allows "
                          "only one seccomp listener: run dsec outside this sandbox"
-                       : "containers need Linux 5.19 or later");
+                       : "containers need Linux 5.14 or later");
 }
 
 void AddSyscallFilter(const std::string& filter) {

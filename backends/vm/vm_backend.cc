@@ -109,7 +109,9 @@ class VmBackend final : public Backend {
         return {{kMachines, FeatureSupportLevel::kPartial,
                  "the first boot will show whether KVM works"}};
       if (known == QemuAccelerator::kKvm) return {{kMachines, FeatureSupportLevel::kFull, "KVM"}};
-      return {{kMachines, FeatureSupportLevel::kPartial, kEmulated}};
+      return {{kMachines, FeatureSupportLevel::kPartial,
+               fmt::format("{}, because {}", kEmulated,
+                           templates_.KvmObstacle().value_or("a trial boot with KVM failed"))}};
     } catch (const Error& error) {
       return {{kMachines, FeatureSupportLevel::kMissing, error.message() + "; " + error.hint()}};
     }

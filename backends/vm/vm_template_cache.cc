@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "backends/guest/node_side/embedded_programs.h"
+#include "backends/host/host_diagnosis.h"
 #include "base/codec/digest.h"
 
 namespace dsec::backend {
@@ -45,8 +46,13 @@ Path VmTemplateCache::AcceleratorFile() const {
   return folder_ / ("accelerator-" + HexOf(DigestOf(HostAndQemuIdentity())).substr(0, 16));
 }
 
+const std::optional<std::string>& VmTemplateCache::KvmObstacle() const {
+  if (!kvm_obstacle_) kvm_obstacle_.emplace(HostFacts::Read().KvmObstacle());
+  return *kvm_obstacle_;
+}
+
 std::optional<QemuAccelerator> VmTemplateCache::KnownAccelerator() const {
-  if (!Fd(open("/dev/kvm", O_RDWR | O_CLOEXEC))) return QemuAccelerator::kEmulation;
+  if (KvmObstacle()) return QemuAccelerator::kEmulation;
   const std::string verdict = ReadFileIfPresent(AcceleratorFile()).value_or("");
   for (const QemuAccelerator each : {QemuAccelerator::kKvm, QemuAccelerator::kEmulation}) {
     if (verdict == NameOf(each)) return each;

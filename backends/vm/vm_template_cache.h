@@ -28,6 +28,8 @@ class VmTemplateCache {
 
   // Empty until a boot has shown whether KVM works here.
   [[nodiscard]] std::optional<QemuAccelerator> KnownAccelerator() const;
+  // Why KVM is not even tried, if it is not.
+  [[nodiscard]] const std::optional<std::string>& KvmObstacle() const;
   // Removes unused templates, except the `kept` most recently used. Blocks the thread.
   void EvictUnused(size_t kept);
 
@@ -42,6 +44,8 @@ class VmTemplateCache {
   const VmHost& host_;
   Path folder_;
   std::map<Path, std::pair<Deadline, Error>> failures_;
+  // Found at first use, since reading /proc/cpuinfo would slow the start of a large node.
+  mutable std::optional<std::optional<std::string>> kvm_obstacle_;
 };
 
 }  // namespace dsec::backend

@@ -62,7 +62,7 @@ void AdmissionControl::Measure() {
            .sandboxes_pid_limit = static_cast<uint64_t>(cgroups_.pids()),
            .memory_available = MeminfoValue(meminfo, "MemAvailable:"),
            .memory_total = MeminfoValue(meminfo, "MemTotal:"),
-           .sandboxes_memory = cgroups_.WorkingSet(),
+           .sandboxes_memory = std::max(cgroups_.WorkingSet(), polled_memory_.used),
            .sandboxes_memory_limit = cgroups_.memory(),
            .memory_stall = MemoryStall(),
            .disk_free = FreeDisk(scratch_)};

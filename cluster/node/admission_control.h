@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "backends/host/cgroup_tree.h"
+#include "backends/container/container_host.h"
 #include "cluster/disk_full_monitor.h"
 
 namespace dsec::cluster {
@@ -37,8 +37,10 @@ void RequireCapacity(const HostUsage& host);
 class AdmissionControl {
  public:
   // `scratch` is where sandboxes write.
-  AdmissionControl(Path scratch, const backend::CgroupTree& cgroups)
-      : scratch_(std::move(scratch)), cgroups_(cgroups) {}
+  AdmissionControl(Path scratch, backend::ContainerHost& host)
+      : scratch_(std::move(scratch)),
+        cgroups_(host.cgroups()),
+        polled_memory_(host.polled_memory()) {}
 
   // Admits one sandbox in addition to `sandboxes`, or throws kBusy. There must be capacity for
   // `later` more as well.
@@ -51,6 +53,7 @@ class AdmissionControl {
 
   Path scratch_;
   const backend::CgroupTree& cgroups_;
+  const backend::PolledMemoryTotals& polled_memory_;
   HostUsage host_;
   Deadline measured_;
   std::deque<Deadline> admitted_;

@@ -63,8 +63,9 @@ Node::Node(const NodeOptions& plan, const backend::SandboxIdRange& ids)
       container_host_(state_.path(), ids, cgroups_),
       backends_(container_host_, state_.path()),
       capabilities_(container_host_.Capabilities()),
-      admission_(state_.path(), cgroups_) {
+      admission_(state_.path(), container_host_) {
   if (offered_.empty()) offered_ = backends_.Kinds();
+  layers_.ChooseMountedOrUnpacked(container_host_);
   capabilities_.push_back(layers_.Describe());
   for (Capability& limit : cgroups_.Capabilities()) capabilities_.push_back(std::move(limit));
   capabilities_.push_back(

@@ -113,7 +113,7 @@ TEST_F(NodeTest, LimitsDoNotAddUpInAdmission) {
 }
 
 TEST_F(NodeTest, AnIdleSandboxGivesCachedFilesBack) {
-  if (!Enforces("memory limit")) GTEST_SKIP() << "there is no memory cgroup to divide";
+  if (!HasMemoryCgroup()) GTEST_SKIP() << "there is no memory cgroup to divide";
   const OwnedSandbox sandbox = Create();
   sandbox.Exec({.script = "head -c 64M /dev/zero > file; sleep 1000 &"});
   const Path folder = home().home().root / "scratch" / ("dsec-" + client().Node().id);

@@ -1,10 +1,13 @@
 #include "envspec/layer/unpack.h"
 
+#include <endian.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
+#include <cstring>
 #include <ranges>
 #include <unordered_map>
 
@@ -14,11 +17,25 @@
 namespace dsec::envspec {
 namespace {
 
+// Makes a file's capabilities valid only in the user namespaces whose root is `root_id`. Otherwise
+// an image that root has unpacked would grant them on the host too.
+void ConfineFileCapabilities(std::string& attribute, uint32_t root_id) {
+  vfs_ns_cap_data data{};
+  std::memcpy(&data, attribute.data(), std::min(attribute.size(), sizeof(data)));
+  data.magic_etc =
+      htole32(VFS_CAP_REVISION_3 | (le32toh(data.magic_etc) & VFS_CAP_FLAGS_EFFECTIVE));
+  data.rootid = htole32(root_id);
+  attribute.assign(reinterpret_cast<const char*>(&data), sizeof(data));
+}
+
 // In a FileTree every parent is a folder, so no path that is written passes through a symlink.
 class TreeUnpacker {
  public:
-  TreeUnpacker(const Path& folder, uint32_t first_id, uint32_t ids)
-      : root_(Open(folder, O_PATH | O_DIRECTORY)), first_id_(first_id), ids_(ids) {}
+  TreeUnpacker(const Path& folder, uint32_t first_id, uint32_t ids, const char* opaque_mark)
+      : root_(Open(folder, O_PATH | O_DIRECTORY)),
+        first_id_(first_id),
+        ids_(ids),
+        opaque_mark_(opaque_mark) {}
 
   void Unpack(const FileTree& tree) {
     for (const auto& [path, entry] : tree) Check(Create(&path[1], entry), "unpack", path);
@@ -78,7 +95,10 @@ class TreeUnpacker {
     if (entry.kind != EntryKind::kLink) {
       const std::string whole = PathOf(root_.get()) + "/" + path;
       std::map<std::string, std::string> xattrs = entry.xattrs;
-      if (entry.opaque) xattrs["user.overlay.opaque"] = "y";
+      if (entry.opaque) xattrs[opaque_mark_] = "y";
+      if (const auto granted = xattrs.find("security.capability"); granted != xattrs.end()) {
+        ConfineFileCapabilities(granted->second, first_id_);
+      }
       for (const auto& [name, value] : xattrs) {
         Check(lsetxattr(whole.c_str(), name.c_str(), value.data(), value.size(), 0),
               "set an attribute of", path);
@@ -93,14 +113,16 @@ class TreeUnpacker {
   Fd root_;
   uint32_t first_id_;
   uint32_t ids_;
+  const char* opaque_mark_;
   ContentReader reader_;
   std::unordered_map<const ContentLocation*, const char*> written_;
 };
 
 }  // namespace
 
-void UnpackTree(const FileTree& tree, const Path& folder, uint32_t first_id, uint32_t ids) {
-  TreeUnpacker(folder, first_id, ids).Unpack(tree);
+void UnpackTree(const FileTree& tree, const Path& folder, uint32_t first_id, uint32_t ids,
+                const char* opaque_mark) {
+  TreeUnpacker(folder, first_id, ids, opaque_mark).Unpack(tree);
 }
 
 }  // namespace dsec::envspec

@@ -1,4 +1,4 @@
-// Extracts a layer into a folder, for a node that runs without root and so cannot mount EROFS.
+// Extracts a layer into a folder, for a node that cannot mount EROFS, as without root.
 
 #pragma once
 
@@ -6,8 +6,10 @@
 
 namespace dsec::envspec {
 
-// Writes `tree` into the empty `folder` as a lower layer for an overlay with `userxattr`. Owner N
-// becomes `first_id` + N, or `first_id` if N is `ids` or more. Blocks.
-void UnpackTree(const FileTree& tree, const Path& folder, uint32_t first_id, uint32_t ids);
+// Writes `tree` into the empty `folder` as a lower layer for an overlay, which knows an opaque
+// folder by the attribute `opaque_mark`. Owner N becomes `first_id` + N, or nobody if N is `ids` or
+// more. Blocks.
+void UnpackTree(const FileTree& tree, const Path& folder, uint32_t first_id, uint32_t ids,
+                const char* opaque_mark);
 
 }  // namespace dsec::envspec

@@ -62,7 +62,7 @@ TEST_F(StoreTest, ASparseFileKeepsItsHolesAndOnlyItsLayerHasVersionTwo) {
   const FileTree read = store_.layers().Read(layer);
   EXPECT_TRUE(ContentReader().ReadWhole(read.at("/file")) == ReadFile(in / "file"));
   EXPECT_EQ(store_.layers().Publish(read, {"test"}), layer);
-  UnpackTree(read, folder_.path() / "out", getuid(), 1);
+  UnpackTree(read, folder_.path() / "out", getuid(), 1, "user.overlay.opaque");
   EXPECT_EQ(Shell("cmp in/file out/file && test $(du -k out/file | cut -f1) -lt 256 && echo same"),
             "same\n");
 }

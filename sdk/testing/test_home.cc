@@ -129,6 +129,12 @@ bool HomeTest::Enforces(const std::string& limit) {
   });
 }
 
+bool HomeTest::HasMemoryCgroup() {
+  return std::ranges::any_of(client().Node().capabilities, [](const Capability& capability) {
+    return capability.name == "memory limit" && capability.support == FeatureSupportLevel::kFull;
+  });
+}
+
 std::string OutputOf(const Sandbox& sandbox, const std::string& script) {
   const ExecResult result = sandbox.Exec({.script = script, .timeout = 1min});
   return result.out.Text() + result.err.Text();

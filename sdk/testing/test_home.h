@@ -113,6 +113,8 @@ class HomeTest : public testing::Test {
   OwnedSandbox Create(const Runtime& runtime = {});
   // Whether the node enforces `limit`, such as "memory limit".
   bool Enforces(const std::string& limit);
+  // Without one the memory limit is polled, and a short-lived program can pass it.
+  bool HasMemoryCgroup();
 
  private:
   std::optional<TestHome> home_;

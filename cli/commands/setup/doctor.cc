@@ -19,9 +19,14 @@ namespace dsec::cli {
 namespace {
 
 struct DoctorOptions {
+  bool prints_apparmor_profile = false;
   bool json = false;
 
-  void Declare(CommandLine command) { command.Json(json); }
+  void Declare(CommandLine command) {
+    command.Flag("--apparmor-profile", prints_apparmor_profile,
+                 "Only print an AppArmor profile that lets this program create user namespaces");
+    command.Json(json);
+  }
 };
 
 struct OptionalProgram {
@@ -74,7 +79,28 @@ std::string TrySandbox(const Home& home, const Client& client) {
   return "started on a layer in " + Format(Clock::now() - start);
 }
 
+// AppArmor knows a program by its path, so the profile is made for the place where dsec is.
+std::string AppArmorProfile() {
+  std::string pattern;
+  const std::string program = canonical(Path("/proc/self/exe"));
+  for (const char each : program) {
+    if (std::string_view(R"(\"*?[]{}^@)").find(each) != std::string_view::npos) pattern += '\\';
+    pattern += each;
+  }
+  return fmt::format(
+      R"(# Lets dsec create the user namespaces of its sandboxes. It confines nothing.
+abi <abi/4.0>,
+profile dsec "{}" flags=(unconfined) {{
+  userns,
+}})",
+      pattern);
+}
+
 int RunDoctor(const DoctorOptions& options) {
+  if (options.prints_apparmor_profile) {
+    Print(AppArmorProfile());
+    return kExitDone;
+  }
   const Home home = Home::FromEnvironment();
   const Client client = Connect();
   DoctorReport report;

@@ -180,8 +180,9 @@ TEST_F(WeakHostTest, AHostWithoutCgroupsSaysSoInDoctorAndInTheJob) {
   for (const char* limit : {"memory limit", "cpus limit"}) {
     EXPECT_THAT(run.out + run.err, HasSubstr(limit));
     EXPECT_THAT(Dump(warnings), HasSubstr(limit));
-    EXPECT_THAT(doctor, testing::ContainsRegex(fmt::format("missing +{}", limit)));
   }
+  EXPECT_THAT(doctor, testing::ContainsRegex("partial +memory limit"));
+  EXPECT_THAT(doctor, testing::ContainsRegex("missing +cpus limit"));
 }
 
 using WearTest = JobTest;

@@ -103,7 +103,7 @@ TEST_F(RunTest, TheVerifierSeesOnlyTheChangesThatAreKept) {
 }
 
 TEST_F(RunTest, AHostileAgentHarmsOnlyItselfAndIsNeverAnError) {
-  if (!Enforces("memory limit") || !Enforces("pids limit")) {
+  if (!HasMemoryCgroup() || !Enforces("pids limit")) {
     GTEST_SKIP() << "there are no cgroups to divide";
   }
   WriteScripts({"true", "while :; do :; done", "f() { f | f & }; f; sleep 60", "yes",
@@ -124,7 +124,7 @@ TEST_F(RunTest, AHostileAgentHarmsOnlyItselfAndIsNeverAnError) {
 }
 
 TEST_F(RunTest, AHostileCompletionScoresZero) {
-  if (!Enforces("memory limit") || !Enforces("pids limit")) {
+  if (!HasMemoryCgroup() || !Enforces("pids limit")) {
     GTEST_SKIP() << "there are no cgroups to divide";
   }
   std::string samples;

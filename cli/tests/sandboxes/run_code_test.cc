@@ -191,7 +191,7 @@ TEST_F(RunCodeTest, WhatTheCodeDoesIsAFailureOfItsOwn) {
   EXPECT_EQ(Verdict(destroyed), "Failed Finished -9 ");
   EXPECT_THAT(destroyed["message"].get<std::string>(), HasSubstr("disk limit"));
 
-  if (!Enforces("memory limit")) GTEST_SKIP() << "this host has no memory limit";
+  if (!HasMemoryCgroup()) GTEST_SKIP() << "this host has no memory limit";
   const std::string greedy = "held = b'x' * (96 << 20)";
   EXPECT_EQ(Verdict(RunCode("python", greedy)), "Success Finished 0 ");
   Json killed = RunCode("python", greedy, R"({"memory_limit_MB": 48})");

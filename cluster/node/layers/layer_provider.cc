@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "base/codec/json.h"
+#include "envspec/layer/erofs.h"
 
 namespace dsec::cluster {
 namespace {
@@ -18,12 +19,25 @@ Path ServedFolder(const Path& state, int number) {
 }  // namespace
 
 LayerProvider::LayerProvider(Home home, envspec::ImageStore& store,
-                             const backend::SandboxIdRange& ids, Path state, const Path& scratch)
+                             const backend::SandboxIdRange& ids, Path state, Path scratch)
     : home_(std::move(home)),
       store_(store),
       state_(std::move(state)),
-      has_fuse_(!ids.rootless && Fd(open("/dev/fuse", O_RDWR | O_CLOEXEC))) {
-  if (ids.rootless) unpacked_.emplace(store.layers(), ids, scratch, state_);
+      scratch_(std::move(scratch)),
+      has_fuse_(!ids.rootless && Fd(open("/dev/fuse", O_RDWR | O_CLOEXEC))) {}
+
+void LayerProvider::ChooseMountedOrUnpacked(backend::ContainerHost& host) {
+  if (host.ids().rootless) {
+    obstacle_to_mounting_ = "only root can mount them";
+  } else {
+    const Path trial = state_ / "trial.erofs";
+    std::string empty_layer;
+    envspec::WriteErofs({}, [&](std::string_view piece) { empty_layer += piece; });
+    WriteFile(trial, empty_layer);
+    obstacle_to_mounting_ = host.FindObstacleToMounting(trial);
+    remove(trial);
+  }
+  if (obstacle_to_mounting_) unpacked_.emplace(store_.layers(), host.ids(), scratch_, state_);
 }
 
 LayerProvider::~LayerProvider() {
@@ -89,13 +103,12 @@ void LayerProvider::Trim() {
 }
 
 Capability LayerProvider::Describe() const {
-  if (has_fuse_) {
-    return {"layers", FeatureSupportLevel::kFull,
-            "mounted; those in a shared store are fetched on demand"};
+  std::string how = has_fuse_ ? "mounted; those in a shared store are fetched on demand"
+                              : "mounted; fetched whole, as there is no /dev/fuse";
+  if (obstacle_to_mounting_) {
+    how = "fetched whole, and unpacked once on this machine: " + *obstacle_to_mounting_;
   }
-  return {"layers", FeatureSupportLevel::kFull,
-          unpacked_ ? "fetched whole, and unpacked once on this machine"
-                    : "mounted; fetched whole, as there is no /dev/fuse"};
+  return {"layers", FeatureSupportLevel::kFull, how};
 }
 
 Path LayerProvider::EnsureLayerServer() {

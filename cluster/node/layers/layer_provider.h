@@ -1,6 +1,6 @@
 // Turns layers into paths that a backend can mount: the store's own file, a FUSE file that is
-// fetched on demand, or, without root, an unpacked folder. Node owns one, and SandboxLayers and
-// VmImageProvider use it.
+// fetched on demand, or an unpacked folder where files cannot be mounted. Node owns one, and
+// SandboxLayers and VmImageProvider use it.
 
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <memory>
 #include <mutex>
 
-#include "backends/host/sandbox_id_range.h"
+#include "backends/container/container_host.h"
 #include "base/process/child_process.h"
 #include "cluster/node/layers/layer_server.h"
 #include "cluster/node/layers/unpacked_layers.h"
@@ -23,10 +23,14 @@ class LayerProvider {
 
   // `state` is the node's own folder. All nodes on the machine share the folder `scratch`.
   LayerProvider(Home home, envspec::ImageStore& store, const backend::SandboxIdRange& ids,
-                Path state, const Path& scratch);
+                Path state, Path scratch);
   LayerProvider(const LayerProvider&) = delete;
   LayerProvider& operator=(const LayerProvider&) = delete;
   ~LayerProvider();
+
+  // Call this once, before any other method. Unless `host` can mount a trial layer, containers get
+  // unpacked layers from then on.
+  void ChooseMountedOrUnpacked(backend::ContainerHost& host);
 
   // These block, and are thread-safe.
   PreparedLayer PrepareImageLayer(const Digest& layer);
@@ -50,6 +54,8 @@ class LayerProvider {
   Home home_;
   envspec::ImageStore& store_;
   Path state_;
+  Path scratch_;
+  std::optional<std::string> obstacle_to_mounting_;
   std::optional<UnpackedLayers> unpacked_;
   bool has_fuse_;
   std::mutex mutex_;

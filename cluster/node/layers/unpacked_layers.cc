@@ -64,7 +64,7 @@ void UnpackedLayers::Trim() {
 void UnpackedLayers::Unpack(const Digest& layer, const Path& folder) {
   layers_.DownloadData(layer);
   MakeFolders(folder);
-  envspec::UnpackTree(layers_.Read(layer), folder, ids_.first, ids_.count);
+  envspec::UnpackTree(layers_.Read(layer), folder, ids_.first, ids_.count, ids_.opaque_mark());
 }
 
 }  // namespace dsec::cluster

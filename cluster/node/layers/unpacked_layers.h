@@ -1,4 +1,4 @@
-// Unpacks layers into folders for LayerProvider, on a rootless node that cannot mount them. Every
+// Unpacks layers into folders for LayerProvider, on a node that cannot mount them. Every
 // method blocks, and is thread-safe.
 
 #pragma once

@@ -47,14 +47,14 @@ TEST_F(SandboxStateTest, APausedSandboxStandsStillUntilAnyRequestWakesIt) {
 }
 
 TEST_F(SandboxStateTest, PausingGivesBackCachedFiles) {
-  if (!Enforces("memory limit")) GTEST_SKIP() << "there is no memory cgroup to divide";
+  if (!HasMemoryCgroup()) GTEST_SKIP() << "there is no memory cgroup to divide";
   const OwnedSandbox sandbox = Create();
   sandbox.Exec({.script = "cat /usr/bin/* > /dev/null"});
   EXPECT_GT(sandbox.Pause().released, MiB(10));
 }
 
 TEST_F(SandboxStateTest, PausingSwapsOutItsOwnPages) {
-  if (!Enforces("memory limit") || Words(ReadFile("/proc/swaps"), "\n").size() < 2) {
+  if (!HasMemoryCgroup() || Words(ReadFile("/proc/swaps"), "\n").size() < 2) {
     GTEST_SKIP() << "it takes swap and a memory cgroup; scripts/in-vm has them";
   }
   const OwnedSandbox sandbox = Create();
