@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 
 #include "base/error.h"
 
@@ -69,6 +70,16 @@ Digest Hasher::Finish() {
 }
 
 Digest DigestOf(std::string_view bytes) { return Hasher().Add(bytes).Finish(); }
+
+std::string HmacHex(std::string_view key, std::string_view message) {
+  std::array<unsigned char, 32> code{};
+  if (HMAC(Sha256(), key.data(), static_cast<int>(key.size()),
+           reinterpret_cast<const unsigned char*>(message.data()), message.size(), code.data(),
+           nullptr) == nullptr) {
+    throw Error(Code::kInternal, "cannot compute an HMAC");
+  }
+  return ToHex(code);
+}
 
 std::string RandomHex(size_t digits) {
   std::vector<unsigned char> bytes((digits + 1) / 2);

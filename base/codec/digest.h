@@ -36,6 +36,9 @@ class Hasher {
 
 Digest DigestOf(std::string_view bytes);
 
+// HMAC-SHA256, as 64 hexadecimal digits.
+std::string HmacHex(std::string_view key, std::string_view message);
+
 std::string RandomHex(size_t digits);
 bool IsHex(std::string_view text, size_t digits);
 

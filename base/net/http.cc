@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/basic_dynamic_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <fmt/format.h>
@@ -30,6 +31,8 @@ constexpr Bytes kLargestHead = KiB(64);
 
 template <bool kIsRequest>
 using Parser = http::parser<kIsRequest, http::string_body>;
+// Unlike Parser, it reserves no memory for the length that the request announces.
+using StreamingParser = http::parser<true, http::basic_dynamic_body<boost::beast::flat_buffer>>;
 
 HttpHeaders HeadersOf(const http::fields& fields) {
   HttpHeaders headers;
@@ -64,12 +67,20 @@ std::string_view HttpRequest::path() const {
   return std::string_view(target).substr(0, target.find('?'));
 }
 
-class HttpConnection::MessageStream {
+class HttpConnection::MessageStream final : public ByteStream {
  public:
   MessageStream(Stream stream, Bytes largest_body, std::optional<TlsSession> tls)
       : stream_(std::move(stream)), tls_(std::move(tls)), largest_body_(largest_body) {}
 
   [[nodiscard]] int fd() const { return stream_.fd(); }
+
+  std::string Read() override {
+    if (buffer_.size() == 0) Fill(kNever);
+    return TakeAll(buffer_);
+  }
+
+  void Write(std::string_view bytes) override { WriteUntil(bytes, kNever); }
+  void CloseWrite() override { shutdown(stream_.fd(), SHUT_WR); }
 
   [[nodiscard]] bool HasPeerClosed() const {
     pollfd request{.fd = fd(), .events = POLLRDHUP};
@@ -90,7 +101,7 @@ class HttpConnection::MessageStream {
   // Reads the start line and the headers. Returns false if the peer disconnected between messages.
   template <bool kIsRequest>
   bool ReceiveHead(Parser<kIsRequest>& parser, Deadline first_byte, Deadline last_byte = kNever) {
-    parser.body_limit(largest_body_.count);
+    parser.body_limit(kIsRequest ? UINT64_MAX : largest_body_.count);
     parser.header_limit(kLargestHead.count);
     if (buffer_.size() == 0 && !Fill(first_byte)) return false;
     last_byte = std::min(last_byte, After(kTimeForHead));
@@ -100,20 +111,33 @@ class HttpConnection::MessageStream {
 
   template <bool kIsRequest>
   std::string ReceiveBody(Parser<kIsRequest>& parser) {
-    if (kIsRequest && Lower(std::string(parser.get()["expect"])) == "100-continue") {
-      Write("HTTP/1.1 100 Continue\r\n\r\n");
+    if (kIsRequest) {
+      if (parser.content_length().value_or(0) > largest_body_.count) throw BodyTooLarge();
+      parser.body_limit(largest_body_.count);
+      ContinueIfExpected(parser.get());
     }
     for (const Deadline end = After(kTimeForBody); !parser.is_done();) Advance(parser, end);
     return std::move(parser.get().body());
   }
 
+  // Implements HttpRequest::read_body. The first call moves `head` into `body`.
+  std::optional<std::string> ReceivePiece(Parser<true>& head,
+                                          std::optional<StreamingParser>& body) {
+    if (!body) ContinueIfExpected(body.emplace(std::move(head)).get());
+    while (!body->is_done() && body->get().body().size() == 0) Advance(*body, kNever);
+    if (body->get().body().size() == 0) return std::nullopt;
+    return TakeAll(body->get().body());
+  }
+
   void Send(std::string head, const HttpHeaders& headers, std::string_view body) {
     head += HeaderLines(headers);
-    head += fmt::format("\r\ncontent-length: {}\r\n\r\n", body.size());
+    if (!head.starts_with("HTTP/1.1 204"))
+      head += fmt::format("\r\ncontent-length: {}", body.size());
+    head += "\r\n\r\n";
     // A small message goes in one write, so that the peer wakes once.
     if (body.size() < KiB(64).count) head += std::exchange(body, {});
-    Write(head);
-    Write(body);
+    WriteUnlessStalled(head);
+    WriteUnlessStalled(body);
   }
 
   void Send(const HttpResponse& response) {
@@ -123,12 +147,13 @@ class HttpConnection::MessageStream {
       Send(head, response.headers, response.body);
       return;
     }
-    Write(head + HeaderLines(response.headers) + "\r\ntransfer-encoding: chunked\r\n\r\n");
+    WriteUnlessStalled(head + HeaderLines(response.headers) +
+                       "\r\ntransfer-encoding: chunked\r\n\r\n");
     for (std::optional<std::string> piece = response.body; piece; piece = response.more()) {
       if (piece->empty()) continue;  // An empty chunk would end the body.
-      Write(fmt::format("{:x}\r\n{}\r\n", piece->size(), *piece));
+      WriteUnlessStalled(fmt::format("{:x}\r\n{}\r\n", piece->size(), *piece));
     }
-    Write("0\r\n\r\n");
+    WriteUnlessStalled("0\r\n\r\n");
   }
 
   // Sends the last response of the connection. Closing a socket with unread input resets it, and
@@ -136,17 +161,32 @@ class HttpConnection::MessageStream {
   // first.
   void SendLast(HttpResponse response) {
     response.headers["connection"] = "close";
-    Send(response);
-    shutdown(stream_.fd(), SHUT_WR);
+    response.take_over ? std::exchange(response.take_over, nullptr)(*this) : Send(response);
+    CloseWrite();
     for (const Deadline end = After(kLingerTime); Clock::now() < end && Fill(end); Yield()) {
       buffer_.clear();
     }
   }
 
  private:
+  static std::string TakeAll(boost::beast::flat_buffer& buffer) {
+    std::string bytes(static_cast<const char*>(buffer.data().data()), buffer.size());
+    buffer.clear();
+    return bytes;
+  }
+
+  [[nodiscard]] Error BodyTooLarge() const {
+    return {Code::kTooLarge, "the message is larger than " + Format(largest_body_)};
+  }
+
+  void ContinueIfExpected(const http::fields& headers) {
+    if (Lower(std::string(headers["expect"])) != "100-continue") return;
+    WriteUnlessStalled("HTTP/1.1 100 Continue\r\n\r\n");
+  }
+
   // Parses the buffered input, or waits for more if that is not enough.
   template <bool kIsRequest>
-  void Advance(Parser<kIsRequest>& parser, Deadline deadline) {
+  void Advance(http::basic_parser<kIsRequest>& parser, Deadline deadline) {
     boost::beast::error_code failure = http::error::need_more;
     if (buffer_.size() > 0) {
       failure = {};
@@ -155,9 +195,7 @@ class HttpConnection::MessageStream {
       buffer_.consume(parser.put(boost::asio::buffer(buffer_.data(), kLargestHead.count), failure));
       if (!failure) return;
     }
-    if (failure == http::error::body_limit) {
-      throw Error(Code::kTooLarge, "the message is larger than " + Format(largest_body_));
-    }
+    if (failure == http::error::body_limit) throw BodyTooLarge();
     // Beast limits the headers, but would buffer a chunk's size line or a trailer without limit.
     if (failure == http::error::header_limit ||
         (failure == http::error::need_more && buffer_.size() > kLargestHead.count)) {
@@ -166,17 +204,21 @@ class HttpConnection::MessageStream {
     if (failure != http::error::need_more) {
       throw Error(Code::kInvalid, "malformed HTTP: " + failure.message());
     }
-    if (!Fill(std::min(deadline, After(kStallTimeout)))) {
+    // A streamed body has no deadline, and may pause for long, as a command's input does.
+    if (!Fill(deadline == kNever ? kNever : std::min(deadline, After(kStallTimeout)))) {
       throw Error(Code::kUnavailable, "the connection closed in the middle of a message");
     }
   }
 
-  void Write(std::string_view bytes) {
+  void WriteUntil(std::string_view bytes, Deadline deadline) {
+    tls_ ? tls_->Write(stream_, bytes, deadline) : stream_.Write(bytes, deadline);
+  }
+
+  void WriteUnlessStalled(std::string_view bytes) {
     // Each piece has its own timeout, so that a large body may be slow but may not stall.
     for (constexpr size_t kPiece = MiB(1).count; !bytes.empty();) {
       const std::string_view piece = bytes.substr(0, kPiece);
-      tls_ ? tls_->Write(stream_, piece, After(kStallTimeout))
-           : stream_.Write(piece, After(kStallTimeout));
+      WriteUntil(piece, After(kStallTimeout));
       bytes.remove_prefix(piece.size());
     }
   }
@@ -205,6 +247,8 @@ HttpConnection::~HttpConnection() = default;
 
 int HttpConnection::fd() const { return messages_->fd(); }
 
+std::unique_ptr<ByteStream> HttpConnection::IntoByteStream() && { return std::move(messages_); }
+
 HttpResponse HttpConnection::Exchange(const HttpRequest& request, Deadline deadline,
                                       const std::function<void()>& while_waiting) {
   messages_->Send(fmt::format("{} {} HTTP/1.1", request.method, request.target), request.headers,
@@ -224,7 +268,7 @@ HttpResponse HttpConnection::Exchange(const HttpRequest& request, Deadline deadl
 
 void HttpConnection::Serve(const std::function<HttpResponse(HttpRequest)>& answer,
                            const std::function<HttpResponse(const Error&)>& refuse,
-                           const HttpRequestFilter& filter, Deadline first_headers_deadline) {
+                           const HttpEarlyHandler& early, Deadline first_headers_deadline) {
   bool is_responding = false;
   try {
     for (;; first_headers_deadline = kNever) {
@@ -235,15 +279,22 @@ void HttpConnection::Serve(const std::function<HttpResponse(HttpRequest)>& answe
                           .target = std::string(parser.get().target()),
                           .headers = HeadersOf(parser.get()),
                           .has_client_closed = [this] { return messages_->HasPeerClosed(); }};
-      if (std::optional<HttpResponse> refusal = filter ? filter(request) : std::nullopt) {
-        messages_->SendLast(std::move(*refusal));
+      const bool keeps_alive = parser.get().keep_alive();
+      std::optional<StreamingParser> streamed;
+      request.read_body = [&] { return messages_->ReceivePiece(parser, streamed); };
+      std::optional<HttpResponse> response = early ? early(request) : std::nullopt;
+      if (!response) {
+        request.read_body = nullptr;
+        request.body = messages_->ReceiveBody(parser);
+        response = answer(std::move(request));
+      }
+      is_responding = true;
+      if (response->take_over || !(streamed ? streamed->is_done() : parser.is_done())) {
+        messages_->SendLast(std::move(*response));
         return;
       }
-      request.body = messages_->ReceiveBody(parser);
-      HttpResponse response = answer(std::move(request));
-      is_responding = true;
-      messages_->Send(response);
-      if (!parser.get().keep_alive() || response.headers["connection"] == "close") return;
+      messages_->Send(*response);
+      if (!keeps_alive || response->Header("connection") == "close") return;
     }
   } catch (const std::exception& failure) {
     const Error error = AsError(failure);

@@ -2,8 +2,10 @@
 
 #include <boost/url/encode.hpp>
 #include <boost/url/parse.hpp>
+#include <boost/url/pct_string_view.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace dsec::inline base {
@@ -26,6 +28,23 @@ std::optional<WebUrl> WebUrl::Parse(std::string_view text) {
 
 std::string EscapeUrlPath(std::string_view path) {
   return boost::urls::encode(path, boost::urls::unreserved_chars + '/');
+}
+
+std::string UnescapeUrlText(std::string_view text) {
+  const auto escaped = boost::urls::make_pct_string_view(text);
+  if (!escaped) throw Error(Code::kInvalid, "the URL has a malformed escape");
+  return escaped->decode();
+}
+
+std::map<std::string, std::string> ParseUrlQuery(std::string_view query) {
+  std::map<std::string, std::string> values;
+  const std::string with_spaces = Replace(query, "+", " ");
+  for (const std::string_view pair : Words(with_spaces, "&")) {
+    const std::string_view name = pair.substr(0, pair.find('='));
+    values[UnescapeUrlText(name)] =
+        UnescapeUrlText(pair.substr(std::min(name.size() + 1, pair.size())));
+  }
+  return values;
 }
 
 std::string WithoutPassword(const std::string& url) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +30,11 @@ inline bool HasWebScheme(std::string_view text) {
 
 // Percent-encodes all but slashes and the characters that never need it.
 std::string EscapeUrlPath(std::string_view path);
+
+// Replaces each "%XX" with its byte. Throws kInvalid if an escape is malformed.
+std::string UnescapeUrlText(std::string_view text);
+// Parses a query string such as "a=1&b=x+y". Throws kInvalid if an escape is malformed.
+std::map<std::string, std::string> ParseUrlQuery(std::string_view query);
 
 // Removes the user name and password from `url`, so that it can be shown in a message. This must
 // also work on a URL that no parser accepts, such as one with an unescaped "@" in its password.

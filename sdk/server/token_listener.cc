@@ -29,6 +29,7 @@ HttpResponse UnauthorizedResponse(const Digest& given) {
        "set DSEC_TOKEN, or send: Authorization: Bearer TOKEN"});
   refusal.status = api::kUnauthorized;
   refusal.headers["www-authenticate"] = "Bearer";
+  refusal.headers["connection"] = "close";
   return refusal;
 }
 
@@ -78,30 +79,28 @@ bool TokenListener::is_on_loopback() const {
 }
 
 void TokenListener::Serve(const TokenCheck& is_valid_token, const Answer& answer,
-                          Bytes largest_body) {
+                          Bytes largest_body, const OwnAuthenticationHandler& own_authentication) {
+  const Handlers handlers{is_valid_token, answer, own_authentication};
   FiberGroup clients;
   for (;;) {
     // Further connections wait in the kernel's backlog, where they use no file descriptor.
     fewer_unauthenticated_.Await([&] { return unauthenticated_ < kMostUnauthenticated; });
-    BestEffort("accept a connection",
-               [&] { AcceptClient(clients, is_valid_token, answer, largest_body); });
+    BestEffort("accept a connection", [&] { AcceptClient(clients, handlers, largest_body); });
   }
 }
 
-void TokenListener::AcceptClient(FiberGroup& clients, const TokenCheck& is_valid_token,
-                                 const Answer& answer, Bytes largest_body) {
+void TokenListener::AcceptClient(FiberGroup& clients, const Handlers& handlers,
+                                 Bytes largest_body) {
   Stream stream = Accept(listener_);
   const LogContext context("client " + PeerAddressOf(stream));
   const auto client = std::make_shared<HttpConnection>(
       std::move(stream), largest_body,
       tls_ ? std::optional(TlsSession::Accept(*tls_)) : std::nullopt);
-  clients.Spawn(
-      [this, client, &is_valid_token, &answer] { ServeClient(*client, is_valid_token, answer); });
+  clients.Spawn([this, client, &handlers] { ServeClient(*client, handlers); });
   ++unauthenticated_;
 }
 
-void TokenListener::ServeClient(HttpConnection& client, const TokenCheck& is_valid_token,
-                                const Answer& answer) {
+void TokenListener::ServeClient(HttpConnection& client, const Handlers& handlers) {
   bool is_unauthenticated = true;
   const auto stop_counting = [&] {
     if (!std::exchange(is_unauthenticated, false)) return;
@@ -110,8 +109,14 @@ void TokenListener::ServeClient(HttpConnection& client, const TokenCheck& is_val
   };
   const Defer leave(stop_counting);
   const auto filter = [&](const HttpRequest& head) -> std::optional<HttpResponse> {
+    if (auto response = handlers.own_authentication
+                            ? handlers.own_authentication(head, stop_counting)
+                            : std::nullopt) {
+      if (is_unauthenticated) response->headers["connection"] = "close";
+      return response;
+    }
     const Digest token = TokenDigestOf(head);
-    if (token.empty() || !is_valid_token(token)) {
+    if (token.empty() || !handlers.is_valid_token(token)) {
       HttpResponse challenge = UnauthorizedResponse(token);
       // The path is left out, so that the log throttle sees a client's requests as one repeated
       // line.
@@ -121,7 +126,7 @@ void TokenListener::ServeClient(HttpConnection& client, const TokenCheck& is_val
     stop_counting();
     return std::nullopt;
   };
-  client.Serve(answer, FailureResponse, filter, After(kAuthenticationTimeout));
+  client.Serve(handlers.answer, FailureResponse, filter, After(kAuthenticationTimeout));
 }
 
 }  // namespace dsec

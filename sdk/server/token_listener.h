@@ -29,6 +29,12 @@ Digest RequireToken(const std::string& token);
 // Tokens are compared by digest, so that the time a comparison takes reveals nothing about them.
 Digest TokenDigestOf(const HttpRequest& request);
 
+// Answers the requests that carry another credential than a token, or that carry the token in
+// another header, before their bodies are read. It returns nullopt for any other request. It calls
+// `on_authenticated` once it has verified the credential.
+using OwnAuthenticationHandler = std::function<std::optional<HttpResponse>(
+    const HttpRequest& request, const std::function<void()>& on_authenticated)>;
+
 // A TCP address at which every request must carry a token.
 //
 // Clients without a valid token can use few resources: their request bodies are not stored, they
@@ -53,12 +59,18 @@ class TokenListener {
   // Answers each client on a fiber of its own, until it is cancelled. A failure on one
   // connection ends only that connection.
   [[noreturn]] void Serve(const TokenCheck& is_valid_token, const Answer& answer,
-                          Bytes largest_body = kLargestHttpBody);
+                          Bytes largest_body = kLargestHttpBody,
+                          const OwnAuthenticationHandler& own_authentication = {});
 
  private:
-  void AcceptClient(FiberGroup& clients, const TokenCheck& is_valid_token, const Answer& answer,
-                    Bytes largest_body);
-  void ServeClient(HttpConnection& client, const TokenCheck& is_valid_token, const Answer& answer);
+  struct Handlers {
+    const TokenCheck& is_valid_token;
+    const Answer& answer;
+    const OwnAuthenticationHandler& own_authentication;
+  };
+
+  void AcceptClient(FiberGroup& clients, const Handlers& handlers, Bytes largest_body);
+  void ServeClient(HttpConnection& client, const Handlers& handlers);
 
   std::optional<TlsContext> tls_;
   Stream listener_;
