@@ -4,7 +4,7 @@ set(live_view_sources ${sources})
 dsec_library(dsec_live_view SOURCES ${sources} USES dsec_base_core)
 
 # The static program that runs as the spawner and inside sandboxes.
-dsec_find_sources(guest/in_sandbox guest/in_vm spawner)
+dsec_find_sources(guest/files guest/in_sandbox guest/in_vm spawner)
 set(guest_sources ${sources})
 list(REMOVE_ITEM sources spawner/spawner_main.cc)
 dsec_library(dsec_guest SOURCES ${sources} USES dsec_base_core dsec_live_view)

@@ -35,4 +35,9 @@ file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS tests/*_test.py)
 foreach(file IN LISTS python_tests)
   get_filename_component(name ${file} NAME_WE)
   dsec_python_tests(${name} ${file})
+  # These need the packages of fetch_e2b, in scripts/lib.sh, ahead of Debian's older ones.
+  if(DSEC_TESTS AND name MATCHES "^(e2b_|ports_)")
+    set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION
+      PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/build/e2b/python)
+  endif()
 endforeach()

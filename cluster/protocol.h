@@ -30,6 +30,11 @@ struct NodeLoad {
   }
 };
 
+// An id becomes part of a URL, so a malformed id must not be passed on.
+inline bool IsWellFormed(const SandboxId& id) {
+  return id.text.find_first_not_of("0123456789abcdef-") == std::string::npos;
+}
+
 // The error is the same whether the sandbox never existed, has ended, or is another project's.
 inline Error NoSuchSandbox(const SandboxId& id) {
   return {Code::kLost, "there is no sandbox " + id.text.substr(0, 64),
@@ -117,6 +122,8 @@ inline constexpr std::string_view kImageHeader = "dsec-image";
 // Sent to a node: do not run the operation. Return its cached response, or else kNotSeen.
 inline constexpr std::string_view kRepeatOnlyHeader = "dsec-repeat-only";
 inline constexpr int kNotSeen = 412;
+// Sent to a node with kTunnel: the client has no token, so the sandbox must have public ports.
+inline constexpr std::string_view kAnonymousHeader = "dsec-anonymous";
 // Sent by a node: its NodeLoad, after a request that changed the load.
 inline constexpr std::string_view kLoadHeader = "dsec-load";
 

@@ -25,10 +25,10 @@ SUBFOLDER_ORDER = {
     "base": ". os codec fiber process net database logging",
     "sdk": "api config client server .",
     "backends": "host timing network live_view guest/protocol guest/node_side guest/in_vm "
-    "guest/in_sandbox spawner seccomp . container fncall vm",
+    "guest/files guest/in_sandbox spawner seccomp . container fncall vm",
     "envspec": "remote layer store step spec import import/dockerfile vm build review",
-    "cluster": ". node/layers node/sandbox node compat/run_code node_server "
-    "gateway/projects gateway scaling",
+    "cluster": ". node/layers node/sandbox node ports compat/run_code "
+    "compat/e2b/templates compat/e2b node_server gateway/projects gateway scaling",
     "runner": "outcome python templates rows rewards rewards/swebench tripwire tasks "
     "model model/protocols rewards/text tools agents "
     "manifest database database/results sandboxes grading audit audit/rules rollout "

@@ -86,6 +86,22 @@ fetch_pyarrow() {
   mv build/pyarrow.draft build/pyarrow
 }
 
+# E2B's SDKs, and a WebSocket library that tests use on both sides of a sandbox's port. The SDK for
+# JavaScript needs a newer Node.js than Debian's, so its test is skipped without micromamba.
+fetch_e2b() {
+  if [[ ! -d build/e2b/python ]]; then
+    rm -rf build/e2b/python.draft
+    /usr/bin/python3 -m pip install --quiet --disable-pip-version-check --root-user-action=ignore \
+      --no-warn-conflicts --only-binary :all: --target build/e2b/python.draft e2b==2.68.0 websockets==15.0.1
+    mv build/e2b/python.draft build/e2b/python
+  fi
+  if [[ -d build/e2b/node_modules/e2b ]] || ! command -v micromamba >/dev/null; then return; fi
+  [[ -x build/e2b/node/bin/node ]] ||
+    micromamba create --quiet --yes --prefix "$PWD/build/e2b/node" --channel conda-forge nodejs=24 >/dev/null
+  PATH=$PWD/build/e2b/node/bin:$PATH npm install --silent --no-audit --no-fund --no-update-notifier \
+    --ignore-scripts --prefix build/e2b e2b@2.62.1
+}
+
 # SWE-bench's harness, without the dependencies that dsec does not use. Rows without an eval script
 # need the older version, and so does SWE-smith's package.
 fetch_swe_bench() {

@@ -94,6 +94,12 @@ std::optional<RelayedCall> Sandbox::AwaitCall(const NextCallRequest& request) co
 
 void Sandbox::Answer(const CallAnswer& answer) const { Call(api::kAnswer, answer); }
 
+std::unique_ptr<ByteStream> Sandbox::ConnectToPort(uint16_t port) const {
+  return OpenTunnel(*state_->caller.transport(), id(), port);
+}
+
+std::string Sandbox::GetPortToken() const { return Call(api::kPortToken, {}).token; }
+
 void Sandbox::Mount(const MountRequest& request) const { Call(api::kMount, request); }
 
 EntrypointStarted Sandbox::StartEntrypoint(const EntrypointRequest& request) const {

@@ -71,6 +71,11 @@ class Sandbox {
   [[nodiscard]] std::optional<RelayedCall> AwaitCall(const NextCallRequest& request) const;
   void Answer(const CallAnswer& answer) const;
 
+  // Opens a TCP connection to a server in the sandbox. Throws kConflict if the port is closed.
+  [[nodiscard]] std::unique_ptr<ByteStream> ConnectToPort(uint16_t port) const;
+  // The token with which any HTTP client can reach the sandbox's ports (api/ports.h).
+  [[nodiscard]] std::string GetPortToken() const;
+
   // For a sandbox and its services (api/services.h).
   void Mount(const MountRequest& request) const;
   [[nodiscard]] EntrypointStarted StartEntrypoint(const EntrypointRequest& request) const;

@@ -370,6 +370,179 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/FileInfo'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/list:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: listFiles
+      summary: List a folder, or describe one path, with owners and times
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/ListFilesRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileList'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/move:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: move
+      summary: Rename a file or a folder
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/MoveRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/remove:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: remove
+      summary: Remove a file, or a folder with its content
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/RemoveRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/watch:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: watch
+      summary: Start to collect the changes in a folder
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/WatchRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/WatchStarted'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/watch-events:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: watchEvents
+      summary: Take a watcher's events or stop it, without waking the sandbox
+      parameters:
+        - {$ref: '#/components/parameters/Operation'}
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/WatchEventsRequest'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileEventList'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/commands:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    get:
+      operationId: commands
+      summary: List the commands that were started with a reader
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/StartedCommandList'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/lifetime:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    put:
+      operationId: setLifetime
+      summary: Set the sandbox's lifetime, which starts now
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Lifetime'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SandboxInfo'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/port-token:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    get:
+      operationId: portToken
+      summary: Get the token that opens the sandbox's ports
+      description: A request of any method for /v1/sandboxes/{id}/ports/{port}/PATH, with this
+        token in the header Dsec-Port-Token, is passed to that port of the sandbox as a request
+        for /PATH. It may be a WebSocket. It needs no API token, and the API token does not open
+        a port.
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/PortToken'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/tunnel:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: tunnel
+      summary: Open a TCP connection to a port of the sandbox
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/TunnelRequest'}
+      responses:
+        '101':
+          description: The HTTP connection now carries the bytes of the TCP connection.
+        default: {$ref: '#/components/responses/Failure'}
   /v1/sandboxes/{id}/pause:
     parameters:
       - {$ref: '#/components/parameters/Id'}
@@ -1522,6 +1695,14 @@ components:
         labels:
           type: object
           additionalProperties: {type: string}
+        lifetime:
+          anyOf:
+            - {$ref: '#/components/schemas/Lifetime'}
+            - {type: 'null'}
+        public_ports:
+          type: boolean
+          default: false
+          description: HTTP requests reach its ports without a port token.
         private_network:
           type: [object, 'null']
           description: Puts the sandbox in a private network, whose members reach each other's TCP
@@ -1620,6 +1801,15 @@ components:
           description: >-
             For a sandbox that shares another's files, the folders above its hidden paths of which
             it has its own copy.
+        disk: {$ref: '#/components/schemas/Bytes'}
+        user: {type: string}
+        workdir: {type: string}
+        lifetime:
+          anyOf:
+            - {$ref: '#/components/schemas/Lifetime'}
+            - {type: 'null'}
+        expires: {type: [number, 'null'], description: 'When its lifetime ends, in seconds since 1970.'}
+        public_ports: {type: boolean}
     SandboxList:
       type: object
       required: [sandboxes]
@@ -1786,11 +1976,17 @@ components:
             - {$ref: '#/components/schemas/WindowSize'}
             - {type: 'null'}
           description: Attach through a terminal. All output is then standard output.
+        reader:
+          type: string
+          description: Lets several clients read the output, each under a name of its choice. This
+            is the first name. The command waits for its slowest reader. Without readers it runs
+            on, and its latest 256 KiB of output are kept for the next reader.
     Started:
       type: object
       required: [process]
       properties:
         process: {type: integer}
+        pid: {type: integer, description: In the sandbox. It is 0 if the command could not start.}
     ReceiveRequest:
       type: object
       required: [process]
@@ -1800,6 +1996,18 @@ components:
           $ref: '#/components/schemas/Seconds'
           default: 20
           description: The longest to wait for output or the end.
+        reader:
+          type: [object, 'null']
+          description: For a command that was started with a reader. The request then does not
+            wake a paused sandbox. A reader that is silent for 75 s is removed.
+          required: [name]
+          properties:
+            name: {type: string}
+            offset:
+              type: [integer, 'null']
+              description: The offset of the previous reply, which confirms that reply. Without
+                it, the reader starts with the output that no reader has confirmed.
+            leave: {type: boolean, default: false, description: Remove the reader instead.}
     Received:
       type: object
       description: The output since the last request. Once it has ended, the rest of the result
@@ -1808,6 +2016,7 @@ components:
       properties:
         ended: {type: boolean}
         result: {$ref: '#/components/schemas/ExecResult'}
+        offset: {type: [integer, 'null'], description: For a reader's next request.}
     SendRequest:
       type: object
       required: [process]
@@ -1854,6 +2063,7 @@ components:
             - {$ref: '#/components/schemas/Bytes'}
             - {type: 'null'}
           description: A larger file is refused.
+        user: {type: string, description: "By default, the sandbox's user."}
     FilePiece:
       type: object
       required: [data, last]
@@ -1862,6 +2072,125 @@ components:
           $ref: '#/components/schemas/Base64'
           description: At most 4 MiB.
         last: {type: boolean}
+    Lifetime:
+      type: object
+      description: Ends a sandbox after a fixed time, idle or not. The time starts again whenever
+        the sandbox resumes. A paused sandbox does not expire.
+      required: [limit]
+      properties:
+        limit: {$ref: '#/components/schemas/Seconds'}
+        pauses: {type: boolean, default: false, description: Pause it instead of stopping it.}
+    PortToken:
+      type: object
+      required: [token]
+      properties:
+        token: {type: string}
+    TunnelRequest:
+      type: object
+      required: [port]
+      properties:
+        port: {type: integer, minimum: 1, maximum: 65535}
+    StartedCommandList:
+      type: object
+      required: [commands]
+      properties:
+        commands:
+          type: array
+          items:
+            type: object
+            required: [process, pid, argv, env, workdir, has_input, has_terminal, ended]
+            properties:
+              process: {type: integer}
+              pid: {type: integer}
+              argv: {type: array, items: {type: string}}
+              env: {type: object, additionalProperties: {type: string}}
+              workdir: {type: string}
+              has_input: {type: boolean}
+              has_terminal: {type: boolean}
+              ended: {type: boolean, description: No reader has confirmed its result yet.}
+    ListFilesRequest:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string}
+        depth:
+          type: integer
+          default: 1
+          description: How many levels of a folder to list. With 0, only the path is described.
+        user: {type: string, description: "By default, the sandbox's user."}
+    FileList:
+      type: object
+      required: [entries]
+      properties:
+        entries:
+          type: array
+          description: A folder comes before its content. Links in it are not followed.
+          items:
+            type: object
+            required: [path, kind, mode, size, owner, group, modified_milliseconds, target]
+            properties:
+              path: {type: string, description: Absolute.}
+              kind: {type: string, enum: [file, folder, link, other]}
+              mode: {type: integer}
+              size: {$ref: '#/components/schemas/Bytes'}
+              owner: {type: string}
+              group: {type: string}
+              modified_milliseconds: {type: integer, description: Since 1970.}
+              target: {type: string}
+              target_kind:
+                type: [string, 'null']
+                enum: [file, folder, link, other, null]
+                description: For a link that leads somewhere.
+    MoveRequest:
+      type: object
+      required: [source, destination]
+      properties:
+        source: {type: string}
+        destination: {type: string, description: Missing parents are created.}
+        user: {type: string, description: "By default, the sandbox's user."}
+    RemoveRequest:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string, description: A missing path is no error.}
+        user: {type: string, description: "By default, the sandbox's user."}
+    WatchRequest:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string}
+        recursive: {type: boolean, default: false}
+        user: {type: string, description: "By default, the sandbox's user."}
+    WatchStarted:
+      type: object
+      required: [watcher]
+      properties:
+        watcher: {type: integer}
+    WatchEventsRequest:
+      type: object
+      required: [watcher]
+      properties:
+        watcher: {type: integer}
+        wait:
+          $ref: '#/components/schemas/Seconds'
+          default: 0
+          description: The longest to wait for an event.
+        stop: {type: boolean, default: false, description: Remove the watcher instead.}
+    FileEventList:
+      type: object
+      required: [events]
+      properties:
+        events:
+          type: array
+          items:
+            type: object
+            required: [path, kind]
+            properties:
+              path: {type: string, description: Relative to the watched folder.}
+              kind:
+                type: string
+                enum: [created, written, removed, moved_away, attributes_changed]
+                description: A rename gives moved_away for the old path and created for the new.
     StatRequest:
       type: object
       required: [path]

@@ -19,7 +19,7 @@
 #include <array>
 #include <cstring>
 
-#include "backends/guest/in_sandbox/user_account.h"
+#include "backends/guest/files/user_account.h"
 #include "backends/guest/protocol/protocol.h"
 #include "backends/host/core_dump_policy.h"
 #include "backends/host/seccomp_support.h"

@@ -24,6 +24,7 @@ void AddSandboxExecCommands(CommandLine sandbox);
 void AddSandboxCopyCommand(CommandLine sandbox);
 void AddSandboxStateCommands(CommandLine sandbox);
 void AddSandboxNetCommand(CommandLine sandbox);
+void AddSandboxPortCommand(CommandLine sandbox);
 void AddSandboxScreenCommands(CommandLine sandbox);
 void AddRunCommand(CommandLine dsec);
 void AddResumeCommand(CommandLine dsec);

@@ -42,6 +42,11 @@ std::vector<Gateway::Handler> Gateway::OwnHandlers() {
     throw Error(Code::kInvalid, "this is a gateway, not a node",
                 "stop a node with: dsec cluster drain NODE");
   };
+  const auto open_tunnel = [](Gateway& self, RoutedRequest& call,
+                              const AuthenticatedCaller& caller) {
+    return TunnelResponse(
+        self.service_.ConnectToPort(caller, {call.id()}, call.Body<TunnelRequest>().port));
+  };
   // clang-format off
   return {
       {api::kCreate,     placing(&GatewayService::Create)},
@@ -51,6 +56,8 @@ std::vector<Gateway::Handler> Gateway::OwnHandlers() {
       {api::kList,       find},
       {api::kFind,       find},
       {api::kStopNode,   refuse_to_stop},
+      {api::kTunnel,     open_tunnel},
+      {api::kPortToken,  replying([](auto& service, auto& call, auto& caller) { return service.IssuePortToken(caller, {call.id()}); })},
       {api::kTrim,       replying([](auto& service, auto&, auto& caller) { return service.Trim({caller}); })},
       {api::kPing,       replying([](auto&...) { return std::string("pong"); })},
       {api::kHealth,     replying([](auto& service, auto&...) { return service.CheckHealth(); })},
@@ -65,17 +72,20 @@ std::vector<Gateway::Handler> Gateway::OwnHandlers() {
 std::span<const Gateway::Handler> Gateway::Handlers() {
   static const std::vector<Handler> kHandlers = [] {
     std::vector<Handler> handlers = OwnHandlers();
-    const auto add_for_first = [&](const api::UntypedRoute& route) {
-      const auto is_same = [&](const Handler& each) {
+    const auto has_handler = [&](const api::UntypedRoute& route) {
+      return std::ranges::any_of(handlers, [&](const Handler& each) {
         return each.route.path == route.path && each.route.method == route.method;
-      };
-      if (std::ranges::any_of(handlers, is_same)) return;
+      });
+    };
+    const auto add_for_first = [&](const api::UntypedRoute& route) {
+      if (has_handler(route)) return;
       handlers.push_back({route, [](Gateway& self, auto& call, auto& caller) {
                             return self.first_gateway_routes_(call, caller);
                           }});
     };
     api::ForEachNodeRoute([&](const auto& route) {
       if (!route.path.starts_with(api::kInfo.path)) return add_for_first(route);
+      if (has_handler(route)) return;
       handlers.push_back(
           {route, [route](Gateway& self, RoutedRequest& call, const AuthenticatedCaller& caller) {
              return ResponseOf(self.service_.OnSandbox(ContextOf(call.request(), caller), route,
@@ -91,17 +101,45 @@ std::span<const Gateway::Handler> Gateway::Handlers() {
   return kHandlers;
 }
 
-void Gateway::Serve(TokenListener& listener) {
-  listener.Serve([&](const Digest& token) { return cluster_state_.directory.Knows(token); },
-                 [&](const HttpRequest& request) {
-                   AuthenticatedCaller caller;
-                   HttpResponse response = ResponseOrFailure([&] {
-                     caller = cluster_state_.directory.Authenticate(TokenDigestOf(request));
-                     return Answer(request, caller);
-                   });
-                   LogIfFailed(request, response, caller.project.text);
-                   return response;
-                 });
+void Gateway::Serve(TokenListener& listener, e2b::E2bAdapter* e2b_adapter) {
+  listener.Serve(
+      [&](const Digest& token) { return IsValidToken(token); },
+      [&](const HttpRequest& request) { return AnswerAs(TokenDigestOf(request), request); },
+      kLargestHttpBody, e2b::HandlerForE2bAndPorts(*this, e2b_adapter));
+}
+
+HttpResponse Gateway::AnswerAs(const Digest& token, const HttpRequest& request) {
+  AuthenticatedCaller caller;
+  HttpResponse response = ResponseOrFailure([&] {
+    caller = cluster_state_.directory.Authenticate(token);
+    return Answer(request, caller);
+  });
+  LogIfFailed(request, response, caller.project.text);
+  return response;
+}
+
+std::unique_ptr<ByteStream> Gateway::ConnectToPort(const std::optional<Digest>& token,
+                                                   const SandboxId& sandbox, uint16_t port) {
+  std::optional<AuthenticatedCaller> caller;
+  if (token) caller = cluster_state_.directory.Authenticate(*token);
+  return service_.ConnectToPort(caller, sandbox, port);
+}
+
+Image Gateway::FindImage(const Digest& token, const std::string& reference) {
+  const AuthenticatedCaller caller = cluster_state_.directory.Authenticate(token);
+  caller.RequireAccessTo(api::kFindImage);
+  return cluster_state_.AuthorizeImage(caller.project, reference, {})->image;
+}
+
+std::string Gateway::ProjectKeyOf(const Digest& token) {
+  const ProjectDirectory& directory = cluster_state_.directory;
+  const std::string key = directory.Find(directory.Authenticate(token).project).key;
+  return key.empty() ? kRootProject : key;
+}
+
+void Gateway::RequireMayBuild(const Digest& token) {
+  const AuthenticatedCaller caller = cluster_state_.directory.Authenticate(token);
+  for (const Role role : {Role::kPublish, Role::kRun}) caller.Require({role}, "build a template");
 }
 
 HttpResponse Gateway::Answer(const HttpRequest& request, const AuthenticatedCaller& caller) {

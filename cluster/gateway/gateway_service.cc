@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cluster/gateway/quota.h"
 #include "cluster/operation_cache.h"
+#include "cluster/ports/sandbox_token.h"
 #include "sdk/client/route_caller.h"
 
 namespace dsec::cluster {
@@ -208,9 +209,8 @@ void GatewayService::ThrowNoCapacity(const NodeRequirements& requirements,
               fmt::format("no node{} is ready", requirements.runs_code ? " runs code and" : offer));
 }
 
-// The id becomes part of a URL, so a malformed id must not reach a node.
 std::shared_ptr<MemberNode> GatewayService::FindNode(const SandboxId& sandbox) {
-  if (sandbox.text.find_first_not_of("0123456789abcdef-") != std::string::npos) return nullptr;
+  if (!IsWellFormed(sandbox)) return nullptr;
   return registry_.Find(NodeOf(sandbox));
 }
 
@@ -231,6 +231,30 @@ std::string GatewayService::Forward(const GatewayRequestContext& context,
   }
   if (route.method == api::kStop.method && route.path == api::kStop.path) return ToJson(Nothing());
   throw NoSuchSandbox(sandbox);
+}
+
+std::unique_ptr<ByteStream> GatewayService::ConnectToPort(
+    const std::optional<AuthenticatedCaller>& caller, const SandboxId& sandbox, uint16_t port) {
+  HttpHeaders headers;
+  if (caller) {
+    caller->RequireAccessTo(api::kTunnel);
+    headers.emplace(api::kProjectHeader, caller->project.text);
+  } else {
+    headers.emplace(api::kAnonymousHeader, "1");
+  }
+  return OpenTunnel(RequireNode(sandbox)->transport, sandbox, port, std::move(headers));
+}
+
+PortToken GatewayService::IssuePortToken(const AuthenticatedCaller& caller,
+                                         const SandboxId& sandbox) {
+  caller.RequireAccessTo(api::kPortToken);
+  OnSandbox({caller}, api::kInfo, sandbox, {});
+  return {
+      IssueSandboxToken(SigningKeyOf(sandbox), SandboxTokenPurpose::kPorts, sandbox, caller.token)};
+}
+
+std::string GatewayService::SigningKeyOf(const SandboxId& sandbox) {
+  return RequireNode(sandbox)->reported.contact.secret;
 }
 
 // Forks count against the quota of their parent's project, which only the parent's node knows.

@@ -50,6 +50,14 @@ class GatewayService {
     }
   }
 
+  // If `caller` is empty, the sandbox must have public ports.
+  std::unique_ptr<ByteStream> ConnectToPort(const std::optional<AuthenticatedCaller>& caller,
+                                            const SandboxId& sandbox, uint16_t port);
+  PortToken IssuePortToken(const AuthenticatedCaller& caller, const SandboxId& sandbox);
+  // The secret of the sandbox's node, which every gateway knows, and which lasts as long as the
+  // node.
+  std::string SigningKeyOf(const SandboxId& sandbox);
+
   // These ask every node that is not lost.
   SandboxList Find(const GatewayRequestContext& context, const FindRequest& request);
   Nothing Trim(const GatewayRequestContext& context);

@@ -161,7 +161,11 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
                    .memory = limits.memory,
                    .idle_timeout = runtime.idle_timeout.value_or(kDefaultIdleTimeout),
                    .network = runtime.network.value_or(Network()),
-                   .labels = request.labels};
+                   .labels = request.labels,
+                   .disk = limits.disk,
+                   .user = runtime.user.value_or("root"),
+                   .workdir = runtime.Workdir(),
+                   .public_ports = request.public_ports};
   const LogContext context = SandboxLogContext(info.id);
   ApplyNetworkCeiling(info);
   const std::shared_ptr<SandboxEntry> neighbour =
@@ -198,6 +202,7 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   if (request.private_network) JoinPrivateNetwork(*sandbox, *request.private_network, group);
   if (request.link)
     sandbox->LinkTo(*sandbox_table_.Find(request.group.value(), scope.project)->sandbox);
+  if (request.lifetime) sandbox->SetLifetime(*request.lifetime);
   sandbox_table_.Add(sandbox, operation, group);
   LogDebug(fmt::format("the sandbox has started, on image {}", Abbreviate(digest)));
   return sandbox->info();
@@ -318,7 +323,8 @@ SandboxList Node::Fork(HostedSandbox& parent, int count) {
     const CreateRequest request{.image = parent.info().digest.text,
                                 .runtime = parent.runtime(),
                                 .from = fork_source.snapshot,
-                                .labels = {{"parent", parent.info().id.text}}};
+                                .labels = {{"parent", parent.info().id.text}},
+                                .lifetime = parent.info().lifetime};
     SandboxList forks;
     try {
       FiberGroup starting;

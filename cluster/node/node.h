@@ -72,6 +72,7 @@ class Node {
   [[nodiscard]] Health CheckHealth() const;
   [[nodiscard]] NodeInfo Describe() const;
   [[nodiscard]] MetricsPage CollectMetrics() const;
+  [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] bool empty() const { return occupied_ == 0; }
   [[nodiscard]] bool is_draining() const { return is_draining_; }
   SandboxTable& sandbox_table() { return sandbox_table_; }

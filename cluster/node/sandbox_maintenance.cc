@@ -34,6 +34,7 @@ void Maintain(SandboxEntry& entry, std::string_view action, const std::function<
 SandboxMaintenance::SandboxMaintenance(SandboxTable& sandbox_table, Path scratch)
     : sandbox_table_(sandbox_table), scratch_(std::move(scratch)) {
   Repeat("stop idle sandboxes", [this] { ExpireIdle(); });
+  Repeat("end the lifetimes of sandboxes", [this] { ExpireLifetimes(); });
   Repeat("reclaim the memory of idle sandboxes", [this] { ReclaimIdleMemory(); });
   Repeat("check disk limits", [this] { WatchDisk(); });
 }
@@ -69,6 +70,36 @@ void SandboxMaintenance::ExpireIdle() {
     if (!sandbox_table_.all().contains(id) || !is_expired(*sandbox_table_.all().at(id))) continue;
     LogExpiry(sandbox_table_.all().at(id)->sandbox->info());
     sandbox_table_.Stop(id);
+  }
+}
+
+void SandboxMaintenance::ExpireLifetimes() {
+  const double now = UnixTime();
+  const auto is_expired = [now](const SandboxInfo& info) {
+    return info.expires && *info.expires <= now && info.state != SandboxState::kPaused;
+  };
+  std::vector<SandboxId> expired;
+  for (const auto& [id, entry] : sandbox_table_.all()) {
+    if (is_expired(entry->sandbox->info())) expired.push_back(id);
+  }
+  for (const SandboxId& id : expired) {
+    // A request may have changed the lifetime while an earlier sandbox was being stopped.
+    const auto found = sandbox_table_.all().find(id);
+    if (found == sandbox_table_.all().end() || !is_expired(found->second->sandbox->info()))
+      continue;
+    const SandboxInfo info = found->second->sandbox->info();
+    const bool pauses = info.lifetime->pauses && info.state == SandboxState::kRunning;
+    LogInfo("the lifetime of the sandbox " + id.text + " has ended, so it is " +
+            (pauses ? "paused" : "stopped"));
+    if (!pauses) {
+      sandbox_table_.Stop(id);
+      continue;
+    }
+    const auto pause = [](HostedSandbox& sandbox) { sandbox.handle().Pause(); };
+    BestEffort("pause the sandbox " + id.text, [&] {
+      sandbox_table_.WithSandbox(id, {kRootProject}, pause);
+      sandbox_table_.ForEachMember(id, pause);
+    });
   }
 }
 

@@ -1,5 +1,5 @@
 // Node's periodic background work. It reclaims the memory of idle sandboxes, stops them at their
-// idle timeout, and ends sandboxes that use too much disk.
+// idle timeout or at the end of their lifetime, and ends sandboxes that use too much disk.
 
 #pragma once
 
@@ -20,6 +20,7 @@ class SandboxMaintenance {
 
  private:
   void ExpireIdle();
+  void ExpireLifetimes();
   void ReclaimIdleMemory();
   void WatchDisk();
 

@@ -4,6 +4,8 @@
 
 #include "cluster/compat/run_code/http_adapter.h"
 #include "cluster/node/one_shot_sandbox.h"
+#include "cluster/node/port_stream.h"
+#include "cluster/ports/sandbox_token.h"
 #include "sdk/client/http_routing.h"
 
 namespace dsec::cluster {
@@ -37,6 +39,15 @@ class NodeRouting : public RoutedRequest {
     if (!Matches(route)) return;
     VisitSandbox(route.effect, route.path, [&](HostedSandbox& sandbox) {
       return ReplyWith<Reply>(std::invoke(handler, sandbox, Body<Request>()));
+    });
+  }
+
+  // For a route that the guest answers by itself.
+  template <class Request, class Reply>
+  void OnGuest(const api::Route<Request, Reply>& route,
+               guest::GuestRpcMethod<Request, Reply> method) {
+    OnSandbox(route, [method](HostedSandbox& sandbox, const Request& body) {
+      return sandbox.handle().Ask(method, body);
     });
   }
 
@@ -108,6 +119,12 @@ HttpResponse Route(NodeApiContext& served, const HttpRequest& request) {
     return call.RunOnce(served.calls, api::kCall.effect, api::kCall.path,
                         [&] { return AnswerCall(node, call.Body<CallRequest>(), scope); });
   }
+  if (call.Matches(api::kTunnel)) {
+    const bool is_anonymous = request.headers.contains(api::kAnonymousHeader);
+    return TunnelResponse(OpenPortStream(node.sandbox_table(), call.sandbox(),
+                                         is_anonymous ? std::nullopt : std::optional(scope.project),
+                                         call.Body<TunnelRequest>().port));
+  }
   if (call.Matches(api::kCreate) && call.is_repeat_only()) {
     const std::optional<SandboxInfo> first = node.sandbox_table().FindCreatedBy(call.operation());
     return first ? ReplyWith(*first) : HttpResponse{.status = api::kNotSeen};
@@ -149,6 +166,17 @@ HttpResponse Route(NodeApiContext& served, const HttpRequest& request) {
   call.OnSandbox(api::kPut, &HostedSandbox::Put);
   call.OnSandbox(api::kGet, &HostedSandbox::Get);
   call.OnSandbox(api::kStat, &HostedSandbox::Stat);
+  call.OnGuest(api::kCommands, guest::kCommands);
+  call.OnGuest(api::kListFiles, guest::kListFiles);
+  call.OnGuest(api::kMove, guest::kMove);
+  call.OnGuest(api::kRemove, guest::kRemove);
+  call.OnGuest(api::kWatch, guest::kWatchFolder);
+  call.OnSandbox(api::kWatchEvents, &HostedSandbox::TakeWatchEvents);
+  call.OnSandbox(api::kLifetime, &HostedSandbox::SetLifetime);
+  call.OnSandbox(api::kPortToken, [&](HostedSandbox& sandbox, Nothing) {
+    return PortToken{IssueSandboxToken(served.signing_key, SandboxTokenPurpose::kPorts,
+                                       sandbox.info().id, served.token)};
+  });
   call.OnSandbox(api::kNetwork, &HostedSandbox::SetNetwork);
   call.OnSandbox(api::kEntrypoint, &HostedSandbox::StartEntrypoint);
   call.OnSandbox(api::kMount, [&](HostedSandbox& sandbox, const MountRequest& body) {

@@ -17,6 +17,9 @@ struct NodeApiContext {
   run_code::RunCodeService* run_code = nullptr;  // Null unless the node serves /run_code.
   std::function<void()> leave;                   // Called when a client stops the node.
   OperationCache calls;  // Responses to stateless calls, which have no sandbox to cache them.
+  // The node's sandbox tokens (ports/sandbox_token.h) act as `token`, and are signed with this key.
+  Digest token;
+  std::string signing_key = RandomHex(64);
 };
 
 // Answers one request of sdk/api/routes.h, or of cluster/compat/run_code/protocol.h.

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include "base/process/signals.h"
-#include "cluster/node_server/node_api.h"
+#include "cluster/compat/e2b/e2b_adapter.h"
+#include "cluster/node_server/node_sandbox_service.h"
+#include "cluster/ports/port_proxy.h"
 #include "sdk/client/http_routing.h"
 
 namespace dsec::cluster {
@@ -82,7 +84,21 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
   FiberGroup serving;
   NodeApiContext served{.node = node,
                         .run_code = service ? &*service : nullptr,
-                        .leave = [&serving] { serving.Cancel(); }};
+                        .leave = [&serving] { serving.Cancel(); },
+                        // A node that listens only on its Unix socket has no token.
+                        .token = options.token.empty() ? DigestOf(RandomHex(64)) : options.token};
+  NodeSandboxService sandbox_service(served);
+  std::optional<e2b::E2bAdapter> e2b_adapter;
+  if (options.e2b_program) {
+    e2b_adapter.emplace(sandbox_service,
+                        e2b::TemplateBuildSettings{.program = *options.e2b_program,
+                                                   .home = home,
+                                                   .server_url = "unix:" + home.socket().native()},
+                        options.listener->url());
+  }
+  const HttpEarlyHandler answer_port = [&](const HttpRequest& request) {
+    return AnswerIfPortRequest(sandbox_service, request, [] {});
+  };
   Deadline delay_replies_until;
   const auto answer = [&](const HttpRequest& request) {
     HttpResponse response = HandleNodeRequest(served, request);
@@ -109,11 +125,19 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
       BestEffort("accept a connection", [&] {
         const auto client = std::make_shared<HttpConnection>(Accept(listener));
         last_needed = Clock::now();
-        clients.Spawn([&answer, client] { client->Serve(answer, FailureResponse); });
+        clients.Spawn([&answer, &answer_port, client] {
+          client->Serve(answer, FailureResponse, answer_port);
+        });
       });
     }
   });
-  if (options.listener) serving.Spawn([&] { options.listener->Serve(knows, answer); });
+  if (options.listener) {
+    serving.Spawn([&] {
+      options.listener->Serve(
+          knows, answer, kLargestHttpBody,
+          e2b::HandlerForE2bAndPorts(sandbox_service, e2b_adapter ? &*e2b_adapter : nullptr));
+    });
+  }
   if (heartbeat_sender && signals) {
     serving.Spawn([&] { HandleSignals(*signals, node, delay_replies_until, notify); });
     serving.Spawn([&] {

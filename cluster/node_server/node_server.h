@@ -28,6 +28,8 @@ struct NodeServerOptions {
   Digest token;  // The digest of the token that `listener` requires.
   std::optional<JoinOptions> join;
   std::optional<run_code::RunCodeOptions> run_code;
+  // Serves E2B's API on `listener`. It is the path of the dsec program, which builds templates.
+  std::optional<Path> e2b_program;
 };
 
 // `trial` describes the test sandbox that the /run_code service started. It is null if the node

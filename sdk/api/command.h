@@ -154,27 +154,83 @@ struct StartRequest {
   bool attach = false;
   // Attach through a terminal. All output is then standard output.
   std::optional<WindowSize> terminal;
+  // Lets several clients read the output, each under a name of its choice. This is the name of the
+  // first. The command waits for its slowest reader. Without readers, it runs on, and the latest
+  // output is kept for the next reader.
+  std::string reader;
 
   static void Fields(auto& self, auto&& field) {
     field("command", self.command);
     field("attach", self.attach);
     field("terminal", self.terminal);
+    field("reader", self.reader);
   }
 };
 
 struct Started {
   int64_t process = 0;
+  int pid = 0;  // In the sandbox. It is 0 if the command could not start.
 
-  static void Fields(auto& self, auto&& field) { field("process", self.process); }
+  static void Fields(auto& self, auto&& field) {
+    field("process", self.process);
+    field("pid", self.pid);
+  }
+};
+
+// A command that was started with a `reader`.
+struct StartedCommand {
+  int64_t process = 0;
+  int pid = 0;
+  std::vector<std::string> argv;
+  Variables env;
+  std::string workdir;
+  bool has_input = false;  // Whether it was started with `attach` or a terminal.
+  bool has_terminal = false;
+  bool ended = false;  // If so, no reader has confirmed the result yet.
+
+  static void Fields(auto& self, auto&& field) {
+    field("process", self.process);
+    field("pid", self.pid);
+    field("argv", self.argv);
+    field("env", self.env);
+    field("workdir", self.workdir);
+    field("has_input", self.has_input);
+    field("has_terminal", self.has_terminal);
+    field("ended", self.ended);
+  }
+};
+
+struct StartedCommandList {
+  std::vector<StartedCommand> commands;
+
+  static void Fields(auto& self, auto&& field) { field("commands", self.commands); }
+};
+
+// One reader's position in the output of a command that was started with a `reader`. A reader that
+// sends no request for over a minute no longer holds the command up.
+struct OutputReader {
+  std::string name;
+  // The `offset` of the previous reply, which confirms that reply. Without it, the reader starts
+  // with the output that no reader has confirmed.
+  std::optional<uint64_t> offset;
+  bool leave = false;  // Removes the reader, and returns no output.
+
+  static void Fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("offset", self.offset);
+    field("leave", self.leave);
+  }
 };
 
 struct ReceiveRequest {
   int64_t process = 0;
-  Duration wait = 20s;  // How long to wait for output, or for the process to end.
+  Duration wait = 20s;                 // How long to wait for output, or for the process to end.
+  std::optional<OutputReader> reader;  // With this, the request does not resume a paused sandbox.
 
   static void Fields(auto& self, auto&& field) {
     field("process", self.process);
     field("wait", self.wait);
+    field("reader", self.reader);
   }
 };
 
@@ -183,10 +239,12 @@ struct ReceiveRequest {
 struct Received {
   bool ended = false;
   ExecResult result;
+  std::optional<uint64_t> offset;  // For an OutputReader.
 
   static void Fields(auto& self, auto&& field) {
     field("ended", self.ended);
     field("result", self.result);
+    field("offset", self.offset);
   }
 };
 

@@ -11,6 +11,7 @@
 #include "sdk/api/command.h"
 #include "sdk/api/files.h"
 #include "sdk/api/node_info.h"
+#include "sdk/api/ports.h"
 #include "sdk/api/relay.h"
 #include "sdk/api/review.h"
 #include "sdk/api/route.h"
@@ -66,6 +67,15 @@ inline constexpr Route<KeysRequest, Nothing>           kKeys     {"POST",   "/v1
 inline constexpr Route<MouseRequest, Nothing>          kMouse    {"POST",   "/v1/sandboxes/{id}/mouse", Idempotency::kOnce};
 inline constexpr Route<MountRequest, Nothing>          kMount    {"POST",   "/v1/sandboxes/{id}/mount", Idempotency::kOnce};
 inline constexpr Route<EntrypointRequest, EntrypointStarted> kEntrypoint {"POST", "/v1/sandboxes/{id}/entrypoint", Idempotency::kOnce};
+inline constexpr Route<Lifetime, SandboxInfo>          kLifetime {"PUT",    "/v1/sandboxes/{id}/lifetime"};
+inline constexpr Route<Nothing, StartedCommandList>    kCommands {"GET",    "/v1/sandboxes/{id}/commands"};
+inline constexpr Route<ListFilesRequest, FileList>     kListFiles{"POST",   "/v1/sandboxes/{id}/list"};
+inline constexpr Route<MoveRequest, Nothing>           kMove     {"POST",   "/v1/sandboxes/{id}/move", Idempotency::kOnce};
+inline constexpr Route<RemoveRequest, Nothing>         kRemove   {"POST",   "/v1/sandboxes/{id}/remove", Idempotency::kOnce};
+inline constexpr Route<WatchRequest, WatchStarted>     kWatch    {"POST",   "/v1/sandboxes/{id}/watch", Idempotency::kOnce};
+inline constexpr Route<WatchEventsRequest, FileEventList> kWatchEvents{"POST",   "/v1/sandboxes/{id}/watch-events", Idempotency::kOnce};
+inline constexpr Route<Nothing, PortToken>             kPortToken{"GET",    "/v1/sandboxes/{id}/port-token"};
+inline constexpr Route<TunnelRequest, RawBody>         kTunnel   {"POST",   "/v1/sandboxes/{id}/tunnel"};
 // clang-format on
 
 // Visits every route above. A gateway forwards those beneath a sandbox's path to its node.
@@ -73,9 +83,13 @@ void ForEachNodeRoute(const auto& visit) {
   VisitRoutes(visit, kNode, kStopNode, kPing, kHealth, kMetrics, kRelease, kTrim, kReview, kCall,
               kCreate, kList, kFind, kInfo, kStop, kRenew, kExec, kStart, kReceive, kSend, kRunning,
               kPut, kGet, kStat, kPause, kResume, kDiff, kSnapshot, kPack, kFork, kNetwork,
-              kIncidents, kNextCall, kAnswer, kScreen, kKeys, kMouse, kMount, kEntrypoint);
+              kIncidents, kNextCall, kAnswer, kScreen, kKeys, kMouse, kMount, kEntrypoint,
+              kLifetime, kCommands, kListFiles, kMove, kRemove, kWatch, kWatchEvents, kPortToken,
+              kTunnel);
 }
 
+// The status with which kTunnel succeeds.
+inline constexpr int kTunnelOpened = 101;
 // The status of kDenied when the token itself is not known.
 inline constexpr int kUnauthorized = 401;
 

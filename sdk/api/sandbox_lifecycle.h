@@ -80,6 +80,18 @@ struct Sharing {
 // Linked sandboxes reach each other through this port of their own loopback addresses.
 inline constexpr uint16_t kLinkPort = 31416;
 
+// Ends a sandbox after a fixed time, whether or not it is idle. The time starts again whenever the
+// lifetime is set and whenever the sandbox resumes. A paused sandbox does not expire.
+struct Lifetime {
+  Duration limit{};
+  bool pauses = false;  // Pause the sandbox instead of stopping it.
+
+  static void Fields(auto& self, auto&& field) {
+    field("limit", self.limit);
+    field("pauses", self.pauses);
+  }
+};
+
 struct CreateRequest {
   std::string image;  // "name", "name:version" or a digest.
   Runtime runtime;
@@ -101,6 +113,8 @@ struct CreateRequest {
   // kLinkPort is joined to one that the other makes. Their time limits count them as one sandbox.
   bool link = false;
   std::optional<NetworkMembership> private_network;
+  std::optional<Lifetime> lifetime;
+  bool public_ports = false;  // Lets HTTP requests reach the sandbox's ports without a port token.
 
   // The layers on top of the image's own.
   [[nodiscard]] std::vector<Digest> layers() const {
@@ -123,6 +137,8 @@ struct CreateRequest {
     field("group", self.group);
     field("link", self.link);
     field("private_network", self.private_network);
+    field("lifetime", self.lifetime);
+    field("public_ports", self.public_ports);
   }
 };
 
@@ -148,6 +164,12 @@ struct SandboxInfo {
   std::vector<Capability> warnings;  // Limits and isolation that this host cannot fully enforce.
   // If the sandbox shares another's files: the folders of which it has its own copy instead.
   std::vector<std::string> private_folders;
+  Bytes disk;
+  std::string user;
+  std::string workdir;
+  std::optional<Lifetime> lifetime;
+  std::optional<double> expires;  // When the lifetime ends, in seconds since 1970.
+  bool public_ports = false;
 
   static void Fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -165,6 +187,12 @@ struct SandboxInfo {
     field("labels", self.labels);
     field("warnings", self.warnings);
     field("private_folders", self.private_folders);
+    field("disk", self.disk);
+    field("user", self.user);
+    field("workdir", self.workdir);
+    field("lifetime", self.lifetime);
+    field("expires", self.expires);
+    field("public_ports", self.public_ports);
   }
 };
 

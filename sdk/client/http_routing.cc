@@ -13,7 +13,8 @@ LogLevel LevelOfFailure(const HttpRequest& request, Code code) {
   const auto is_route = [&](std::string_view path) {
     return request.path().ends_with(path.substr(path.rfind('/')));
   };
-  if (code == Code::kNotFound && (is_route(api::kGet.path) || is_route(api::kStat.path))) {
+  if (code == Code::kNotFound &&
+      (is_route(api::kGet.path) || is_route(api::kStat.path) || is_route(api::kListFiles.path))) {
     return LogLevel::kDebug;
   }
   return IsRequestError(code) ? LogLevel::kInfo : LogLevel::kWarning;

@@ -33,6 +33,19 @@ std::string CallPath(Transport& transport, std::string_view method, std::string_
   return BodyOrThrow(transport.Exchange(std::move(message)));
 }
 
+std::unique_ptr<ByteStream> OpenTunnel(Transport& transport, const SandboxId& sandbox,
+                                       uint16_t port, HttpHeaders headers) {
+  std::unique_ptr<ByteStream> stream;
+  const HttpResponse response =
+      transport.Upgrade({.method = std::string(api::kTunnel.method),
+                         .target = Replace(api::kTunnel.path, "{id}", sandbox.text),
+                         .headers = std::move(headers),
+                         .body = ToJson(TunnelRequest{port})},
+                        stream);
+  if (!stream) throw ErrorFromResponse(response);
+  return stream;
+}
+
 void RouteCaller::Acknowledge(const OperationId& operation) {
   const std::lock_guard lock(mutex_);
   if (!acknowledged_.empty()) acknowledged_ += ',';

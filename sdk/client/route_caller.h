@@ -33,6 +33,10 @@ Reply CallRoute(Transport& transport, const api::Route<Request, Reply>& route,
   return FromJson<Reply>(CallPath(transport, route.method, route.path, std::move(body), metadata));
 }
 
+// Calls api::kTunnel, with any further `headers`.
+std::unique_ptr<ByteStream> OpenTunnel(Transport& transport, const SandboxId& sandbox,
+                                       uint16_t port, HttpHeaders headers = {});
+
 inline OperationId NewOperation() { return {RandomHex(24)}; }
 
 // Sends the requests whose results a node stores together: those of one sandbox, or all stateless

@@ -154,6 +154,16 @@ HttpResponse Transport::ExchangeOnce(HttpRequest& request, Deadline deadline) {
   }
 }
 
+HttpResponse Transport::Upgrade(HttpRequest request, std::unique_ptr<ByteStream>& stream) {
+  constexpr Duration kTimeToUpgrade = 2min;  // The server may first have to resume a sandbox.
+  AddOwnHeaders(request);
+  request.headers.insert({{"connection", "Upgrade"}, {"upgrade", "tcp"}});
+  HttpConnection connection = server_ ? Dial(*server_, kNever) : ConnectLocally();
+  HttpResponse response = connection.Exchange(request, After(kTimeToUpgrade));
+  if (response.status == api::kTunnelOpened) stream = std::move(connection).IntoByteStream();
+  return response;
+}
+
 void Transport::AddOwnHeaders(HttpRequest& request) const {
   request.headers["host"] = server_ ? server_->address.Text() : "dsec";
   if (!options_.token.empty()) request.headers["authorization"] = "Bearer " + options_.token;

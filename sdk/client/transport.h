@@ -79,6 +79,8 @@ class Transport {
   HttpResponse Exchange(HttpRequest request);
   // Sends `request` at most once, after adding the Host and Authorization headers to it.
   HttpResponse ExchangeOnce(HttpRequest& request, Deadline deadline = kNever);
+  // Sends `request` on a new connection. If the status is 101, `stream` gets that connection.
+  HttpResponse Upgrade(HttpRequest request, std::unique_ptr<ByteStream>& stream);
   // Fails the exchanges that are under way, and all later ones.
   void Close();
 

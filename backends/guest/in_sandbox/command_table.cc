@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "backends/guest/in_sandbox/file_operations.h"
+#include "backends/guest/files/file_operations.h"
 #include "backends/guest/in_sandbox/session_shell.h"
 
 namespace dsec::guest {
@@ -12,6 +12,8 @@ namespace {
 
 // Linux refuses a single argument of 128 KiB.
 constexpr size_t kLongestInlineScript = KiB(120).count;
+// How many results of commands with shared output are kept for readers that may come back.
+constexpr size_t kMostAbandonedResults = 32;
 
 }  // namespace
 
@@ -90,6 +92,17 @@ int64_t CommandTable::StartProcess(const StartRequest& request) {
   process.Begin(command, context_,
                 attached ? GuestProcess::WhenFull::kWait : GuestProcess::WhenFull::kDrop);
   if (attached) process.QueueInput(command.input);
+  if (!request.reader.empty()) {
+    process.ShareOutput({.process = number,
+                         .pid = process.pid(),
+                         .argv = plan.argv,
+                         .env = command.env,
+                         .workdir = plan.workdir,
+                         .has_input = attached,
+                         .has_terminal = request.terminal.has_value()},
+                        request.reader);
+    ForgetOldResults();
+  }
   return number;
 }
 
@@ -156,6 +169,22 @@ std::vector<std::string> CommandTable::Running() const {
   names.reserve(living.size());
   for (auto& [pid, name] : living) names.push_back(std::move(name));
   return names;
+}
+
+StartedCommandList CommandTable::ListShared() const {
+  StartedCommandList list;
+  for (const auto& [number, process] : processes_) {
+    if (auto command = process->Describe()) list.commands.push_back(std::move(*command));
+  }
+  return list;
+}
+
+void CommandTable::ForgetOldResults() {
+  size_t abandoned = 0;
+  for (auto newest = processes_.rbegin(); newest != processes_.rend(); ++newest) {
+    GuestProcess& process = *newest->second;
+    if (process.is_abandoned() && ++abandoned > kMostAbandonedResults) process.ForgetCommand();
+  }
 }
 
 Deadline CommandTable::Watch(std::vector<pollfd>& fds) const {

@@ -33,6 +33,8 @@ class CommandTable {
   // The names of all processes in the sandbox, except idle shells.
   [[nodiscard]] std::vector<std::string> Running() const;
 
+  [[nodiscard]] StartedCommandList ListShared() const;
+
   [[nodiscard]] std::string Resolve(const std::string& path) const;
   [[nodiscard]] UserAccount AccountOf(const std::string& user) const;
 
@@ -47,6 +49,7 @@ class CommandTable {
   int64_t StartInSession(const Command& command);
   int64_t StartShell(const std::string& session);
   int64_t Add(LaunchedProcess launched);
+  void ForgetOldResults();
   void BeginCommand(TimeoutId timeout);
 
   GuestConfig settings_;

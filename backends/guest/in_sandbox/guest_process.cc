@@ -41,6 +41,11 @@ void GuestProcess::Begin(const Command& command, const CommandTagAndTiming& cont
                             .err = OutputBuffer(limit)};
 }
 
+void GuestProcess::ShareOutput(StartedCommand description, const std::string& first_reader) {
+  current_->description = std::move(description);
+  current_->shared.emplace().MoveReader({.name = first_reader}, clock_.Now());
+}
+
 void GuestProcess::FailToStart(const Error& error) {
   if (current_) current_->err.Append("dsec: " + error.message() + "\n");
   End(Exit::kNotStarted,
@@ -68,6 +73,7 @@ void GuestProcess::TimeOut(TimeoutId timeout) {
 }
 
 bool GuestProcess::is_output_full() const {
+  if (is_shared()) return !current_->ended && current_->shared->is_full();
   return current_ && !current_->ended && current_->when_full == WhenFull::kWait &&
          current_->out.size() + current_->err.size() >= kMostBufferedOutput;
 }
@@ -84,18 +90,22 @@ void GuestProcess::Watch(std::vector<pollfd>& fds) const {
 }
 
 Deadline GuestProcess::deadline() const {
-  return current_ && !current_->ended ? current_->deadline : kNever;
+  if (!current_ || current_->ended) return kNever;
+  if (!is_shared() || !is_output_full()) return current_->deadline;
+  return std::min(current_->deadline, current_->shared->next_reader_expiry());
 }
 
 void GuestProcess::Pump() {
   PumpInput();
+  if (is_shared()) current_->shared->RemoveSilentReaders(clock_.Now());
+  if (is_abandoned() && current_->shared->is_end_confirmed()) ForgetCommand();
   if (!is_output_full()) PumpOutput();
   PumpStatusPipe();
   KillIfOverdue();
 }
 
 void GuestProcess::KillIfOverdue() {
-  if (current_ && clock_.Now() >= deadline() && io_.pid != 0) {
+  if (current_ && !current_->ended && clock_.Now() >= current_->deadline && io_.pid != 0) {
     current_->deadline = kNever;
     current_->result.exit = Exit::kTimedOut;
     current_->context.process_tag.KillTagged(io_.pid);
@@ -120,7 +130,13 @@ bool GuestProcess::PumpOutput() {
   std::array<char, kReadSize> buffer;  // NOLINT(*-member-init): untouched pages cost no memory.
   const auto pump = [&](Fd& fd, OutputBuffer CurrentCommand::* sink) {
     const std::string_view bytes = ReadSome(fd, buffer);
-    if (current_ && !current_->ended) ((*current_).*sink).Append(bytes);
+    if (!current_ || current_->ended) return !bytes.empty();
+    if (is_shared()) {
+      current_->shared->Append(&fd == &io_.err ? OutputStream::kStderr : OutputStream::kStdout,
+                               bytes);
+    } else {
+      ((*current_).*sink).Append(bytes);
+    }
     return !bytes.empty();
   };
   const bool more_out = pump(io_.out, &CurrentCommand::out);
@@ -161,6 +177,7 @@ void GuestProcess::End(Exit exit, int code) {
   current_->result.code = code;
   current_->result.usage.wall = clock_.Now() - current_->started;
   current_->ended = true;
+  if (is_shared()) current_->shared->End();
 }
 
 Received GuestProcess::Take() {
@@ -171,6 +188,29 @@ Received GuestProcess::Take() {
   received.result.err = current_->err.Take();
   if (received.ended) current_.reset();
   return received;
+}
+
+uint64_t GuestProcess::MoveReader(const OutputReader& reader) {
+  return current_->shared->MoveReader(reader, clock_.Now());
+}
+
+bool GuestProcess::HasOutputFrom(uint64_t offset) const {
+  return !is_shared() || current_->ended || current_->shared->end_offset() > offset;
+}
+
+Received GuestProcess::ReadFrom(uint64_t offset) const {
+  if (!is_shared()) throw Error(Code::kNotFound, "the process has ended");
+  Received received{.ended = current_->ended, .offset = current_->shared->end_offset()};
+  if (received.ended) received.result = current_->result;
+  current_->shared->Read(offset, received.result);
+  return received;
+}
+
+std::optional<StartedCommand> GuestProcess::Describe() const {
+  if (!is_shared()) return std::nullopt;
+  StartedCommand description = current_->description;
+  description.ended = current_->ended;
+  return description;
 }
 
 }  // namespace dsec::guest

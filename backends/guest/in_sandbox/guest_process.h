@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "backends/guest/in_sandbox/launch.h"
+#include "backends/guest/in_sandbox/shared_output.h"
 #include "backends/timing/pausable_clock.h"
 #include "base/error.h"
 #include "sdk/api/output_buffer.h"
@@ -36,6 +37,8 @@ class GuestProcess {
 
   void Begin(const Command& command, const CommandTagAndTiming& context,
              WhenFull when_full = WhenFull::kDrop);
+  // Keeps the output of the command that has just begun for several readers.
+  void ShareOutput(StartedCommand description, const std::string& first_reader);
   // Ends a command that could not be launched, with `error` on its stderr.
   void FailToStart(const Error& error);
 
@@ -54,6 +57,20 @@ class GuestProcess {
 
   // Returns the output since the last call, and the result too if the command has ended.
   Received Take();
+
+  // These are for a command whose output is shared. MoveReader handles a request's confirmation,
+  // and returns the offset from which that reader goes on.
+  uint64_t MoveReader(const OutputReader& reader);
+  [[nodiscard]] bool HasOutputFrom(uint64_t offset) const;
+  [[nodiscard]] Received ReadFrom(uint64_t offset) const;
+  // Empty unless the output is shared.
+  [[nodiscard]] std::optional<StartedCommand> Describe() const;
+  [[nodiscard]] bool is_shared() const { return current_ && current_->shared; }
+  // Whether the command has ended while it has no reader.
+  [[nodiscard]] bool is_abandoned() const {
+    return is_shared() && current_->ended && !current_->shared->has_readers();
+  }
+  void ForgetCommand() { current_.reset(); }
 
   [[nodiscard]] pid_t pid() const { return io_.pid; }  // 0 once it has exited.
   [[nodiscard]] bool has_command() const { return current_.has_value(); }
@@ -80,6 +97,8 @@ class GuestProcess {
     OutputBuffer err;
     ExecResult result;
     bool ended = false;
+    std::optional<SharedOutput> shared;  // If set, it takes the place of `out` and `err`.
+    StartedCommand description;
   };
 
   [[nodiscard]] bool is_output_full() const;

@@ -10,8 +10,11 @@
 #include <functional>
 #include <list>
 
+#include "backends/guest/files/file_operations.h"
+#include "backends/guest/files/folder_watcher.h"
 #include "backends/guest/in_sandbox/command_table.h"
-#include "backends/guest/in_sandbox/file_operations.h"
+#include "backends/guest/in_sandbox/numbered_items.h"
+#include "backends/guest/in_sandbox/port_connection.h"
 #include "backends/guest/in_sandbox/request_io.h"
 #include "base/os/file.h"
 
@@ -42,6 +45,8 @@ class GuestServer {
       const bool asked = AwaitEvents();
       // Pump first, so that a request never sees a dead shell or output from before it arrived.
       commands_->Pump();
+      watchers_.Pump();
+      connections_.Pump();
       if (asked) Dispatch(ReadRequest(channel_));
       AnswerWhatIsReady();
     }
@@ -71,6 +76,8 @@ class GuestServer {
     std::vector<pollfd> fds = {{.fd = channel_.get(), .events = POLLIN},
                                {.fd = child_ended_.get(), .events = POLLIN}};
     Deadline wake = commands_->Watch(fds);
+    watchers_.Watch(fds);
+    connections_.Watch(fds);
     for (const PendingRequest& waiting : waiting_) wake = std::min(wake, waiting.deferred.deadline);
     wake = clock_.RealTime(wake);
     const Duration left = std::max<Duration>(wake - Clock::now(), 0s);
@@ -107,6 +114,16 @@ class GuestServer {
     serve(kSuspend, &GuestServer::Suspend);
     serve(kResume, &GuestServer::Resume);
     serve(kTimeOut, &GuestServer::TimeOut);
+    serve(kCommands, &GuestServer::ListCommands);
+    serve(kListFiles, &GuestServer::List);
+    serve(kMove, &GuestServer::Move);
+    serve(kRemove, &GuestServer::Remove);
+    serve(kWatchFolder, &GuestServer::WatchFolder);
+    serve(kWatchEvents, &GuestServer::TakeWatchEvents);
+    serve(kOpenPort, &GuestServer::OpenPort);
+    serve(kReadPort, &GuestServer::ReadPort);
+    serve(kWritePort, &GuestServer::WritePort);
+    serve(kClosePort, &GuestServer::ClosePort);
     if (features_.machine == nullptr) return;
     serve(kRefresh, &GuestServer::Refresh);
     serve_by(features_.machine, kReadFileClock, &VmRequestHandler::FileClock);
@@ -164,7 +181,8 @@ class GuestServer {
   }
 
   Started Start(const StartRequest& request) {
-    return {commands_->Start(request, request_timeout_)};
+    const int64_t number = commands_->Start(request, request_timeout_);
+    return {number, commands_->Find(number)->pid()};
   }
 
   Nothing TimeOut(TimeoutId timeout) {
@@ -174,6 +192,7 @@ class GuestServer {
 
   DeferredAnswer<Received> Receive(const ReceiveRequest& request) {
     const auto process = commands_->Find(request.process);
+    if (process->is_shared()) return ReceiveShared(process, request);
     return {.ready =
                 [process] {
                   return process->ended() || process->has_output() || !process->has_command();
@@ -181,6 +200,20 @@ class GuestServer {
             .answer = [process] { return process->Take(); },
             .deadline = clock_.Now() + request.wait};
   }
+
+  DeferredAnswer<Received> ReceiveShared(const CommandTable::Handle& process,
+                                         const ReceiveRequest& request) {
+    constexpr Duration kLongestWait = 30s;  // A reader that waits must not count as silent.
+    if (!request.reader) throw Error(Code::kInvalid, "this command's output needs a 'reader'");
+    const uint64_t offset = process->MoveReader(*request.reader);
+    if (request.reader->leave)
+      return {.ready = [] { return true; }, .answer = [] { return Received(); }};
+    return {.ready = [process, offset] { return process->HasOutputFrom(offset); },
+            .answer = [process, offset] { return process->ReadFrom(offset); },
+            .deadline = clock_.Now() + std::min(request.wait, kLongestWait)};
+  }
+
+  StartedCommandList ListCommands(Nothing /*unused*/) { return commands_->ListShared(); }
 
   DeferredAnswer<Nothing> Send(const SendRequest& request) {
     const auto process = commands_->Find(request.process);
@@ -206,7 +239,7 @@ class GuestServer {
   }
 
   FilePiece GetFile(GetRequest request) {
-    const ScopedFileCredentials user(commands_->AccountOf(""));
+    const ScopedFileCredentials user(commands_->AccountOf(request.user));
     request.path = commands_->Resolve(request.path);
     return ReadFilePiece(request);
   }
@@ -214,6 +247,62 @@ class GuestServer {
   FileInfo StatFile(const StatRequest& request) {
     const ScopedFileCredentials user(commands_->AccountOf(""));
     return StatPath(commands_->Resolve(request.path));
+  }
+
+  FileList List(ListFilesRequest request) {
+    const ScopedFileCredentials user(commands_->AccountOf(request.user));
+    request.path = commands_->Resolve(request.path);
+    return ListFiles(request);
+  }
+
+  Nothing Move(const MoveRequest& request) {
+    const ScopedFileCredentials user(commands_->AccountOf(request.user));
+    MovePath(commands_->Resolve(request.source), commands_->Resolve(request.destination));
+    return {};
+  }
+
+  Nothing Remove(const RemoveRequest& request) {
+    if (request.path.empty()) throw Error(Code::kBadName, "the path to remove is empty");
+    const ScopedFileCredentials user(commands_->AccountOf(request.user));
+    RemovePath(commands_->Resolve(request.path));
+    return {};
+  }
+
+  WatchStarted WatchFolder(WatchRequest request) {
+    request.path = commands_->Resolve(request.path);
+    return {watchers_.Add(request, commands_->AccountOf(request.user))};
+  }
+
+  DeferredAnswer<FileEventList> TakeWatchEvents(const WatchEventsRequest& request) {
+    const auto watcher = watchers_.Find(request.watcher);
+    if (request.stop) watchers_.Remove(request.watcher);
+    return {.ready = [watcher] { return watcher->has_news(); },
+            .answer = [watcher] { return watcher->TakeEvents(); },
+            .deadline = clock_.Now() + request.wait};
+  }
+
+  PortConnectionId OpenPort(uint16_t port) { return connections_.Add(port); }
+
+  DeferredAnswer<std::string> ReadPort(PortConnectionId number) {
+    const auto connection = connections_.Find(number);
+    return {.ready = [connection] { return connection->has_news(); },
+            .answer = [connection] { return connection->TakeReceived(); }};
+  }
+
+  DeferredAnswer<Nothing> WritePort(const PortWriteRequest& request) {
+    const auto connection = connections_.Find(request.connection);
+    request.data.empty() ? connection->CloseWrite() : connection->QueueOutput(request.data);
+    return {.ready = [connection] { return connection->is_output_sent(); },
+            .answer =
+                [connection] {
+                  connection->RequireWritable();
+                  return Nothing();
+                }};
+  }
+
+  Nothing ClosePort(PortConnectionId number) {
+    connections_.Remove(number);
+    return {};
   }
 
   DeferredAnswer<SavedShellSessions> SaveSessions(Nothing /*unused*/) {
@@ -255,7 +344,11 @@ class GuestServer {
 
   Nothing Refresh(const VmRefreshRequest& refresh) {
     // A forked VM has a new channel, on which the original's pending requests were never sent.
-    if (!refresh.identity.empty()) waiting_.clear();
+    if (!refresh.identity.empty()) {
+      waiting_.clear();
+      watchers_.Clear();
+      connections_.Clear();
+    }
     return features_.machine->Refresh(refresh);
   }
 
@@ -266,6 +359,8 @@ class GuestServer {
   TimeoutId request_timeout_ = 0;  // Of the request that is being dispatched.
   bool stopped_processes_ = false;
   std::unique_ptr<CommandTable> commands_;
+  NumberedItems<FolderWatcher> watchers_{"watcher", 32};
+  NumberedItems<PortConnection> connections_{"port connection", 256};
   std::list<PendingRequest> waiting_;
 };
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "backends/guest/files/user_account.h"
 #include "backends/guest/in_sandbox/command_process_tag.h"
-#include "backends/guest/in_sandbox/user_account.h"
 #include "backends/guest/in_sandbox/warm_python.h"
 #include "base/os/fd.h"
 #include "sdk/api/command.h"

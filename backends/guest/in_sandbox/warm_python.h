@@ -14,7 +14,7 @@
 #include <optional>
 #include <span>
 
-#include "backends/guest/in_sandbox/user_account.h"
+#include "backends/guest/files/user_account.h"
 #include "backends/guest/protocol/protocol.h"
 #include "base/os/fd.h"
 

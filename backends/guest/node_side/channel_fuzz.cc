@@ -20,10 +20,10 @@ void DecodeAnswerTo(guest::GuestRpcMethod<Argument, Answer> /*call*/, std::strin
 }  // namespace
 
 void FuzzChannel(std::string_view input) {
-  std::apply(
-      [&](auto... calls) { (DecodeAnswerTo(calls, input), ...); },
-      std::tuple(guest::kExec, guest::kStart, guest::kReceive, guest::kRunning, guest::kGet,
-                 guest::kStat, guest::kSaveSessions, guest::kListUpper, guest::kReportEvents));
+  std::apply([&](auto... calls) { (DecodeAnswerTo(calls, input), ...); },
+             std::tuple(guest::kExec, guest::kStart, guest::kReceive, guest::kRunning, guest::kGet,
+                        guest::kStat, guest::kCommands, guest::kListFiles, guest::kWatchEvents,
+                        guest::kSaveSessions, guest::kListUpper, guest::kReportEvents));
   RunFibers([&] {
     auto [ours, theirs] = MakeSocketPair(SOCK_STREAM);
     WriteAll(theirs.get(), input);

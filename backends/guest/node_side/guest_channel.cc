@@ -97,10 +97,16 @@ std::string GuestChannel::SendAndAwaitReply(GuestRequest request,
 
 void GuestChannel::Send(std::string_view frame, backend::TimeLimit& reply_timeout) {
   const auto write_lock = writing_.Take();
-  while (!frame.empty() && !broken_) {
-    const ssize_t count = send(stream_.fd(), frame.data(), frame.size(), MSG_NOSIGNAL);
+  SendBytes(std::exchange(unfinished_frame_, {}), reply_timeout);
+  SendBytes(frame, reply_timeout);
+}
+
+void GuestChannel::SendBytes(std::string_view bytes, backend::TimeLimit& reply_timeout) {
+  const Defer keep_rest([&] { unfinished_frame_ = bytes; });
+  while (!bytes.empty() && !broken_) {
+    const ssize_t count = send(stream_.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (count >= 0) {
-      frame.remove_prefix(static_cast<size_t>(count));
+      bytes.remove_prefix(static_cast<size_t>(count));
     } else if (errno != EAGAIN && errno != EINTR) {
       return;  // ReadReplies will report the cause, or the reply will time out.
     } else if (!stream_.AwaitWritable(std::min(reply_timeout.next_update(), After(1s)))) {

@@ -63,6 +63,7 @@ class GuestChannel {
   std::string SendAndAwaitReply(GuestRequest request, std::optional<Duration> reply_timeout,
                                 std::optional<Duration> timeout = std::nullopt);
   void Send(std::string_view frame, backend::TimeLimit& reply_timeout);
+  void SendBytes(std::string_view bytes, backend::TimeLimit& reply_timeout);
   void ReportTimeout(TimeoutId timeout);
   void ReadReplies();
   void MarkBroken(std::string cause);
@@ -70,6 +71,7 @@ class GuestChannel {
   Stream stream_;
   backend::CpuSamplingConfig monitor_;
   Semaphore writing_;
+  std::string unfinished_frame_;  // The rest of a frame whose sender was cancelled.
   PausableClock clock_;
   uint64_t next_number_ = kFirstRequest;
   std::map<uint64_t, std::optional<GuestReply>> replies_;

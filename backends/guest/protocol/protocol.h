@@ -47,6 +47,16 @@ enum class GuestRequestKind : uint8_t {
   kSuspend,
   kResume,
   kTimeOut,
+  kCommands,
+  kListFiles,
+  kMove,
+  kRemove,
+  kWatchFolder,
+  kWatchEvents,
+  kOpenPort,
+  kReadPort,
+  kWritePort,
+  kClosePort,
   // The rest are for virtual machines (vm_protocol.h).
   kBoot,
   kAssembleRoot,
@@ -62,10 +72,13 @@ enum class GuestRequestKind : uint8_t {
 };
 
 constexpr auto Names(GuestRequestKind /*unused*/) {
-  return std::array{"set_up",   "exec",  "start",    "receive",       "send",       "running",
-                    "put",      "get",   "stat",     "save_sessions", "suspend",    "resume",
-                    "time_out", "boot",  "assemble", "refresh",       "list",       "read",
-                    "forward",  "watch", "report",   "file_clock",    "fork_guest", "share_files"};
+  return std::array{"set_up",    "exec",       "start",        "receive",      "send",
+                    "running",   "put",        "get",          "stat",         "save_sessions",
+                    "suspend",   "resume",     "time_out",     "commands",     "list_files",
+                    "move",      "remove",     "watch_folder", "watch_events", "open_port",
+                    "read_port", "write_port", "close_port",   "boot",         "assemble",
+                    "refresh",   "list",       "read",         "forward",      "watch",
+                    "report",    "file_clock", "fork_guest",   "share_files"};
 }
 
 // Identifies a timeout that the node tracks (command_timeouts.h). Zero means no timeout.
@@ -158,6 +171,20 @@ struct SuspendCommandsRequest {
   static void Fields(auto& self, auto&& field) { field("stop_processes", self.stop_processes); }
 };
 
+// The number of a TCP connection that the guest has made to a server in the sandbox.
+using PortConnectionId = int64_t;
+inline constexpr Bytes kLargestPortPiece = KiB(256);
+
+struct PortWriteRequest {
+  PortConnectionId connection = 0;
+  std::string data;  // If it is empty, the guest closes the writing half of the connection.
+
+  static void Fields(auto& self, auto&& field) {
+    field("connection", self.connection);
+    field("data", self.data);
+  }
+};
+
 template <class Argument, class Answer>
 struct GuestRpcMethod {
   GuestRequestKind verb;
@@ -179,5 +206,20 @@ inline constexpr GuestRpcMethod<SuspendCommandsRequest, Nothing> kSuspend{
 inline constexpr GuestRpcMethod<Nothing, Nothing> kResume{GuestRequestKind::kResume};
 // Kills the commands that have this timeout, unless they have ended.
 inline constexpr GuestRpcMethod<TimeoutId, Nothing> kTimeOut{GuestRequestKind::kTimeOut};
+inline constexpr GuestRpcMethod<Nothing, StartedCommandList> kCommands{GuestRequestKind::kCommands};
+inline constexpr GuestRpcMethod<ListFilesRequest, FileList> kListFiles{
+    GuestRequestKind::kListFiles};
+inline constexpr GuestRpcMethod<MoveRequest, Nothing> kMove{GuestRequestKind::kMove};
+inline constexpr GuestRpcMethod<RemoveRequest, Nothing> kRemove{GuestRequestKind::kRemove};
+inline constexpr GuestRpcMethod<WatchRequest, WatchStarted> kWatchFolder{
+    GuestRequestKind::kWatchFolder};
+inline constexpr GuestRpcMethod<WatchEventsRequest, FileEventList> kWatchEvents{
+    GuestRequestKind::kWatchEvents};
+inline constexpr GuestRpcMethod<uint16_t, PortConnectionId> kOpenPort{GuestRequestKind::kOpenPort};
+// Waits for data. The answer is empty at the end of the stream.
+inline constexpr GuestRpcMethod<PortConnectionId, std::string> kReadPort{
+    GuestRequestKind::kReadPort};
+inline constexpr GuestRpcMethod<PortWriteRequest, Nothing> kWritePort{GuestRequestKind::kWritePort};
+inline constexpr GuestRpcMethod<PortConnectionId, Nothing> kClosePort{GuestRequestKind::kClosePort};
 
 }  // namespace dsec::guest

@@ -19,6 +19,7 @@ namespace {
 struct GatewayOptions {
   ListenOptions listen;
   std::string first_gateway_url;
+  bool e2b = false;
   std::vector<std::string> overrides;
 
   void Declare(CommandLine command) {
@@ -26,6 +27,7 @@ struct GatewayOptions {
     command.Optional(
         "--join", first_gateway_url,
         "Run as an extra gateway of the one at this URL, sharing its projects and tokens");
+    command.Flag("--e2b", e2b, "Also serve E2B's API, whose keys are this cluster's tokens");
     command.Overrides(overrides);
   }
 };
@@ -116,9 +118,24 @@ int ServeGateway(const GatewayOptions& options) {
   }
 
   cluster::Gateway gateway(*cluster_state, std::move(first_gateway_routes));
+  // A template's build is a client of this gateway. It has a listener of its own, since the
+  // certificate of the public one need not be valid for loopback.
+  std::optional<TokenListener> build_listener;
+  std::optional<cluster::e2b::E2bAdapter> e2b_adapter;
+  if (options.e2b) {
+    build_listener.emplace(ListenerConfig{.address = "127.0.0.1:0"});
+    e2b_adapter.emplace(
+        gateway,
+        cluster::e2b::TemplateBuildSettings{.program = OwnExecutablePath(),
+                                            .home = own.home,
+                                            .server_url = build_listener->url().Text(),
+                                            .separates_projects = true},
+        listener.url());
+  }
   FiberGroup serving;
+  if (build_listener) serving.Spawn([&] { gateway.Serve(*build_listener); });
   serving.Spawn([&] { cluster_state->RunLoop(); });
-  serving.Spawn([&] { gateway.Serve(listener); });
+  serving.Spawn([&] { gateway.Serve(listener, e2b_adapter ? &*e2b_adapter : nullptr); });
   if (scaler) serving.Spawn([&] { scaler->RunLoop(); });
   WarnIfExposed(listener);
   PrintAndLog(

@@ -1,5 +1,5 @@
 // `dsec node serve`, `dsec node stop`, and the hidden `dsec node serve-layers`, with which a node
-// starts its layer server.
+// starts its layer server, and `dsec node build-template`, which builds a template of E2B's SDK.
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -15,6 +15,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/logs.h"
 #include "cli/output/terminal.h"
+#include "cluster/compat/e2b/templates/template_builder.h"
 #include "cluster/node/layers/layer_server.h"
 #include "cluster/node_server/systemd_scope.h"
 #include "envspec/build/environment_resolver.h"
@@ -130,6 +131,13 @@ int RunLayerServer() {
   cluster::ServeLayers(home);
 }
 
+int RunTemplateBuild() {
+  bool has_succeeded = false;
+  RunInterruptibly(
+      [&] { has_succeeded = cluster::e2b::BuildTemplateOfJob(STDIN_FILENO, STDOUT_FILENO); });
+  return has_succeeded ? kExitDone : EXIT_FAILURE;
+}
+
 struct StopNodeOptions {
   void Declare(CommandLine /*command*/) {}
 };
@@ -178,6 +186,7 @@ void AddNodeCommand(CommandLine dsec) {
   options->Declare(serve);
   serve.OnRun([options] { return RunNodeServe(*options); });
   node.Subcommand("serve-layers", "").OnRun(RunLayerServer);
+  node.Subcommand("build-template", "").OnRun(RunTemplateBuild);
   AddNodeLogsCommand(node);
   node.Add("stop", "Stop the node and all its sandboxes", "dsec node stop", StopNode);
 }

@@ -103,6 +103,7 @@ void NodeServeArguments::Declare(CommandLine command) {
   command.Repeated("--backends", backends, "Enable only these backends, such as: container,fncall");
   command.Optional("--run-code", run_code,
                    "Answer POST /run_code in this environment: a spec's file, or an image's name");
+  command.Flag("--e2b", e2b, "Also serve E2B's API, whose key is $DSEC_TOKEN");
   command.Overrides(overrides);
   command.Flag("--private", is_private, "");
   command.Flag("--in-scope", in_scope, "");
@@ -122,6 +123,7 @@ std::vector<std::string> NodeServeArguments::AppendedTo(std::vector<std::string>
   for (const std::string& each : backends) add("--backends", each);
   add("--run-code", run_code);
   for (const std::string& each : overrides) add("--set", each);
+  if (e2b) argv.emplace_back("--e2b");
   if (is_private) argv.emplace_back("--private");
   if (in_scope) argv.emplace_back("--in-scope");
   if (temporary_home) argv.emplace_back("--passing-home");
@@ -134,6 +136,7 @@ cluster::NodeServerOptions MakeNodeServerOptions(const NodeServeArguments& optio
   const bool joins = !options.join.empty();
   RequireTogether(!options.run_code.empty(), "--run-code", listens, "an address",
                   "--listen 127.0.0.1:8080");
+  RequireTogether(options.e2b, "--e2b", listens, "an address", "--listen 127.0.0.1:8080");
   RequireTogether(joins, "--join", listens, "an address", "--listen 0.0.0.0:8701");
   RequireTogether(!options.advertise.empty(), "--advertise", joins, "a gateway", "--join URL");
   RequireTogether(!options.orphan_timeout.empty(), "--orphan-timeout", joins, "a gateway",
@@ -146,6 +149,7 @@ cluster::NodeServerOptions MakeNodeServerOptions(const NodeServeArguments& optio
                                                   ? cluster::NodeExitPolicy::kWhileNeeded
                                                   : cluster::NodeExitPolicy::kUntilStopped};
   plan.log_file = NodeLogFile(plan.node.home);
+  if (options.e2b) plan.e2b_program = OwnExecutablePath();
   if (listens) plan.token = RequireToken(TokenFromEnvironment());
   if (joins) {
     AddJoinOptions(options, plan);

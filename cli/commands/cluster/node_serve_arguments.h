@@ -16,6 +16,7 @@ struct NodeServeArguments {
   std::string name;
   std::vector<std::string> backends;
   std::string run_code;
+  bool e2b = false;
   std::vector<std::string> overrides;
   bool is_private = false;      // Started by a client, which reads our output until we close it.
   bool in_scope = false;        // Already detached, and in the cgroup of a systemd scope.

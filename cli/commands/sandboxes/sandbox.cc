@@ -75,6 +75,7 @@ void AddSandboxCommand(CommandLine dsec) {
   sandbox.Add("ls", "List sandboxes", "dsec sandbox ls --json", ListSandboxes);
   AddSandboxStateCommands(sandbox);
   AddSandboxNetCommand(sandbox);
+  AddSandboxPortCommand(sandbox);
   AddSandboxScreenCommands(sandbox);
   sandbox.Add("stop", "Stop sandboxes and drop their changes", "dsec sandbox stop $id",
               StopSandboxes);

@@ -35,6 +35,12 @@ void ProjectDirectory::Replace(ProjectsAndTokens contents) {
   for (const TokenEntry& entry : contents_.tokens) tokens_[entry.digest] = &entry.info;
 }
 
+std::optional<Digest> ProjectDirectory::FindToken(const std::string& id) const {
+  const auto found = tokens_.lower_bound(DigestFromHex(id));
+  if (found == tokens_.end() || Abbreviate(found->first) != id) return std::nullopt;
+  return found->first;
+}
+
 AuthenticatedCaller ProjectDirectory::Authenticate(const Digest& token) const {
   const auto found = tokens_.find(token);
   if (found == tokens_.end()) throw Error(Code::kDenied, "the token is wrong or revoked");

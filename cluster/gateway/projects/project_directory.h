@@ -65,6 +65,8 @@ class ProjectDirectory {
   void Replace(ProjectsAndTokens contents);
 
   [[nodiscard]] bool Knows(const Digest& token) const { return tokens_.contains(token); }
+  // Finds the token whose digest Abbreviate shortens to `id`.
+  [[nodiscard]] std::optional<Digest> FindToken(const std::string& id) const;
   // Throws kDenied.
   [[nodiscard]] AuthenticatedCaller Authenticate(const Digest& token) const;
   // Throws kNotFound unless the project `name` is `caller` or a descendant of it.

@@ -353,12 +353,30 @@ Started HostedSandbox::Start(const StartRequest& request) {
 }
 
 Received HostedSandbox::Receive(const ReceiveRequest& request) {
-  Received received = handle_.WithGuest(
-      [&](guest::GuestChannel& guest) { return guest.Receive(request, kGuestGracePeriod); });
+  Received received = request.reader ? ReceiveAsReader(request)
+                                     : handle_.WithGuest([&](guest::GuestChannel& guest) {
+                                         return guest.Receive(request, kGuestGracePeriod);
+                                       });
   if (!received.ended) return received;
   handle_.RequireHealthyHost(Clock::now() - received.result.usage.wall -
                              received.result.usage.starved);
   handle_.Use([&](backend::Sandbox& sandbox) { CheckOutOfMemory(sandbox, received.result); });
+  return received;
+}
+
+Received HostedSandbox::ReceiveAsReader(const ReceiveRequest& request) {
+  constexpr size_t kLongestReaderName = 128;
+  if (request.reader->name.size() > kLongestReaderName) {
+    throw Error(Code::kTooLarge, "a reader's name has at most 128 bytes");
+  }
+  Received received{.offset = request.reader->offset};
+  if (request.reader->leave) {
+    handle_.TellWhenAwake(guest::kReceive, request);
+  } else {
+    handle_.WithGuestOnceAwake(After(request.wait), [&](guest::GuestChannel& guest) {
+      received = guest.Receive(request, kGuestGracePeriod);
+    });
+  }
   return received;
 }
 
@@ -372,6 +390,34 @@ FilePiece HostedSandbox::Get(const GetRequest& request) {
 }
 FileInfo HostedSandbox::Stat(const StatRequest& request) {
   return handle_.Ask(guest::kStat, request);
+}
+
+FileEventList HostedSandbox::TakeWatchEvents(const WatchEventsRequest& request) {
+  FileEventList taken;
+  if (request.stop) {
+    handle_.TellWhenAwake(guest::kWatchEvents, request);
+  } else {
+    handle_.WithGuestOnceAwake(After(request.wait), [&](guest::GuestChannel& guest) {
+      taken = guest.Ask(guest::kWatchEvents, request, request.wait + kGuestGracePeriod);
+    });
+  }
+  return taken;
+}
+
+guest::PortConnectionId HostedSandbox::OpenPort(uint16_t port) {
+  // These connections would end on the node, and not in the sandbox.
+  if (info_.network.mode == NetworkMode::kUnconfinedHost ||
+      egress_.HandlesLoopback({IpAddress::V4(127, 0, 0, 1), port})) {
+    throw Error(Code::kConflict, fmt::format("port {} of this sandbox leads to its node", port));
+  }
+  return handle_.Ask(guest::kOpenPort, port);
+}
+
+SandboxInfo HostedSandbox::SetLifetime(const Lifetime& lifetime) {
+  handle_.RequireAlive();
+  info_.lifetime = lifetime;
+  handle_.RestartLifetime();
+  return info_;
 }
 
 SandboxInfo HostedSandbox::SetNetwork(const Network& network) {

@@ -63,7 +63,11 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   Nothing Put(const PutRequest& request);
   FilePiece Get(const GetRequest& request);
   FileInfo Stat(const StatRequest& request);
+  FileEventList TakeWatchEvents(const WatchEventsRequest& request);
+  // Connects to a server in the sandbox. See port_stream.h.
+  guest::PortConnectionId OpenPort(uint16_t port);
 
+  SandboxInfo SetLifetime(const Lifetime& lifetime);
   SandboxInfo SetNetwork(const Network& network);
   IncidentList Incidents();
   NextCall AwaitCall(const NextCallRequest& request);
@@ -96,6 +100,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   void WakeServices();
   void SetUpGuest(guest::GuestConfig settings, const CreateRequest& request);
   void PlantDecoy(const std::string& path);
+  Received ReceiveAsReader(const ReceiveRequest& request);
   void BeginTag(int tag);
   void CheckOutOfMemory(backend::Sandbox& sandbox, ExecResult& result);
 

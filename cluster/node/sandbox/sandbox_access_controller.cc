@@ -44,19 +44,48 @@ void SandboxAccessController::ReclaimMemory() {
   const auto lock = LockExclusive();
   Use([&](backend::Sandbox& held) {
     if (info_.state != SandboxState::kRunning || held.MemoryToRelease() < MiB(1)) return;
-    info_.state = SandboxState::kPaused;
+    // Clients must not see the sandbox as paused. The lock keeps their requests out.
     BestEffort("release the memory of the idle sandbox " + info_.id.text, [&] {
       held.Freeze();
       held.ReleaseMemory();
     });
-    ThawIfPaused(held);
+    held.Thaw();
   });
 }
 
 void SandboxAccessController::ThawIfPaused(backend::Sandbox& held) {
   if (info_.state != SandboxState::kPaused) return;
   info_.state = SandboxState::kRunning;
+  RestartLifetime();
+  unpaused_.NotifyAll();
   held.Thaw();
+  // What one of them would clean up may be gone already.
+  for (const auto& request : std::exchange(postponed_, {}))
+    Succeeds([&] { request(held.guest()); });
+}
+
+void SandboxAccessController::RestartLifetime() {
+  if (info_.lifetime) info_.expires = UnixTime() + Seconds(info_.lifetime->limit);
+}
+
+bool SandboxAccessController::WithGuestOnceAwake(Deadline deadline,
+                                       const std::function<void(guest::GuestChannel&)>& request) {
+  const auto is_awake = [&] { return info_.state != SandboxState::kPaused; };
+  do {
+    if (!unpaused_.Await(is_awake, deadline)) return false;
+    std::ignore = LockExclusive();  // Waits for a pause, a resume or a snapshot that is under way.
+  } while (!is_awake());
+  UseGuest(request);
+  return true;
+}
+
+void SandboxAccessController::RunOrPostpone(std::function<void(guest::GuestChannel&)> request) {
+  constexpr size_t kMostPostponed = 1024;
+  if (WithGuestOnceAwake(Clock::now(), request)) return;
+  if (postponed_.size() >= kMostPostponed) {
+    throw Error(Code::kTooLarge, "too many requests wait for the sandbox to resume");
+  }
+  postponed_.push_back(std::move(request));
 }
 
 void SandboxAccessController::RequireAlive() const {
@@ -91,6 +120,7 @@ void SandboxAccessController::End(const Error& end_error) {
     info_.state = end_error.code() == Code::kCrashed ? SandboxState::kCrashed : SandboxState::kLost;
     LogEnd(info_, end_error);
   }
+  unpaused_.NotifyAll();
   on_end_();
   if (const auto held = sandbox()) held->Kill();
 }

@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "backends/backend.h"
 #include "base/fiber/semaphore.h"
@@ -22,7 +23,7 @@ inline constexpr Duration kGuestGracePeriod = 60s;
 
 class SandboxAccessController {
  public:
-  // The handle keeps `info.state` up to date.
+  // The handle keeps `info.state` and `info.expires` up to date.
   SandboxAccessController(SandboxInfo& info, SandboxLayers& layers, DiskFullMonitor& disk,
                           Bytes disk_limit, std::function<void()> on_end)
       : info_(info),
@@ -57,13 +58,19 @@ class SandboxAccessController {
   template <class Request>
   auto WithGuest(const Request& request) {
     Wake();
-    return Use([&](backend::Sandbox& held) {
-      try {
-        return request(held.guest());
-      } catch (const Error& error) {
-        // The guest is untrusted, so its errors must never look like an infrastructure failure.
-        throw Error(IsRequestError(error.code()) ? error.code() : Code::kConflict, error.message());
-      }
+    return UseGuest(request);
+  }
+
+  // For a request that only observes. If the sandbox is paused, it waits for something else to wake
+  // it. Returns false, without running `request`, if that has not happened by `deadline`.
+  bool WithGuestOnceAwake(Deadline deadline,
+                          const std::function<void(guest::GuestChannel&)>& request);
+
+  // For a request that only cleans up. If the sandbox is paused, the request is sent when it wakes.
+  template <class Argument, class Result>
+  void TellWhenAwake(guest::GuestRpcMethod<Argument, Result> call, const Argument& argument) {
+    RunOrPostpone([call, argument](guest::GuestChannel& guest) {
+      guest.Ask(call, argument, kGuestGracePeriod);
     });
   }
 
@@ -103,6 +110,7 @@ class SandboxAccessController {
 
   Paused Pause();
   void Wake();
+  void RestartLifetime();
   // Briefly pauses the sandbox to release memory, if at least 1 MiB can be released.
   void ReclaimMemory();
 
@@ -123,6 +131,19 @@ class SandboxAccessController {
   [[noreturn]] void Fail(const Error& end_error);
 
  private:
+  template <class Request>
+  auto UseGuest(const Request& request) {
+    return Use([&](backend::Sandbox& held) {
+      try {
+        return request(held.guest());
+      } catch (const Error& error) {
+        // The guest is untrusted, so its errors must never look like an infrastructure failure.
+        throw Error(IsRequestError(error.code()) ? error.code() : Code::kConflict, error.message());
+      }
+    });
+  }
+
+  void RunOrPostpone(std::function<void(guest::GuestChannel&)> request);
   void ThawIfPaused(backend::Sandbox& held);
   Bytes RequireWithinDiskLimit(backend::Sandbox& held);
 
@@ -134,6 +155,8 @@ class SandboxAccessController {
   Semaphore turn_;
   std::shared_ptr<backend::Sandbox> sandbox_;
   std::optional<Error> end_error_;
+  FiberCondition unpaused_;
+  std::vector<std::function<void(guest::GuestChannel&)>> postponed_;
 };
 
 }  // namespace dsec::cluster

@@ -41,13 +41,20 @@ class Transport:
         self._folder: int | None = None
         self._starting = threading.Lock()
 
+    def url_of(self, path: str) -> httpx.URL:
+        return self._base.copy_with(path=f"{self._base.path.rstrip('/')}/v1/{path}")
+
+    def socket_address(self) -> str | None:
+        """The server's Unix socket, if it has one, by a path that is short enough to connect to."""
+        return self._address(self._socket) if self._socket else None
+
     async def exchange(
         self, method: str, path: str, body: bytes, headers: Mapping[str, str]
     ) -> Any:
         """Returns the JSON of a success, and raises the error of anything else."""
         request = httpx.Request(
             method,
-            self._base.copy_with(path=f"{self._base.path.rstrip('/')}/v1/{path}"),
+            self.url_of(path),
             content=body,
             headers={**self._headers, **headers},
             extensions={"timeout": _TIMEOUTS},
@@ -103,7 +110,7 @@ class Transport:
         if not self.settings.url and not self._is_listening():
             await self.waiting.offload(self._start_node)
         return self.waiting.connection(
-            uds=self._socket and self._address(self._socket),
+            uds=self.socket_address(),
             verify=self._tls,
             limits=httpx.Limits(max_connections=1, keepalive_expiry=None),
         )

@@ -127,6 +127,7 @@ class Sandbox(_Facade[AsyncSandbox]):
     pack_diff = _blocking(AsyncSandbox.pack_diff)
     snapshot = _blocking(AsyncSandbox.snapshot)
     set_network = _blocking(AsyncSandbox.set_network)
+    port = _blocking(AsyncSandbox.port)
     incidents = _blocking(AsyncSandbox.incidents)
     next_call = _blocking(AsyncSandbox.next_call)
     answer = _blocking(AsyncSandbox.answer)

@@ -17,6 +17,7 @@ from .job import AsyncJob
 from .records import (
     CallResult,
     ChangedFile,
+    Lifetime,
     NetworkMembership,
     NodeInfo,
     Runtime,
@@ -90,6 +91,8 @@ class AsyncClient:
         reserve: Sequence[Runtime] = (),
         group: str | None = None,
         private_network: NetworkMembership | None = None,
+        lifetime: Lifetime | None = None,
+        public_ports: bool = False,
         operation: str | None = None,
         patience: float | None = None,
     ) -> AsyncSandbox:
@@ -97,6 +100,7 @@ class AsyncClient:
 
         With `reserve`, the sandbox starts a group that has a place for each of those runtimes.
         With `group`, it takes a place in the group of the sandbox that has this id.
+        With `public_ports`, requests to its ports need no token.
         Repeating an `operation` finds its sandbox for as long as that lives.
         """
         body = {
@@ -109,6 +113,8 @@ class AsyncClient:
             "reserve": [runtime_body(place) for place in reserve],
             "group": group,
             "private_network": private_network,
+            "lifetime": lifetime,
+            "public_ports": public_ports,
         }
         reply = await self._caller.once(
             "sandboxes",

@@ -79,6 +79,26 @@ class NodeInfo:
 
 
 @dataclass(frozen=True)
+class Lifetime:
+    """The sandbox stops, or `pauses`, this many seconds after it started or last resumed."""
+
+    limit: float
+    pauses: bool = False
+
+
+@dataclass(frozen=True)
+class PortAddress:
+    """Where an HTTP or WebSocket client reaches a server in a sandbox."""
+
+    url: str
+    """It ends with a slash, which stands for the server's root."""
+    headers: dict[str, str] = field(repr=False)
+    """They hold the token that opens this sandbox's ports, and nothing else."""
+    unix_socket: str | None = None
+    """If it is set, `url` is served on this socket, as a node without an address does."""
+
+
+@dataclass(frozen=True)
 class SandboxInfo:
     id: str
     node: str
@@ -95,6 +115,12 @@ class SandboxInfo:
     cpus: float = 0
     memory: int = 0
     private_folders: list[str] = field(default_factory=list)
+    disk: int = 0
+    user: str = ""
+    workdir: str = ""
+    lifetime: Lifetime | None = None
+    expires: float | None = None
+    public_ports: bool = False
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from .records import (
     MiB,
     Packed,
     Paused,
+    PortAddress,
     RelayedCall,
     SandboxInfo,
     Screenshot,
@@ -251,6 +252,13 @@ class AsyncSandbox:
         """As `Runtime.network`. Connections that the new policy forbids are closed."""
         reply = await self._caller.ask("PUT", "network", network_body(policy))
         self.info = decode(SandboxInfo, reply)
+
+    async def port(self, number: int) -> PortAddress:
+        """The URL and headers with which any HTTP or WebSocket client reaches that port."""
+        token = (await self._caller.ask("GET", "port-token"))["token"]
+        transport = self._caller.transport
+        url = transport.url_of(f"sandboxes/{self.id}/ports/{number:d}/")
+        return PortAddress(str(url), {"dsec-port-token": token}, transport.socket_address())
 
     async def incidents(self) -> list[Incident]:
         """All so far, even once it has crashed."""

@@ -23,7 +23,7 @@ SCHEMA_PATHS = {
     "ToolCall": "DrivenToolCall",
     "ToolResult": "DrivenToolResult",
 }
-NOT_IN_THE_API = {"Chunk", "RolloutResult", "Summary"}
+NOT_IN_THE_API = {"Chunk", "PortAddress", "RolloutResult", "Summary"}
 CONVERTED_BEFORE_SENDING = {("Runtime", "network")}
 JSON_TYPES = {
     bool: "boolean",

@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ struct UserAccount {
 
 // `user` is a name or a uid, optionally followed by ":group". Throws kInvalid for an unknown name.
 UserAccount FindAccount(const std::string& user);
+
+// Maps each id in `database`, which is /etc/passwd or /etc/group, to its name.
+std::map<uint32_t, std::string> ReadAccountNames(const std::string& database);
 
 // While this object exists, the guest accesses files with the permissions of `account`.
 class ScopedFileCredentials {

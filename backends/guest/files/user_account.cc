@@ -1,4 +1,4 @@
-#include "backends/guest/in_sandbox/user_account.h"
+#include "backends/guest/files/user_account.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "backends/guest/in_sandbox/file_operations.h"
+#include "backends/guest/files/file_operations.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -81,6 +81,15 @@ UserAccount FindAccount(const std::string& user) {
   if (!group.empty()) account.gid = ParseAccountId(group, "group");
   RequireMappedIds(account);
   return account;
+}
+
+std::map<uint32_t, std::string> ReadAccountNames(const std::string& database) {
+  std::map<uint32_t, std::string> names;
+  const std::string text = ReadAccountFile(database);
+  for (const AccountRecord& line : SplitAccountRecords(text, 3)) {
+    if (const auto id = ParseNumber<uint32_t>(line[2])) names.emplace(*id, line[0]);
+  }
+  return names;
 }
 
 ScopedFileCredentials::ScopedFileCredentials(const UserAccount& account)

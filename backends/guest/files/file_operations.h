@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "backends/guest/in_sandbox/user_account.h"
+#include "backends/guest/files/user_account.h"
 #include "base/os/fd.h"
 #include "sdk/api/files.h"
 
@@ -21,5 +21,11 @@ void EnsureWorkdir(const std::string& path, const UserAccount& owner);
 void CreateOrWritePath(const PutRequest& request);
 FilePiece ReadFilePiece(const GetRequest& request);
 FileInfo StatPath(const std::string& path);
+FileList ListFiles(const ListFilesRequest& request);
+void MovePath(const std::string& source, const std::string& destination);
+void RemovePath(const std::string& path);
+
+// Opens a folder for reading, through any symlinks except those of /proc that lead to open files.
+Fd OpenFolder(const std::string& path);
 
 }  // namespace dsec::guest
