@@ -7,8 +7,8 @@
 #include <functional>
 #include <span>
 
-#include "cluster/compat/run_code/resumable_code_runs.h"
 #include "cluster/compat/e2b/e2b_adapter.h"
+#include "cluster/compat/run_code/resumable_code_runs.h"
 #include "cluster/gateway/first_gateway_routes.h"
 #include "cluster/gateway/gateway_service.h"
 #include "sdk/server/token_listener.h"

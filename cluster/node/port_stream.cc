@@ -15,8 +15,9 @@ class PortStream final : public ByteStream {
     const CancellationShield shield;
     // The connection has gone with the sandbox, if that has ended.
     Succeeds([&] {
-      WithHandle(
-          [&](SandboxAccessController& handle) { handle.TellWhenAwake(guest::kClosePort, connection_); });
+      WithHandle([&](SandboxAccessController& handle) {
+        handle.TellWhenAwake(guest::kClosePort, connection_);
+      });
     });
   }
 

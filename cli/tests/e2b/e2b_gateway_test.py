@@ -1,7 +1,11 @@
 """Projects, quotas and roles apply to E2B's SDK on a real gateway, as on dsec's own routes."""
 
+import base64
+import json
 import os
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -118,3 +122,49 @@ def test_each_project_has_its_own_templates_uploads_and_cache(gateway):
     with pytest.raises(e2b.BuildException, match="not found"):
         Template.get_build_status(builds["a"], api_key=keys["b"])
     assert httpx.put(f"{gateway}/template-uploads/{'0' * 48}").status_code == 403
+
+
+class RegistryThatRefuses(BaseHTTPRequestHandler):
+    """Asks for a login, and records each one that it gets."""
+
+    def do_GET(self):
+        if login := self.headers.get("authorization"):
+            self.server.logins.add(base64.b64decode(login.split()[1]).decode())
+        self.send_response(401)
+        self.send_header("www-authenticate", 'Basic realm="test"')
+        self.end_headers()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("serve", "logins"),
+    [("node serve", {"operator:made-up"}), ("cluster serve", set())],
+)
+def test_only_a_nodes_builds_get_the_machines_registry_login(
+    home, monkeypatch, serve, logins
+):
+    with HTTPServer(("127.0.0.1", 0), RegistryThatRefuses) as registry:
+        threading.Thread(target=registry.serve_forever, daemon=True).start()
+        address = f"127.0.0.1:{registry.server_port}"
+        Path(".docker").mkdir()
+        stored = {"auth": base64.b64encode(b"operator:made-up").decode()}
+        Path(".docker/config.json").write_text(json.dumps({"auths": {address: stored}}))
+        monkeypatch.setenv("HOME", os.getcwd())
+
+        def logins_of_build(**own):
+            registry.logins = set()
+            with pytest.raises(e2b.BuildException, match="cannot fetch"):
+                Template.build(
+                    Template().from_image(f"{address}/private", **own), "private"
+                )
+            return registry.logins
+
+        with server(f"{serve} --e2b") as url:
+            point_sdk_at(url, monkeypatch.setenv)
+            assert logins_of_build() == logins
+            assert logins_of_build(username="own", password="invented") == {
+                "own:invented"
+            }
+        registry.shutdown()

@@ -62,6 +62,9 @@ def test_a_sandbox_is_created_found_connected_to_and_killed(e2b_url):
     twice = {Sandbox.create("python", idempotency_key="k").sandbox_id for _ in range(2)}
     assert len(twice) == 1
 
+    as_earlier_sdks = first.connection_config.sandbox_headers
+    assert first.get_info(headers=as_earlier_sdks).sandbox_id == first.sandbox_id
+
     running = first.commands.run("sleep 100", background=True)
     assert first.is_running()
     assert first.kill()

@@ -68,8 +68,8 @@ void SandboxAccessController::RestartLifetime() {
   if (info_.lifetime) info_.expires = UnixTime() + Seconds(info_.lifetime->limit);
 }
 
-bool SandboxAccessController::WithGuestOnceAwake(Deadline deadline,
-                                       const std::function<void(guest::GuestChannel&)>& request) {
+bool SandboxAccessController::WithGuestOnceAwake(
+    Deadline deadline, const std::function<void(guest::GuestChannel&)>& request) {
   const auto is_awake = [&] { return info_.state != SandboxState::kPaused; };
   do {
     if (!unpaused_.Await(is_awake, deadline)) return false;

@@ -118,10 +118,17 @@ void TemplateBuildTable::RunProcess(TemplateBuild& build, TemplateDefinition def
                                     const std::string& token) {
   const auto slot = slots_.Take();
   Environment environment = EnvironmentFor(build, token);
-  const ScratchFolder scratch(settings_.home.root / "e2b" / "logins");
+  // It is in the folder that RemoveOldUploads sweeps, in case this process is killed.
+  const ScratchFolder scratch(FolderOf(build.project_key).temporary());
   if (settings_.separates_projects || definition.login) {
     WriteFile(scratch.path() / "auth.json", RegistryLoginsOf(definition), 0600);
     environment["REGISTRY_AUTH_FILE"] = scratch.path() / "auth.json";
+  }
+  if (settings_.separates_projects) {
+    // skopeo goes on to the files in these folders if REGISTRY_AUTH_FILE has no login.
+    for (const char* folder : {"HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "DOCKER_CONFIG"}) {
+      environment[folder] = scratch.path();
+    }
   }
   TemplateJob job = build.job;
   job.definition = std::move(definition);

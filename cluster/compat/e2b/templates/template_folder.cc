@@ -27,7 +27,7 @@ bool TemplateFolder::HasUpload(const std::string& hash) const {
 void TemplateFolder::SaveUpload(const std::string& hash,
                                 const std::function<std::optional<std::string>()>& read) const {
   MakeFolders(uploads());
-  const ScratchFolder scratch(root_ / "tmp");
+  const ScratchFolder scratch(temporary());
   const Fd file = Open(scratch.path() / "archive", O_WRONLY | O_CREAT | O_EXCL);
   uint64_t size = 0;
   while (const std::optional<std::string> piece = read()) {
@@ -42,7 +42,7 @@ void TemplateFolder::SaveUpload(const std::string& hash,
 }
 
 void TemplateFolder::RemoveOldUploads() const {
-  ScratchFolder::Abandoned(root_ / "tmp");
+  ScratchFolder::Abandoned(temporary());
   for (const std::string& hash : ListFolder(uploads())) {
     if (UnixTime() - ModificationTimeOf(uploads() / hash) > Seconds(kTemplateUploadLifetime)) {
       RemoveTree(uploads() / hash);
@@ -53,7 +53,7 @@ void TemplateFolder::RemoveOldUploads() const {
 void TemplateFolder::SetTag(const std::string& name, const std::string& tag,
                             const std::string& build_id) const {
   MakeFolders(root_ / "tags" / name);
-  const ScratchFolder scratch(root_ / "tmp");
+  const ScratchFolder scratch(temporary());
   WriteFile(scratch.path() / "tag", build_id);
   std::filesystem::rename(scratch.path() / "tag", root_ / "tags" / name / tag);
 }

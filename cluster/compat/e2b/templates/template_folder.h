@@ -4,7 +4,7 @@
 //   tags/NAME/TAG   the id of the build that has this tag
 //   uploads/HASH    an archive for a COPY step, deleted after a week without use
 //   home/           on a gateway, the DSEC_HOME of the project's builds, with their cache
-//   tmp/            uploads that are under way
+//   tmp/            uploads that are under way, and the registry logins of running builds
 
 #pragma once
 
@@ -29,6 +29,7 @@ class TemplateFolder {
       : root_(home.root / "e2b" / project_key) {}
 
   [[nodiscard]] Path uploads() const { return root_ / "uploads"; }
+  [[nodiscard]] Path temporary() const { return root_ / "tmp"; }
   [[nodiscard]] Path build_home() const { return root_ / "home"; }
 
   // Also counts as a use of the archive. `hash` is 64 hexadecimal digits.
