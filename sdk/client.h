@@ -73,7 +73,7 @@ class Sandbox {
 
   // Opens a TCP connection to a server in the sandbox. Throws kConflict if the port is closed.
   [[nodiscard]] std::unique_ptr<ByteStream> ConnectToPort(uint16_t port) const;
-  // The token with which any HTTP client can reach the sandbox's ports (api/ports.h).
+  // The token with which any HTTP client can reach the sandbox's ports (api/network.h).
   [[nodiscard]] std::string GetPortToken() const;
 
   // For a sandbox and its services (api/services.h).

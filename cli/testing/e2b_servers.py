@@ -1,11 +1,17 @@
-"""Starts nodes and gateways that serve E2B's API, for the tests and the benchmark of that API."""
+"""Starts nodes and gateways that serve E2B's API, for the tests and the benchmark of that API.
+
+As a pytest plugin, it has the fixture `e2b_url`.
+"""
 
 import contextlib
 import os
 import re
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import pytest
 
 TOKEN = "a-token-for-the-tests"
 
@@ -46,3 +52,19 @@ def point_sdk_at(url: str, set_variable: Callable[[str, str], None]) -> None:
     set_variable("E2B_DOMAIN", "localhost")
     set_variable("no_proxy", "127.0.0.1,localhost")
     set_variable("NO_PROXY", "127.0.0.1,localhost")
+
+
+@pytest.fixture
+def e2b_url(home: Path, source: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[str]:
+    """A node that E2B's SDK is pointed at. A mirror stands in for the registry's image `python`."""
+    monkeypatch.setenv("DSEC_CONFIG", f"{source}/testdata/examples/harbor/config.toml")
+    with server("node serve --e2b") as url:
+        point_sdk_at(url, monkeypatch.setenv)
+        yield url
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -70,6 +70,7 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
   const Home& home = options.node.home;
   std::optional<SignalReader> signals;
   if (options.join) signals.emplace(std::initializer_list<int>{SIGUSR1, SIGCONT});
+  const uid_t real_user = geteuid();
   Node node(options.node, backend::AcquireSandboxIds());
   std::optional<run_code::RunCodeService> service;
   if (options.run_code) service.emplace(node, *options.run_code);
@@ -93,7 +94,8 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
     e2b_adapter.emplace(sandbox_service,
                         e2b::TemplateBuildSettings{.program = *options.e2b_program,
                                                    .home = home,
-                                                   .server_url = "unix:" + home.socket().native()},
+                                                   .server_url = "unix:" + home.socket().native(),
+                                                   .real_user = real_user},
                         options.listener->url());
   }
   const HttpEarlyHandler answer_port = [&](const HttpRequest& request) {

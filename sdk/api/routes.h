@@ -11,7 +11,6 @@
 #include "sdk/api/command.h"
 #include "sdk/api/files.h"
 #include "sdk/api/node_info.h"
-#include "sdk/api/ports.h"
 #include "sdk/api/relay.h"
 #include "sdk/api/review.h"
 #include "sdk/api/route.h"

@@ -45,7 +45,8 @@ TEST(ChannelTest, ARequestThatIsCancelledHalfwayDoesNotGarbleTheNext) {
     FiberGroup asking_again;
     asking_again.Spawn([&] { channel.Ask(kRunning, {}, std::nullopt); });
     std::string buffer(KiB(64).count, '\0');
-    while (received.size() < expected.size()) received.append(buffer, 0, guest.Read(buffer, After(1min)));
+    while (received.size() < expected.size())
+      received.append(buffer, 0, guest.Read(buffer, After(1min)));
   });
   EXPECT_TRUE(received == expected);
 }

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["e2b_servers"]
+
 
 def test_the_javascript_sdk_works(e2b_url, source):
     installed = source / "build/e2b"

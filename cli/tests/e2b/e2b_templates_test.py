@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["e2b_servers"]
 e2b = pytest.importorskip("e2b")
 Sandbox, Template = e2b.Sandbox, e2b.Template
 

@@ -31,9 +31,11 @@ std::optional<PortAddress> PortAddressOf(const HttpRequest& request) {
     }
   }
   const std::string sandbox = request.Header("e2b-sandbox-id");
-  const uint16_t port = ParseNumber<uint16_t>(request.Header("e2b-sandbox-port")).value_or(kEnvdPort);
+  const uint16_t port =
+      ParseNumber<uint16_t>(request.Header("e2b-sandbox-port")).value_or(kEnvdPort);
   // Earlier versions of the SDK send a sandbox's headers with its requests to the API too.
-  const bool is_for_api = port == kEnvdPort && (request.path().starts_with("/sandboxes") || request.path().starts_with("/v2/"));
+  const bool is_for_api = port == kEnvdPort && (request.path().starts_with("/sandboxes") ||
+                                                request.path().starts_with("/v2/"));
   if (sandbox.empty() || is_for_api) return std::nullopt;
   return PortAddress{SandboxId{sandbox}, port};
 }

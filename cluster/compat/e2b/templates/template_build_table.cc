@@ -157,6 +157,9 @@ Environment TemplateBuildTable::EnvironmentFor(const TemplateBuild& build,
   }
   Environment environment = home.AsVariables();
   environment.insert({{"DSEC_URL", settings_.server_url}, {"DSEC_TOKEN", token}, {"DSEC_CA", ""}});
+  // As under Podman, this keeps skopeo from using the folders of the machine's real root.
+  if (settings_.real_user != 0)
+    environment["_CONTAINERS_ROOTLESS_UID"] = std::to_string(settings_.real_user);
   environment.merge(CurrentEnvironment());
   return environment;
 }
