@@ -27,7 +27,7 @@ list(REMOVE_ITEM sources ${guest_sources} ${live_view_sources})
 dsec_library(dsec_backends
   SOURCES ${CMAKE_CURRENT_BINARY_DIR}/all_backends.cc ${sources}
   USES dsec_sdk dsec_live_view
-  PRIVATE PkgConfig::seccomp)
+  PRIVATE PkgConfig::seccomp yaml-cpp)
 add_dependencies(dsec_backends dsec-guest)
 set(guest ${PROJECT_BINARY_DIR}/dsec-guest)
 set(interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fncall/interpreter.py)

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "backends/gpu/gpu_files.h"
 #include "backends/guest/node_side/guest_channel.h"
 #include "backends/guest/protocol/vm_protocol.h"
 #include "backends/host/vm_boot_files.h"
@@ -145,6 +146,10 @@ class Sandbox {
   // Mounts the request's `source`, a folder of `owner`, on its `target` in this sandbox.
   virtual void MountFolderOf(Sandbox& /*owner*/, const MountRequest& /*request*/) {
     throw Error(Code::kUnsupported, "only containers can share a folder");
+  }
+  // Needs a frozen sandbox. A later call must list the driver's files again.
+  virtual void MountGpuFiles(const GpuFiles& /*files*/) {
+    throw Error(Code::kUnsupported, "only containers can have GPUs");
   }
   // Sets what gethostname(2) returns. Returns false if this kind of sandbox has a fixed host name.
   virtual bool SetHostName(const std::string& /*name*/) { return false; }

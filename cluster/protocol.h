@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -55,6 +56,26 @@ inline std::vector<Footprint> SizesToReserve(const CreateRequest& request,
   }
   return sizes;
 }
+
+struct GpuNeed {
+  int count = 0;
+  GpuMode mode = GpuMode::kShared;
+
+  // Makes these GPUs enough for a sandbox with `runtime` too, which would use the same ones.
+  void Include(const Runtime& runtime) {
+    if (runtime.gpus.value_or(0) <= 0) return;
+    count = std::max(count, runtime.gpus.value_or(0));
+    if (runtime.gpu_mode != GpuMode::kShared) mode = GpuMode::kExclusive;
+  }
+
+  // For the new sandbox and the later members of its group. `defaults` is the image's runtime.
+  static GpuNeed Of(const CreateRequest& request, const Runtime& defaults) {
+    GpuNeed need;
+    need.Include(defaults.With(request.runtime));
+    for (const Runtime& runtime : request.reserve) need.Include(defaults.With(runtime));
+    return need;
+  }
+};
 
 // How a gateway reaches a node.
 struct NodeContact {

@@ -63,6 +63,7 @@ FileInfo Sandbox::Stat(const std::string& path) const { return Call(api::kStat, 
 
 Paused Sandbox::Pause() const { return Call(api::kPause, {}); }
 void Sandbox::Resume() const { Call(api::kResume, {}); }
+void Sandbox::AcquireGpus() const { Call(api::kAcquireGpus, {}); }
 void Sandbox::Renew() const { Call(api::kRenew, {}); }
 void Sandbox::Stop() const { Call(api::kStop, {}); }
 

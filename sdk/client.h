@@ -53,6 +53,8 @@ class Sandbox {
   // Any later request that needs the sandbox's processes resumes the sandbox.
   Paused Pause() const;
   void Resume() const;
+  // For a sandbox with `defer_gpus`. Throws kBusy if they stay in use for some seconds.
+  void AcquireGpus() const;
   // Restarts the idle timeout, without resuming a paused sandbox.
   void Renew() const;
   // Does nothing if it is already gone.

@@ -575,6 +575,22 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/Nothing'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/sandboxes/{id}/gpus:
+    parameters:
+      - {$ref: '#/components/parameters/Id'}
+    post:
+      operationId: acquireGpus
+      summary: Give a sandbox the GPUs that it has deferred
+      description: Waits for up to five seconds, and then answers `busy`. A repeat does nothing.
+      parameters:
+        - {$ref: '#/components/parameters/Acknowledge'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Nothing'}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/sandboxes/{id}/diff:
     parameters:
       - {$ref: '#/components/parameters/Id'}
@@ -1427,6 +1443,7 @@ components:
         sandboxes: {type: [integer, 'null']}
         cpus: {type: [number, 'null']}
         memory: {type: [integer, 'null'], description: In bytes.}
+        gpus: {type: [integer, 'null']}
     Footprint:
       type: object
       description: Some sandboxes, and the sums of their limits.
@@ -1434,6 +1451,7 @@ components:
       properties:
         sandboxes: {type: integer}
         millicpus: {type: integer}
+        gpus: {type: integer}
         memory: {$ref: '#/components/schemas/Bytes'}
     Project:
       type: object
@@ -1487,6 +1505,7 @@ components:
         backends: {type: array, items: {$ref: '#/components/schemas/BackendKind'}}
         sandboxes: {type: integer}
         load: {type: number, description: Sandboxes per core.}
+        gpus: {type: integer}
     ProjectStatus:
       type: object
       required: [name, used, quota]
@@ -1528,6 +1547,7 @@ components:
         version: {type: string}
         pid: {type: integer}
         gateway: {type: boolean, description: Whether this describes a whole cluster.}
+        gpus: {type: integer}
         cores: {type: integer}
         sandboxes: {type: integer}
         backends:
@@ -1611,6 +1631,8 @@ components:
         guest:
           type: [boolean, 'null']
           description: Whether a full VM's disk has the guest program. It has by default.
+        gpus: {type: [integer, 'null'], description: 'For container and fncall, the number of GPUs.'}
+        gpu_mode: {type: [string, 'null'], enum: [exclusive, shared, null]}
     PathFilter:
       type: object
       description: Globs, relative to the working directory.
@@ -1703,6 +1725,10 @@ components:
           type: boolean
           default: false
           description: HTTP requests reach its ports without a port token.
+        defer_gpus:
+          type: boolean
+          default: false
+          description: It starts with only the driver, and gets its GPUs from the route `gpus`.
         private_network:
           type: [object, 'null']
           description: Puts the sandbox in a private network, whose members reach each other's TCP
@@ -1810,6 +1836,7 @@ components:
             - {type: 'null'}
         expires: {type: [number, 'null'], description: 'When its lifetime ends, in seconds since 1970.'}
         public_ports: {type: boolean}
+        gpus: {type: integer}
     SandboxList:
       type: object
       required: [sandboxes]

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "backends/container/disk_usage.h"
+#include "backends/container/gpu_mounts.h"
 #include "backends/container/shared_folder.h"
 #include "backends/live_view/live_view.h"
 #include "base/defer.h"
@@ -318,6 +319,14 @@ void Container::MountFolderOf(Sandbox& owner, const MountRequest& request) {
     }
   }
   MountSharedFolder(container->pidfd(), request.source, pidfd(), request.target, request.read_only);
+}
+
+void Container::MountGpuFiles(const GpuFiles& files) {
+  // The mounts that protect a verifier's paths lie in /dev, and must be found there again.
+  if (!root_mounter_.expired()) {
+    throw Error(Code::kConflict, "a sandbox cannot get GPUs while it is in shared isolation");
+  }
+  ReplaceDevFolder(pidfd(), files, host_.ids());
 }
 
 bool Container::SetHostName(const std::string& name) {

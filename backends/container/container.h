@@ -89,6 +89,7 @@ class Container final : public Sandbox {
   Error DiagnoseFailure(const std::string& symptom) override;
   std::optional<Stream> ConnectTo(uint16_t port) override;
   void MountFolderOf(Sandbox& owner, const MountRequest& request) override;
+  void MountGpuFiles(const GpuFiles& files) override;
   bool SetHostName(const std::string& name) override;
 
  private:

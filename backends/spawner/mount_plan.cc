@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "backends/gpu/gpu_files.h"
 #include "base/error.h"
 #include "base/os/file.h"
 #include "sdk/api/private_folder.h"
@@ -72,6 +73,7 @@ MountPlan SkeletonMountPlan(const SandboxIdRange& ids) {
   plan.push_back({Kind::kFilesystem, "dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=755"});
   plan.push_back({Kind::kFolder, "dev/pts"});
   plan.push_back({Kind::kFolder, "dev/shm"});
+  plan.push_back({Kind::kFolder, Path("dev") / kGpuLibraryFolder});
   for (const std::string device : {"null", "zero", "full", "random", "urandom", "tty"}) {
     // Each bind mount adds to the cost of every container, but only real root may use mknod
     // instead.

@@ -68,6 +68,8 @@ JsonEncoded<SandboxInfo> GatewayService::Create(GatewayRequestContext context,
   for (const Footprint& size : SizesToReserve(body, placement.image->image.runtime)) {
     placement.reserved.Add(size);
   }
+  placement.requirements.gpus = GpuNeed::Of(body, placement.image->image.runtime).count;
+  placement.footprint.gpus = placement.requirements.gpus;
   if (!body.group && !body.share) return {Place(std::move(placement))};
 
   const SandboxId& neighbour = body.group ? *body.group : body.share->with;
@@ -132,7 +134,8 @@ void GatewayService::SetRequirements(PlacementRequest& placement, const Authenti
   }
   const Limits limits = Limits::Of(in_force);
   placement.requirements.backend = in_force.backend.value_or(usual);
-  placement.footprint = Footprint::Of(limits.cpus, limits.memory);
+  placement.requirements.gpus = in_force.gpus.value_or(0);
+  placement.footprint = Footprint::Of(limits.cpus, limits.memory, placement.requirements.gpus);
 }
 
 std::string GatewayService::Place(PlacementRequest placement) {
@@ -202,6 +205,12 @@ void GatewayService::ThrowNoCapacity(const NodeRequirements& requirements,
   if (registry_.members().empty()) {
     throw demand_tracker.scaling_error.value_or(Error(Code::kBusy, "the cluster has no node yet"));
   }
+  if (requirements.gpus > 0) {
+    throw Error(
+        Code::kBusy,
+        fmt::format("no node has enough GPUs for gpus = {}; on Slurm, set cluster.gpus_per_node",
+                    requirements.gpus));
+  }
   const std::string offer =
       requirements.backend ? fmt::format(" has the backend '{}' and", NameOf(*requirements.backend))
                            : "";
@@ -268,7 +277,8 @@ JsonEncoded<SandboxList> GatewayService::Fork(const GatewayRequestContext& conte
   const SandboxInfo parent = OnSandbox({context.caller}, api::kInfo, sandbox, {}).Decode();
   const QuotaReservation reservation(
       registry_, cluster_state_.directory, parent.project,
-      Footprint().Add(Footprint::Of(parent.cpus, parent.memory), std::clamp(count, 1, kMostForks)));
+      Footprint().Add(Footprint::Of(parent.cpus, parent.memory, parent.gpus),
+                      std::clamp(count, 1, kMostForks)));
   return {Forward(context, api::kFork, sandbox, std::move(request.json))};
 }
 
@@ -336,6 +346,7 @@ NodeInfo GatewayService::DescribeReadyNodes() const {
     info.sandboxes += static_cast<int>(node->sandboxes);
     if (node->state() != NodeState::kReady) continue;
     info.cores += node->reported.node.cores;
+    info.gpus += node->reported.node.gpus;
     backends.insert(node->reported.node.backends.begin(), node->reported.node.backends.end());
     for (const Capability& capability : node->reported.node.capabilities) {
       const auto known = std::ranges::find(info.capabilities, capability.name, &Capability::name);

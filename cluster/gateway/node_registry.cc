@@ -69,7 +69,8 @@ NodeStatus MemberNode::Status() const {
           reported.node.cores,
           reported.node.backends,
           sandboxes,
-          Load()};
+          Load(),
+          reported.node.gpus};
 }
 
 NodeRegistry::NodeRegistry(Duration node_timeout, StoredNodeIds history, Notify notify)

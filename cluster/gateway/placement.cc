@@ -24,6 +24,7 @@ uint64_t RendezvousRank(uint64_t operation, uint64_t node) {
 
 bool MeetsRequirements(const MemberNode& node, const NodeRequirements& requirements) {
   return (!requirements.runs_code || node.reported.runs_code) &&
+         requirements.gpus <= node.reported.node.gpus &&
          (!requirements.backend ||
           std::ranges::count(node.reported.node.backends, *requirements.backend) > 0);
 }

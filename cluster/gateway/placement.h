@@ -11,6 +11,7 @@ namespace dsec::cluster {
 struct NodeRequirements {
   std::optional<BackendKind> backend;
   bool runs_code = false;
+  int gpus = 0;
 };
 
 // Returns the few nodes on which `operation` may be placed. Their order is pseudo-random, but every

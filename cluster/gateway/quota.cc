@@ -16,6 +16,7 @@ std::optional<std::string> ExceededLimit(const Footprint& used, const Quota& quo
   if (quota.memory && std::cmp_greater(used.memory, quota.memory->count)) {
     return Format(*quota.memory) + " of memory";
   }
+  if (quota.gpus && used.gpus > *quota.gpus) return fmt::format("{} GPUs", *quota.gpus);
   return std::nullopt;
 }
 
@@ -34,7 +35,7 @@ QuotaReservation::QuotaReservation(NodeRegistry& registry, const ProjectDirector
     throw Error(Code::kDenied,
                 fmt::format("that is more than the {} that the project '{}' may have", *excess,
                             project_.text),
-                "a sandbox counts with its runtime.cpus and runtime.memory");
+                "a sandbox counts with its runtime.cpus, runtime.memory and runtime.gpus");
   }
   const Footprint needed = footprint_.Add(later);
   if (const auto excess = ExceededLimit(needed, EffectiveQuota(directory, project_))) {
@@ -61,6 +62,7 @@ Quota EffectiveQuota(const ProjectDirectory& directory, const ProjectName& proje
     Tighten(quota.sandboxes, outer->quota.sandboxes);
     Tighten(quota.cpus, outer->quota.cpus);
     Tighten(quota.memory, outer->quota.memory);
+    Tighten(quota.gpus, outer->quota.gpus);
   }
   return quota;
 }

@@ -44,6 +44,14 @@ ScratchFolder SweepAndClaim(const Path& scratch, envspec::ImageStore& store) {
   return ScratchFolder(scratch);
 }
 
+GpuPool FindGpuPool(const Home& home) {
+  const backend::GpuSettings settings = backend::GpuSettings::Of(ReadConfig(home, "gpu"));
+  backend::GpuInventory inventory;
+  // A broken file that another program has written must not keep work without GPUs from running.
+  BestEffort("find the GPUs", [&] { inventory = backend::FindGpus(settings); });
+  return {std::move(inventory), settings.max_sharers};
+}
+
 }  // namespace
 
 Node::Node(const NodeOptions& plan, const backend::SandboxIdRange& ids)
@@ -63,6 +71,7 @@ Node::Node(const NodeOptions& plan, const backend::SandboxIdRange& ids)
       container_host_(state_.path(), ids, cgroups_),
       backends_(container_host_, state_.path()),
       capabilities_(container_host_.Capabilities()),
+      gpus_(FindGpuPool(plan.home)),
       admission_(state_.path(), container_host_) {
   if (offered_.empty()) offered_ = backends_.Kinds();
   layers_.ChooseMountedOrUnpacked(container_host_);
@@ -165,7 +174,8 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
                    .disk = limits.disk,
                    .user = runtime.user.value_or("root"),
                    .workdir = runtime.Workdir(),
-                   .public_ports = request.public_ports};
+                   .public_ports = request.public_ports,
+                   .gpus = runtime.gpus.value_or(0)};
   const LogContext context = SandboxLogContext(info.id);
   ApplyNetworkCeiling(info);
   const std::shared_ptr<SandboxEntry> neighbour =
@@ -179,6 +189,7 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
     if (applies && capability.support != FeatureSupportLevel::kFull)
       info.warnings.push_back(capability);
   }
+  std::shared_ptr<GpuClaim> gpus = ClaimGpus(request, *image, scope.project);
   const std::shared_ptr<SandboxGroup> group =
       Admit(request, info, *image, neighbour != nullptr || parent != nullptr);
   const Defer leave_on_failure([&, id = info.id] {
@@ -197,6 +208,7 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
     });
   };
   const std::shared_ptr<HostedSandbox> sandbox(owned.release(), remove);
+  sandbox->SetGpuClaim(std::move(gpus));
   sandbox->Boot(backends_.at(sandbox->info().backend), request,
                 neighbour ? neighbour->sandbox.get() : nullptr, parent);
   if (request.private_network) JoinPrivateNetwork(*sandbox, *request.private_network, group);
@@ -206,6 +218,25 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   sandbox_table_.Add(sandbox, operation, group);
   LogDebug(fmt::format("the sandbox has started, on image {}", Abbreviate(digest)));
   return sandbox->info();
+}
+
+// Returns null if neither the sandbox nor its group needs a GPU.
+std::shared_ptr<GpuClaim> Node::ClaimGpus(const CreateRequest& request, const Image& image,
+                                          const ProjectName& project) {
+  GpuNeed need = GpuNeed::Of(request, image.runtime);
+  std::shared_ptr<GpuClaim> claim;
+  if (request.group) {
+    claim = sandbox_table_.Find(*request.group, project)->sandbox->gpu_claim();
+    const GpuNeed reserved = claim ? claim->need() : GpuNeed();
+    if (need.count > reserved.count ||
+        (need.mode == GpuMode::kExclusive && reserved.mode != need.mode)) {
+      throw Error(Code::kDenied, "the group has reserved no place with such GPUs");
+    }
+  } else if (need.count > 0) {
+    claim = std::make_shared<GpuClaim>(gpus_, need);
+  }
+  if (need.count > 0 && !request.defer_gpus) claim->Acquire(Clock::now());
+  return claim;
 }
 
 void Node::JoinPrivateNetwork(HostedSandbox& sandbox, const NetworkMembership& membership,
@@ -231,6 +262,9 @@ void Node::RequireCompatibleBackend(const SandboxInfo& info, const Image& image,
   if (std::ranges::count(offered_, info.backend) == 0) {
     throw Error(Code::kUnsupported, fmt::format("this node was started without the backend '{}'",
                                                 NameOf(info.backend)));
+  }
+  if (info.gpus > 0 && backends_.BootSourceOf(info.backend) != backend::BootSourceKind::kNothing) {
+    throw Error(Code::kInvalid, "only the backends 'container' and 'fncall' can have GPUs");
   }
   if (neighbour != nullptr &&
       (neighbour->sandbox->info().backend != info.backend ||
@@ -425,7 +459,10 @@ NodeInfo Node::Describe() const {
                 .pid = getpid(),
                 .cores = cgroups_.cores(),
                 .sandboxes = static_cast<int>(sandbox_table_.all().size()),
-                .capabilities = capabilities_};
+                .capabilities = capabilities_,
+                .gpus = gpus_.size()};
+  if (info.gpus > 0)
+    info.capabilities.push_back({"gpus", FeatureSupportLevel::kFull, gpus_.Describe()});
   std::ranges::move(backends_.Capabilities(), std::back_inserter(info.capabilities));
   std::ranges::copy_if(offered_, std::back_inserter(info.backends),
                        [&](BackendKind kind) { return backends_.CanRun(kind); });

@@ -89,6 +89,8 @@ class Node {
   std::shared_ptr<SandboxGroup> JoinGroup(const SandboxId& neighbour, const SandboxInfo& info);
   std::shared_ptr<SandboxGroup> Admit(const CreateRequest& request, const SandboxInfo& info,
                                       const Image& image, bool must_be_here);
+  std::shared_ptr<GpuClaim> ClaimGpus(const CreateRequest& request, const Image& image,
+                                      const ProjectName& project);
   Holder NewHolder();
   template <class Body>
   auto WithHolder(const Body& body);
@@ -112,6 +114,7 @@ class Node {
   backend::BackendRegistry backends_;
   std::vector<Capability> capabilities_;  // Only the host's, since a backend's may change.
 
+  GpuPool gpus_;
   uint64_t vacancies_ = 0;  // Places that groups have reserved, and that are empty.
   SandboxTable sandbox_table_;
   // The number of sandboxes, including any that are starting or being removed.

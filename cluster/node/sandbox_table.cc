@@ -11,7 +11,8 @@ void SandboxTable::Add(std::shared_ptr<HostedSandbox> sandbox, const OperationId
     throw NoSuchSandbox(group->first());
   }
   const SandboxInfo& info = sandbox->info();
-  Footprint counted = Footprint::Of(info.cpus, info.memory);
+  const std::shared_ptr<GpuClaim>& gpus = sandbox->gpu_claim();
+  Footprint counted = Footprint::Of(info.cpus, info.memory, gpus ? gpus->need().count : 0);
   if (group) counted = group->first() == info.id ? counted.Add(group->Reserved()) : Footprint();
   if (!creation.empty()) created_by_[creation] = info.id;
   const auto entry = std::make_shared<SandboxEntry>(SandboxEntry{.sandbox = std::move(sandbox),

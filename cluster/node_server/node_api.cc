@@ -177,6 +177,8 @@ HttpResponse Route(NodeApiContext& served, const HttpRequest& request) {
     return PortToken{IssueSandboxToken(served.signing_key, SandboxTokenPurpose::kPorts,
                                        sandbox.info().id, served.token)};
   });
+  call.OnSandbox(api::kAcquireGpus,
+                 [](HostedSandbox& sandbox, Nothing) { return sandbox.AcquireGpus(); });
   call.OnSandbox(api::kNetwork, &HostedSandbox::SetNetwork);
   call.OnSandbox(api::kEntrypoint, &HostedSandbox::StartEntrypoint);
   call.OnSandbox(api::kMount, [&](HostedSandbox& sandbox, const MountRequest& body) {

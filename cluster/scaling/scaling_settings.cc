@@ -6,14 +6,15 @@ ScalingSettings ScalingSettings::Of(const std::optional<Toml>& table) {
   ScalingSettings settings;
   if (!table) return settings;
   table->Allow({"engine", "partition", "burst_partition", "max_nodes", "sbatch_args",
-                "sandboxes_per_core", "idle_timeout", "node_timeout", "orphan_timeout", "listen",
-                "advertise", "program"});
+                "sandboxes_per_core", "gpus_per_node", "idle_timeout", "node_timeout",
+                "orphan_timeout", "listen", "advertise", "program"});
   table->Read("engine", settings.engine, &Toml::Enum<NodeProviderKind>);
   table->Read("partition", settings.partition, &Toml::String);
   table->Read("burst_partition", settings.burst_partition, &Toml::String);
   table->Read("max_nodes", settings.max_nodes, &Toml::Integer, 1, 10'000);
   table->Read("sbatch_args", settings.sbatch_args, &Toml::Strings);
   table->Read("sandboxes_per_core", settings.sandboxes_per_core, &Toml::Integer, 1, 10'000);
+  table->Read("gpus_per_node", settings.gpus_per_node, &Toml::Integer, 0, Limits::kMostGpus);
   table->Read("idle_timeout", settings.idle_timeout, &Toml::Time);
   table->Read("node_timeout", settings.node_timeout, &Toml::Time);
   table->Read("orphan_timeout", settings.orphan_timeout, &Toml::Time);

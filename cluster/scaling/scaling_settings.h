@@ -22,6 +22,7 @@ struct ScalingSettings {
   int max_nodes = 1;
   std::vector<std::string> sbatch_args;
   int sandboxes_per_core = 4;
+  int gpus_per_node = 0;
   Duration idle_timeout = 1min;
   Duration node_timeout = kDefaultNodeTimeout;
   Duration orphan_timeout = 2min;

@@ -39,6 +39,8 @@ std::vector<std::string> SlurmNodeJob::Options(const std::string& partition) con
     // For Slurm, 0 means all of the machine's memory.
     if (std::ranges::none_of(settings.sbatch_args, ChoosesMemory)) options.emplace_back("--mem=0");
   }
+  if (settings.gpus_per_node > 0)
+    options.push_back(fmt::format("--gres=gpu:{}", settings.gpus_per_node));
   std::ranges::copy(settings.sbatch_args, std::back_inserter(options));
   if (!partition.empty()) options.push_back("--partition=" + partition);
   return options;

@@ -214,6 +214,8 @@ class VerifierRun {
               .suspicion = Score::Failure(last_).suspicion};
     }
 
+    sandboxes_.AcquireDeferredGpus(assignment_, sandbox);
+    if (separates_solution_) sandboxes_.AcquireDeferredGpus(assignment_, *solution_sandbox);
     Command command = WithLimits(verifier_.run.Render(test_bindings), verifier_.timeout);
     command.output_limit = output_limit;
     tripwire_ = Tripwire::Install(sandbox, verifier_, bindings_, submission_.review, command);

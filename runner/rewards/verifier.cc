@@ -155,9 +155,10 @@ void Verifier::CheckHost() const {
 }
 
 Verifier ParseVerifier(const Toml& table, std::string_view reward) {
-  std::vector<std::string_view> keys = {
-      "pass_threshold", "isolation", "keep",    "protect",       "network",  "user",   "env",
-      "copy",           "dest",      "exclude", "lowest_reward", "tripwire", "rewards"};
+  std::vector<std::string_view> keys = {"pass_threshold", "isolation", "keep",          "protect",
+                                        "network",        "user",      "env",           "copy",
+                                        "dest",           "exclude",   "lowest_reward", "tripwire",
+                                        "rewards",        "gpus",      "gpu_mode"};
   Verifier verifier;
   if (const std::optional<Toml> rewards = table.Find("rewards")) {
     CheckRewardKeys(table, {}, std::move(keys), rewards);
@@ -177,6 +178,9 @@ Verifier ParseVerifier(const Toml& table, std::string_view reward) {
   table.Read("keep", verifier.keep_template, ListTemplate::Of);
   table.Read("protect", verifier.protect_template, ListTemplate::Of);
   table.Read("network", verifier.runtime.network, ParseNetwork);
+  table.Read("gpus", verifier.runtime.gpus, &Toml::Integer, 0, Limits::kMostGpus);
+  table.Read("gpu_mode", verifier.runtime.gpu_mode, &Toml::Enum<GpuMode>);
+  verifier.holds_gpus_only_to_run = verifier.runtime.gpus.value_or(0) > 0;
   table.Read("user", verifier.runtime.user, &Toml::Scalar);
   table.Read("env", verifier.runtime.env, ParseVariables);
 

@@ -35,7 +35,8 @@ struct Verifier {
   // For tasks that were written for a harness that leaves no test hook out, and so cannot list
   // the hooks that their solution needs in `keep`.
   bool keeps_ordinary_hooks = false;
-  Runtime runtime;               // The verifier's user, env and network.
+  Runtime runtime;  // The verifier's user, env, network and GPUs.
+  bool holds_gpus_only_to_run = false;
   bool inherits_runtime = true;  // Whether `runtime` is applied on top of the agent's.
   std::optional<FolderTemplate> tests;
   FilesTemplate files;

@@ -90,7 +90,8 @@ VerifierResult Grader::VerifyOneReward(const RolloutAssignment& assignment,
                                        const Submission& submission) {
   const Verifier& verifier = assignment.task->phase.verifier;
   // A judge mostly waits, so any number of rollouts can ask it at once.
-  const auto admission = admitted_.Take(verifier.text_reward() == nullptr ? 1 : 0);
+  Semaphore& admitted = IsGradedInAgentsGroup(assignment) ? admitted_in_groups_ : admitted_;
+  const auto admission = admitted.Take(verifier.text_reward() == nullptr ? 1 : 0);
   VerifierResult verifier_result = VerifyWithControls(assignment, submission);
   WeighTripwire(assignment, verifier_result);
   RequireRewardInRange(verifier, verifier_result.grade.reward);

@@ -22,6 +22,7 @@ class Grader {
   void SetCores(int cores) {
     cores_.Resize(cores);
     admitted_.Resize((2 * cores) + 2);
+    admitted_in_groups_.Resize(admitted_.total());
     reviewing_.Resize(admitted_.total());
   }
 
@@ -71,6 +72,9 @@ class Grader {
   Holder reference_holder_;
   Semaphore cores_;
   Semaphore admitted_;  // Larger than `cores_`, so a sandbox is ready when a core is free.
+  // For verifiers whose room is reserved. They must not queue behind verifiers that wait for room,
+  // since their own groups may be holding it.
+  Semaphore admitted_in_groups_;
   Semaphore reviewing_;
   FaultAttribution attribution_{SleepFor};
   // By task, phase and the reward's name.

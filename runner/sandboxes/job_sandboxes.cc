@@ -27,6 +27,12 @@ Runtime VerifierRuntime(const Task& task) {
       .With(runtime);
 }
 
+// If the agent's sandbox is still running, its group holds the verifier's GPUs anyway.
+bool DefersGpus(const RolloutAssignment& assignment) {
+  return assignment.task->phase.verifier.holds_gpus_only_to_run &&
+         !IsGradedInAgentsGroup(assignment);
+}
+
 // The tests' variables may hold secrets, so the solution keeps the agent's, and the agent's user.
 Runtime SolutionRuntime(const Task& task) {
   Runtime runtime = VerifierRuntime(task);
@@ -60,7 +66,8 @@ std::vector<Runtime> PlacesForGrading(const RolloutAssignment& first) {
     }
     std::map<std::string, size_t> needed;
     for (const Runtime& place : places) {
-      const std::string size = ToJson(Runtime{.cpus = place.cpus, .memory = place.memory});
+      const std::string size =
+          ToJson(Runtime{.cpus = place.cpus, .memory = place.memory, .gpus = place.gpus});
       if (++needed[size] > by_size[size].size()) by_size[size].push_back(place);
     }
   }
@@ -132,6 +139,10 @@ Snapshot InitialTaskLayers(const RolloutAssignment& assignment) {
 
 bool OutlivesGrading(const Task& task) {
   return task.phase.verifier.isolation == Isolation::kShared || !task.later_phases.empty();
+}
+
+bool IsGradedInAgentsGroup(const RolloutAssignment& assignment) {
+  return OutlivesGrading(*assignment.task) || assignment.phase_number > 0;
 }
 
 OwnedSandbox StartWithServices(const RolloutAssignment& assignment, CreateRequest request,
@@ -232,6 +243,7 @@ OwnedSandbox JobSandboxes::ForVerifier(const RolloutAssignment& assignment,
     request.runtime = WithFixedHashSeed(request.runtime);
   }
   request.link = is_for_solution;
+  request.defer_gpus = DefersGpus(assignment) && which != VerifierSandboxRole::kSecond;
   request.group = request.share ? request.share->with : GroupToJoin(assignment, which);
   const bool expects_second =
       which == VerifierSandboxRole::kFirst && task.phase.verifier.reward->uses_second_sandbox();
@@ -249,6 +261,22 @@ OwnedSandbox JobSandboxes::ForVerifier(const RolloutAssignment& assignment,
   return sandbox;
 }
 
+void JobSandboxes::AcquireDeferredGpus(const RolloutAssignment& assignment,
+                                       const Sandbox& sandbox) {
+  if (!DefersGpus(assignment)) return;
+  WaitReasonRecorder waiting(jobs_.database(), job_.key);
+  // The node holds each request until GPUs are free or some seconds have passed.
+  for (;;) {
+    try {
+      sandbox.AcquireGpus();
+      return;
+    } catch (const Error& error) {
+      if (error.code() != Code::kBusy) throw;
+      waiting.Set("a GPU for a verifier");
+    }
+  }
+}
+
 // Returns a sandbox of the rollout's group, if the rollout has one.
 std::optional<SandboxId> JobSandboxes::GroupToJoin(const RolloutAssignment& assignment,
                                                    VerifierSandboxRole which) {
@@ -257,7 +285,7 @@ std::optional<SandboxId> JobSandboxes::GroupToJoin(const RolloutAssignment& assi
       first && which != VerifierSandboxRole::kFirst) {
     return first.mapped();
   }
-  if (!OutlivesGrading(*assignment.task) && assignment.phase_number == 0) return std::nullopt;
+  if (!IsGradedInAgentsGroup(assignment)) return std::nullopt;
   // A control shares nothing with the agent's sandbox, but needs the places that it has reserved.
   const std::vector<Sandbox> agents = client_.List({{"rollout", rollout}, {"role", "agent"}});
   return agents.empty() ? std::nullopt : std::optional(agents.back().id());

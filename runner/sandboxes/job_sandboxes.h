@@ -33,6 +33,8 @@ Snapshot InitialTaskLayers(const RolloutAssignment& assignment);
 PathFilter GradedPaths(const RolloutAssignment& assignment);
 // Whether the agent's sandbox is still running while a verifier of the task does.
 bool OutlivesGrading(const Task& task);
+// The same for the phase that `assignment` is in. Its verifier then takes a reserved place.
+bool IsGradedInAgentsGroup(const RolloutAssignment& assignment);
 // Creates a sandbox of the task with `create`, and starts the task's services beside it.
 OwnedSandbox StartWithServices(const RolloutAssignment& assignment, CreateRequest request,
                                const std::function<Sandbox(const CreateRequest&)>& create);
@@ -64,6 +66,9 @@ class JobSandboxes {
   // `request` says how the sandbox receives the agent's changes.
   OwnedSandbox ForVerifier(const RolloutAssignment& assignment, const std::optional<Snapshot>& from,
                            CreateRequest request, VerifierSandboxRole which);
+
+  // Gives a verifier's sandbox the GPUs that it holds only for `run`, if it has any.
+  void AcquireDeferredGpus(const RolloutAssignment& assignment, const Sandbox& sandbox);
 
   // Returns the files that a separate verifier gets of `work`, as changes to its image.
   Snapshot ArtifactsOf(const RolloutAssignment& assignment, const AgentOutput& work);

@@ -66,15 +66,13 @@ Runtime ReadHarborRuntime(const Toml& table, const HarborTaskSet& set) {
   if (const auto system = table.Find("os"); system && Lower(system->String()) != "linux") {
     throw LacksHarborFeature("an os other than linux");
   }
-  if (const auto gpus = table.Find("gpus"); gpus && gpus->Integer(0, INT64_MAX) > 0) {
-    throw LacksHarborFeature("gpus");
-  }
   if (table.Find("tpu")) throw LacksHarborFeature("a tpu");
   Runtime runtime{.env = ReadHarborVariables(table, set),
                   .memory = ReadHarborSize(table, "memory"),
                   .disk = std::max(ReadHarborSize(table, "storage"), LooseLimits().disk),
                   .network = ReadHarborNetwork(table)};
   table.Read("cpus", runtime.cpus, &Toml::Number, Limits::kFewestCpus, Limits::kMostCpus);
+  table.Read("gpus", runtime.gpus, &Toml::Integer, 0, Limits::kMostGpus);
   table.Read("workdir", runtime.workdir, ParseSandboxFolder);
   bool has_internet = true;
   table.Read("allow_internet", has_internet, &Toml::Bool);

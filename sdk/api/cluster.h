@@ -23,22 +23,24 @@ inline bool IsWithin(const ProjectName& project, const ProjectName& outer) {
          (project.text.starts_with(outer.text) && project.text[outer.text.size()] == '/');
 }
 
-// A number of sandboxes, and the sums of their CPU and memory limits.
+// A number of sandboxes, the sums of their CPU and memory limits, and the GPUs that they use.
 struct Footprint {
   int64_t sandboxes = 0;
   int64_t millicpus = 0;  // An integer, so that adding and subtracting cause no rounding errors.
   int64_t memory = 0;     // In bytes.
+  int64_t gpus = 0;
 
-  static Footprint Of(double cpus, Bytes memory) {
+  static Footprint Of(double cpus, Bytes memory, int gpus = 0) {
     constexpr auto kMostMemory = GiB(65536);  // So that no sum overflows.
     return {1, static_cast<int64_t>(cpus * 1000),
-            static_cast<int64_t>(std::min(memory, kMostMemory).count)};
+            static_cast<int64_t>(std::min(memory, kMostMemory).count), gpus};
   }
 
   Footprint& Add(const Footprint& other, int64_t times = 1) {
     sandboxes += times * other.sandboxes;
     millicpus += times * other.millicpus;
     memory += times * other.memory;
+    gpus += times * other.gpus;
     return *this;
   }
 
@@ -46,6 +48,7 @@ struct Footprint {
     field("sandboxes", self.sandboxes);
     field("millicpus", self.millicpus);
     field("memory", self.memory);
+    field("gpus", self.gpus);
   }
 };
 
@@ -55,13 +58,15 @@ struct Quota {
   std::optional<int64_t> sandboxes;
   std::optional<double> cpus;
   std::optional<Bytes> memory;
+  std::optional<int64_t> gpus;
 
-  [[nodiscard]] bool empty() const { return !sandboxes && !cpus && !memory; }
+  [[nodiscard]] bool empty() const { return !sandboxes && !cpus && !memory && !gpus; }
 
   static void Fields(auto& self, auto&& field) {
     field("sandboxes", self.sandboxes);
     field("cpus", self.cpus);
     field("memory", self.memory);
+    field("gpus", self.gpus);
   }
 };
 
@@ -140,6 +145,7 @@ struct NodeStatus {
   std::vector<BackendKind> backends;
   int64_t sandboxes = 0;
   double load = 0;  // Sandboxes per core.
+  int gpus = 0;
 
   static void Fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -150,6 +156,7 @@ struct NodeStatus {
     field("backends", self.backends);
     field("sandboxes", self.sandboxes);
     field("load", self.load);
+    field("gpus", self.gpus);
   }
 };
 

@@ -40,6 +40,7 @@ struct NodeInfo {
   std::vector<BackendKind> backends;
   std::vector<Capability> capabilities;
   bool gateway = false;
+  int gpus = 0;
 
   static void Fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -51,6 +52,7 @@ struct NodeInfo {
     field("backends", self.backends);
     field("capabilities", self.capabilities);
     field("gateway", self.gateway);
+    field("gpus", self.gpus);
   }
 };
 

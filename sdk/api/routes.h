@@ -57,6 +57,7 @@ inline constexpr Route<Nothing, ChangeList>            kDiff     {"GET",    "/v1
 inline constexpr Route<SnapshotRequest, SnapshotReply> kSnapshot {"POST",   "/v1/sandboxes/{id}/snapshot", Idempotency::kOnce};
 inline constexpr Route<PackRequest, Packed>            kPack     {"POST",   "/v1/sandboxes/{id}/pack", Idempotency::kOnce};
 inline constexpr Route<ForkRequest, SandboxList>       kFork     {"POST",   "/v1/sandboxes/{id}/fork", Idempotency::kOnce};
+inline constexpr Route<Nothing, Nothing>               kAcquireGpus {"POST", "/v1/sandboxes/{id}/gpus"};
 inline constexpr Route<Network, SandboxInfo>           kNetwork  {"PUT",    "/v1/sandboxes/{id}/network"};
 inline constexpr Route<Nothing, IncidentList>          kIncidents{"GET",    "/v1/sandboxes/{id}/incidents"};
 inline constexpr Route<NextCallRequest, NextCall>      kNextCall {"POST",   "/v1/sandboxes/{id}/next-call"};
@@ -81,8 +82,8 @@ inline constexpr Route<TunnelRequest, RawBody>         kTunnel   {"POST",   "/v1
 void ForEachNodeRoute(const auto& visit) {
   VisitRoutes(visit, kNode, kStopNode, kPing, kHealth, kMetrics, kRelease, kTrim, kReview, kCall,
               kCreate, kList, kFind, kInfo, kStop, kRenew, kExec, kStart, kReceive, kSend, kRunning,
-              kPut, kGet, kStat, kPause, kResume, kDiff, kSnapshot, kPack, kFork, kNetwork,
-              kIncidents, kNextCall, kAnswer, kScreen, kKeys, kMouse, kMount, kEntrypoint,
+              kPut, kGet, kStat, kPause, kResume, kDiff, kSnapshot, kPack, kFork, kAcquireGpus,
+              kNetwork, kIncidents, kNextCall, kAnswer, kScreen, kKeys, kMouse, kMount, kEntrypoint,
               kLifetime, kCommands, kListFiles, kMove, kRemove, kWatch, kWatchEvents, kPortToken,
               kTunnel);
 }

@@ -14,7 +14,7 @@ Runtime Runtime::With(const Runtime& overrides) const {
   inherit(&Runtime::backend, &Runtime::workdir, &Runtime::user, &Runtime::shell, &Runtime::cpus,
           &Runtime::memory, &Runtime::disk, &Runtime::pids, &Runtime::idle_timeout, &Runtime::qos,
           &Runtime::network, &Runtime::preload, &Runtime::entrypoint, &Runtime::dax,
-          &Runtime::guest);
+          &Runtime::guest, &Runtime::gpus, &Runtime::gpu_mode);
   merged.env.insert(env.begin(), env.end());
   return merged;
 }
@@ -33,6 +33,8 @@ Limits Limits::Of(const Runtime& runtime) {
           fmt::format("cpus must be between {} and {}", kFewestCpus, kMostCpus));
   require(limits.pids >= kFewestPids && limits.pids <= kMostPids,
           fmt::format("pids must be between {} and {}", kFewestPids, kMostPids));
+  require(runtime.gpus.value_or(0) >= 0 && runtime.gpus.value_or(0) <= kMostGpus,
+          fmt::format("gpus must be between 0 and {}", kMostGpus));
   require(limits.memory >= kLeastMemory, "memory must be at least " + Format(kLeastMemory));
   require(limits.disk >= kLeastDisk, "disk must be at least " + Format(kLeastDisk));
   return limits;

@@ -25,9 +25,14 @@ constexpr auto Names(BackendKind /*unused*/) {
 enum class Qos : uint8_t { kBestEffort, kLatencySensitive };
 constexpr auto Names(Qos /*unused*/) { return std::array{"best-effort", "latency-sensitive"}; }
 
+enum class GpuMode : uint8_t { kExclusive, kShared };
+constexpr auto Names(GpuMode /*unused*/) { return std::array{"exclusive", "shared"}; }
+
 using Variables = std::map<std::string, std::string>;
 
 inline constexpr const char* kDefaultWorkdir = "/workspace";
+inline constexpr const char* kDefaultPath =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 // A setting that is unset comes from the image, and otherwise from the defaults below.
 struct Runtime {
@@ -48,6 +53,8 @@ struct Runtime {
   std::optional<bool> dax;         // Whether a microVM maps its layers, so that all share one copy.
   // Whether a full VM's disk contains dsec's guest program. The default is true.
   std::optional<bool> guest;
+  std::optional<int> gpus;
+  std::optional<GpuMode> gpu_mode;
 
   [[nodiscard]] std::string Workdir() const { return workdir.value_or(kDefaultWorkdir); }
   // This runtime, with every key that `overrides` sets taken from there.
@@ -70,6 +77,8 @@ struct Runtime {
     field("entrypoint", self.entrypoint);
     field("dax", self.dax);
     field("guest", self.guest);
+    field("gpus", self.gpus);
+    field("gpu_mode", self.gpu_mode);
   }
 };
 
@@ -80,6 +89,7 @@ struct Limits {
   static constexpr double kMostCpus = 4096;
   static constexpr int kFewestPids = 2;
   static constexpr int kMostPids = 1 << 22;
+  static constexpr int kMostGpus = 256;
   static constexpr Bytes kLeastMemory = MiB(16);
   static constexpr Bytes kLeastDisk = MiB(1);
 

@@ -115,6 +115,8 @@ struct CreateRequest {
   std::optional<NetworkMembership> private_network;
   std::optional<Lifetime> lifetime;
   bool public_ports = false;  // Lets HTTP requests reach the sandbox's ports without a port token.
+  // The sandbox starts with only the GPUs' driver, and gets its GPUs from the route kAcquireGpus.
+  bool defer_gpus = false;
 
   // The layers on top of the image's own.
   [[nodiscard]] std::vector<Digest> layers() const {
@@ -139,6 +141,7 @@ struct CreateRequest {
     field("private_network", self.private_network);
     field("lifetime", self.lifetime);
     field("public_ports", self.public_ports);
+    field("defer_gpus", self.defer_gpus);
   }
 };
 
@@ -170,6 +173,7 @@ struct SandboxInfo {
   std::optional<Lifetime> lifetime;
   std::optional<double> expires;  // When the lifetime ends, in seconds since 1970.
   bool public_ports = false;
+  int gpus = 0;
 
   static void Fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -193,6 +197,7 @@ struct SandboxInfo {
     field("lifetime", self.lifetime);
     field("expires", self.expires);
     field("public_ports", self.public_ports);
+    field("gpus", self.gpus);
   }
 };
 

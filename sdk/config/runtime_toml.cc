@@ -23,7 +23,8 @@ Runtime ParseRuntime(const Toml& document) {
   const std::optional<Toml> table = document.Find("runtime");
   if (!table) return runtime;
   table->Allow({"backend", "workdir", "user", "env", "shell", "cpus", "memory", "disk", "pids",
-                "idle_timeout", "qos", "network", "preload", "entrypoint", "dax", "guest"});
+                "idle_timeout", "qos", "network", "preload", "entrypoint", "dax", "guest", "gpus",
+                "gpu_mode"});
   table->Read("backend", runtime.backend, &Toml::Enum<BackendKind>);
   table->Read("workdir", runtime.workdir, ParseSandboxFolder);
   table->Read("user", runtime.user, &Toml::Scalar);
@@ -40,6 +41,8 @@ Runtime ParseRuntime(const Toml& document) {
   table->Read("entrypoint", runtime.entrypoint, &Toml::Bool);
   table->Read("dax", runtime.dax, &Toml::Bool);
   table->Read("guest", runtime.guest, &Toml::Bool);
+  table->Read("gpus", runtime.gpus, &Toml::Integer, 0, Limits::kMostGpus);
+  table->Read("gpu_mode", runtime.gpu_mode, &Toml::Enum<GpuMode>);
   return runtime;
 }
 

@@ -9,7 +9,7 @@ std::optional<Toml> ReadConfig(const Home& home, std::string_view table,
   if (is_absent && overrides.empty()) return std::nullopt;
   const Toml document = Toml::Parse(is_absent ? TomlSource{.overrides = overrides}
                                               : TomlSource::Read(file, overrides));
-  document.Allow({"network", "build", "mirrors", "store", "run_code", "cluster"});
+  document.Allow({"network", "build", "mirrors", "store", "run_code", "cluster", "gpu"});
   return document.Find(table);
 }
 

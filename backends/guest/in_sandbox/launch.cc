@@ -19,11 +19,10 @@
 #include "base/error.h"
 #include "base/os/file.h"
 #include "base/text.h"
+#include "sdk/api/runtime.h"
 
 namespace dsec::guest {
 namespace {
-
-constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 // Maps the number that each file descriptor will have in the child to a copy of it. All copies have
 // higher numbers than those, so that one dup2 cannot overwrite the source of another.

@@ -28,21 +28,23 @@ int ShowCluster(const ClusterStatusOptions& options) {
     PrintJson(status);
     return kExitDone;
   }
-  TextTable nodes({"NODE", "ID", "STATE", "CORES", "SANDBOXES", "LOAD", "BACKENDS", "SLURM JOB"});
+  TextTable nodes(
+      {"NODE", "ID", "STATE", "CORES", "GPUS", "SANDBOXES", "LOAD", "BACKENDS", "SLURM JOB"});
   for (const NodeStatus& node : status.nodes) {
     nodes.Add({node.name, node.id, std::string(NameOf(node.state)), std::to_string(node.cores),
-               std::to_string(node.sandboxes), fmt::format("{:.2f}", node.load),
-               JoinEnumNames(node.backends), node.allocation});
+               std::to_string(node.gpus), std::to_string(node.sandboxes),
+               fmt::format("{:.2f}", node.load), JoinEnumNames(node.backends), node.allocation});
   }
   nodes.Print();
   Print("");
-  TextTable projects({"PROJECT", "SANDBOXES", "CPUS", "MEMORY"});
+  TextTable projects({"PROJECT", "SANDBOXES", "CPUS", "MEMORY", "GPUS"});
   for (const auto& [name, used, quota] : status.projects) {
     projects.Add(
         {name.text, FormatUsedOfQuota(std::to_string(used.sandboxes), quota.sandboxes),
          FormatUsedOfQuota(fmt::format("{}", static_cast<double>(used.millicpus) / 1000),
                            quota.cpus),
-         FormatUsedOfQuota(Format(Bytes{static_cast<uint64_t>(used.memory)}), quota.memory)});
+         FormatUsedOfQuota(Format(Bytes{static_cast<uint64_t>(used.memory)}), quota.memory),
+         FormatUsedOfQuota(std::to_string(used.gpus), quota.gpus)});
   }
   projects.Print();
   return kExitDone;

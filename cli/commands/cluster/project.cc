@@ -32,6 +32,7 @@ struct ProjectOptions {
   std::string sandboxes;
   std::string cpus;
   std::string memory;
+  std::string gpus;
   std::vector<std::string> roles;
   bool json = false;
 
@@ -44,6 +45,7 @@ struct ProjectOptions {
                      "The quota for the sum of the sandboxes' CPU limits, or 'none'");
     command.Optional("--memory", memory,
                      "The quota for the sum of the sandboxes' memory limits, or 'none'");
+    command.Optional("--gpus", gpus, "The most GPUs that its sandboxes may use at once, or 'none'");
     command.Repeated(
         "--roles", roles,
         "The roles that its tokens may have: view,run,publish,admin (initially all but publish)");
@@ -54,16 +56,17 @@ struct ProjectOptions {
     SetQuota("--sandboxes", sandboxes, project.quota.sandboxes, RequireNumber<int64_t>);
     SetQuota("--cpus", cpus, project.quota.cpus, RequireNumber<double>);
     SetQuota("--memory", memory, project.quota.memory, ParseBytes);
+    SetQuota("--gpus", gpus, project.quota.gpus, RequireNumber<int64_t>);
     project.roles = ParseEnumNames<Role>("--roles", roles);
     return project;
   }
 };
 
 void PrintProjects(const std::vector<Project>& projects) {
-  TextTable table({"PROJECT", "SANDBOXES", "CPUS", "MEMORY", "ROLES"});
+  TextTable table({"PROJECT", "SANDBOXES", "CPUS", "MEMORY", "GPUS", "ROLES"});
   for (const auto& [name, quota, roles] : projects) {
     table.Add({name.text, FormatQuota(quota.sandboxes), FormatQuota(quota.cpus),
-               FormatQuota(quota.memory), JoinEnumNames(roles)});
+               FormatQuota(quota.memory), FormatQuota(quota.gpus), JoinEnumNames(roles)});
   }
   table.Print();
 }

@@ -65,7 +65,7 @@ TEST_F(HarborTest, ATaskThatCannotRunIsAnErrorWithItsReasonAndTheRestGoOn) {
        "no such package"},
       {{{"environment/docker-compose.yaml", "services: {main: {privileged: true}}"}}, "privileged"},
       {{{"task.toml", "[[steps]]\nname = 'a'"}}, "instruction.md"},
-      {{{"task.toml", "environment.gpus = 1"}}, "gpus"},
+      {{{"task.toml", "environment.gpus = 256"}}, "gpus is 256"},
       {{{"task.toml", "[broken"}}, "task.toml:1"},
       {{{"task.toml", "verifier.env.KEY = '${SECRET}'"}}, "tasks.pass_env"},
       {{{"task.toml",

@@ -59,6 +59,7 @@ void RequireQuotaWithin(const Project& inner, const Project& outer) {
   check("sandboxes", inner.quota.sandboxes, outer.quota.sandboxes);
   check("CPUs", inner.quota.cpus, outer.quota.cpus);
   check("memory", inner.quota.memory, outer.quota.memory);
+  check("GPUs", inner.quota.gpus, outer.quota.gpus);
 }
 
 }  // namespace

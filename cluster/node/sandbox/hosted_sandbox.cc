@@ -15,6 +15,7 @@ namespace {
 
 constexpr const char* kDecoyText = "There are no answers in this file.\n";
 constexpr Duration kLongestFileClockTick = 10ms;
+constexpr Duration kLongestWaitForGpus = 5s;
 
 void Validate(const Command& command) {
   const auto require = [](bool holds, const char* rule) {
@@ -36,6 +37,14 @@ void LogIncident(const SandboxId& sandbox, const Incident& incident) {
   Log(incident.routine ? LogLevel::kDebug : LogLevel::kInfo,
       fmt::format("the sandbox {} had the incident {}: {} {}", sandbox.text, NameOf(incident.kind),
                   incident.subject, incident.detail));
+}
+
+// The image's own folders come first, as a CUDA image may have a newer compatibility driver.
+void AddGpuDriverToPaths(Variables& env) {
+  env.emplace("PATH", kDefaultPath);
+  env["PATH"] += fmt::format(":/dev/{}", backend::kGpuProgramFolder);
+  std::string& libraries = env["LD_LIBRARY_PATH"];
+  libraries += fmt::format("{}/dev/{}", libraries.empty() ? "" : ":", backend::kGpuLibraryFolder);
 }
 
 Image WithRuntime(Image image, const Runtime& runtime) {
@@ -86,6 +95,7 @@ guest::GuestConfig HostedSandbox::GuestSettings() const {
                                                 boots_ == backend::BootSourceKind::kNothing,
                               .memory = limits_.memory};
   settings.env.insert(site_.env.begin(), site_.env.end());
+  if (info_.gpus > 0) AddGpuDriverToPaths(settings.env);
   return settings;
 }
 
@@ -165,12 +175,31 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
   handle_.Use([](backend::Sandbox& sandbox) { sandbox.ApplyEgressChange(); });
   if (plan.captured) return;
 
+  if (info_.gpus > 0) MountGpus(request.defer_gpus ? 0 : info_.gpus);
   for (const std::string& path : request.decoys) PlantDecoy(NormalPath(runtime().Workdir(), path));
   if (neighbour != nullptr) {
     ShareFilesOf(*neighbour, request);
   } else {
     StartImageEntrypoint(request);
   }
+}
+
+void HostedSandbox::MountGpus(int count) {
+  const auto lock = handle_.LockExclusive();
+  if (count > 0 && mounted_gpus_ == count) return;
+  handle_.WhileFrozen([&](backend::Sandbox& sandbox) {
+    sandbox.MountGpuFiles(gpu_claim_->Files(count));
+    return Nothing();
+  });
+  mounted_gpus_ = count;
+}
+
+Nothing HostedSandbox::AcquireGpus() {
+  handle_.RequireAlive();
+  if (info_.gpus == 0) throw Error(Code::kInvalid, "the sandbox's runtime has no GPUs");
+  gpu_claim_->Acquire(After(kLongestWaitForGpus));
+  MountGpus(info_.gpus);
+  return {};
 }
 
 void HostedSandbox::ShareFilesOf(HostedSandbox& neighbour, const CreateRequest& request) {

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "backends/backend.h"
+#include "cluster/gpu_pool.h"
 #include "cluster/node/sandbox/http_relay.h"
 #include "cluster/node/sandbox/private_network.h"
 #include "cluster/node/sandbox/sandbox_access_controller.h"
@@ -34,6 +35,10 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   HostedSandbox(const HostedSandbox&) = delete;
   HostedSandbox& operator=(const HostedSandbox&) = delete;
   ~HostedSandbox();
+
+  // Call this before Boot. A member of a group holds the group's claim even if it uses no GPU.
+  void SetGpuClaim(std::shared_ptr<GpuClaim> claim) { gpu_claim_ = std::move(claim); }
+  [[nodiscard]] const std::shared_ptr<GpuClaim>& gpu_claim() const { return gpu_claim_; }
 
   // `neighbour` is the sandbox that `request.share` names. `parent` is set for a fork.
   void Boot(backend::Backend& backend, const CreateRequest& request, HostedSandbox* neighbour,
@@ -68,6 +73,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   guest::PortConnectionId OpenPort(uint16_t port);
 
   SandboxInfo SetLifetime(const Lifetime& lifetime);
+  Nothing AcquireGpus();
   SandboxInfo SetNetwork(const Network& network);
   IncidentList Incidents();
   NextCall AwaitCall(const NextCallRequest& request);
@@ -91,6 +97,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   auto WithScreen(const Body& body);
   void ProvideLayers(const CreateRequest& request, const ForkSource* captured_parent,
                      backend::SandboxPlan& plan);
+  void MountGpus(int count);
   void SetHostName(const std::string& name);
   void ShareFilesOf(HostedSandbox& neighbour, const CreateRequest& request);
   void ServeLink(SandboxLink::End end, const HostedSandbox& other,
@@ -122,6 +129,8 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   std::shared_ptr<PrivateNetwork> private_network_;
   NetworkMembership membership_;
   Holder hold_;
+  std::shared_ptr<GpuClaim> gpu_claim_;
+  int mounted_gpus_ = 0;
   SandboxAccessController handle_;
   SandboxSnapshots snapshots_;
   int tag_ = 0;

@@ -119,6 +119,7 @@ class Sandbox(_Facade[AsyncSandbox]):
     refresh = _blocking(AsyncSandbox.refresh)
     pause = _blocking(AsyncSandbox.pause)
     resume = _blocking(AsyncSandbox.resume)
+    acquire_gpus = _blocking(AsyncSandbox.acquire_gpus)
     renew = _blocking(AsyncSandbox.renew)
     stop = _blocking(AsyncSandbox.stop)
     diff = _blocking(AsyncSandbox.diff)

@@ -93,6 +93,7 @@ class AsyncClient:
         private_network: NetworkMembership | None = None,
         lifetime: Lifetime | None = None,
         public_ports: bool = False,
+        defer_gpus: bool = False,
         operation: str | None = None,
         patience: float | None = None,
     ) -> AsyncSandbox:
@@ -101,6 +102,7 @@ class AsyncClient:
         With `reserve`, the sandbox starts a group that has a place for each of those runtimes.
         With `group`, it takes a place in the group of the sandbox that has this id.
         With `public_ports`, requests to its ports need no token.
+        With `defer_gpus`, it gets the GPUs of its runtime only from `acquire_gpus`.
         Repeating an `operation` finds its sandbox for as long as that lives.
         """
         body = {
@@ -115,6 +117,7 @@ class AsyncClient:
             "private_network": private_network,
             "lifetime": lifetime,
             "public_ports": public_ports,
+            "defer_gpus": defer_gpus,
         }
         reply = await self._caller.once(
             "sandboxes",

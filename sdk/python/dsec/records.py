@@ -35,6 +35,8 @@ class Runtime:
     entrypoint: bool | None = None
     dax: bool | None = None
     guest: bool | None = None
+    gpus: int | None = None
+    gpu_mode: Literal["exclusive", "shared"] | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class NodeInfo:
     capabilities: list[Capability]
     gateway: bool = False
     """Whether it is a gateway, which describes all its nodes as one."""
+    gpus: int = 0
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ class SandboxInfo:
     lifetime: Lifetime | None = None
     expires: float | None = None
     public_ports: bool = False
+    gpus: int = 0
 
 
 @dataclass(frozen=True)

@@ -205,6 +205,10 @@ class AsyncSandbox:
     async def resume(self) -> None:
         await self._caller.once("resume")
 
+    async def acquire_gpus(self) -> None:
+        """For a sandbox with `defer_gpus`. Raises BusyError if they stay in use."""
+        await self._caller.ask("POST", "gpus")
+
     async def renew(self) -> None:
         """Restarts the idle timeout, without waking it."""
         await self._caller.ask("POST", "renew")
