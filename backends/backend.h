@@ -36,7 +36,7 @@ struct SandboxPlan {
   std::vector<Path> changes;
   // Keeps the layers of `image` on disk. A backend may keep a copy for its warm resources.
   std::shared_ptr<const void> image_hold;
-  Limits limits;
+  ResourceLimits limits;
   guest::GuestConfig settings;  // The settings that the guest will be sent, except for sessions.
   Runtime runtime;              // Each backend reads its own keys here, such as `preload` or `dax`.
   // Both outlive the sandbox.

@@ -51,7 +51,7 @@ inline std::vector<Footprint> SizesToReserve(const CreateRequest& request,
   }
   std::vector<Footprint> sizes;
   for (const Runtime& runtime : request.reserve) {
-    const Limits limits = Limits::Of(defaults.With(runtime));
+    const ResourceLimits limits = ResourceLimits::Of(defaults.With(runtime));
     sizes.push_back(Footprint::Of(limits.cpus, limits.memory));
   }
   return sizes;

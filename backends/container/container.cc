@@ -25,7 +25,7 @@ constexpr Duration kJoinedProcessesExitTimeout = 10s;
 
 }  // namespace
 
-std::string ReuseKeyOf(const Limits& limits) {
+std::string ReuseKeyOf(const ResourceLimits& limits) {
   return fmt::format("{} {} {} {} {}", limits.cpus, limits.memory.count, limits.disk.count,
                      limits.pids, NameOf(limits.qos));
 }

@@ -137,6 +137,6 @@ class Container final : public Sandbox {
 };
 
 // Limits with equal keys can use the same cgroup.
-std::string ReuseKeyOf(const Limits& limits);
+std::string ReuseKeyOf(const ResourceLimits& limits);
 
 }  // namespace dsec::backend

@@ -94,7 +94,7 @@ class DedicatedResources final : public ContainerResourceProvider {
  private:
   ContainerHost& host_;
   IdleObjectPool<Cgroup>& idle_cgroups_;
-  Limits limits_;
+  ResourceLimits limits_;
   Container* neighbour_;  // Valid only until Spawn returns.
   bool own_network_;
   LandlockSupport landlock_;

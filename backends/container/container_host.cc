@@ -107,7 +107,7 @@ std::vector<Capability> ContainerHost::FitPlanToHost(SandboxPlan& plan) const {
                 kHowToGetIds);
   }
   std::vector<Capability> warnings;
-  Limits& limits = plan.limits;
+  ResourceLimits& limits = plan.limits;
   if (limits.memory > cgroups_.max_sandbox_memory()) {
     limits.memory = cgroups_.max_sandbox_memory();
     warnings.push_back({"memory limit", FeatureSupportLevel::kPartial,
@@ -121,7 +121,7 @@ std::vector<Capability> ContainerHost::FitPlanToHost(SandboxPlan& plan) const {
   return warnings;
 }
 
-ProcessLimits ContainerHost::ProcessLimitsOf(const Limits& limits) const {
+ProcessLimits ContainerHost::ProcessLimitsOf(const ResourceLimits& limits) const {
   const bool has_cgroup = cgroups_.Has(CgroupController::kPids);
   return {limits.disk, has_cgroup ? std::nullopt : std::optional(limits.pids)};
 }

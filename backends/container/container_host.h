@@ -34,7 +34,7 @@ class ContainerHost {
   // host cannot run `plan`.
   std::vector<Capability> FitPlanToHost(SandboxPlan& plan) const;
   // The limits that no cgroup enforces, and that are set with setrlimit instead.
-  [[nodiscard]] ProcessLimits ProcessLimitsOf(const Limits& limits) const;
+  [[nodiscard]] ProcessLimits ProcessLimitsOf(const ResourceLimits& limits) const;
   [[nodiscard]] std::vector<Capability> Capabilities() const;
 
   SpawnerClient& SpawnerFor(Qos qos) {

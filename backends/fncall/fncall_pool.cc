@@ -10,7 +10,7 @@ namespace dsec::backend {
 // One call's use of a slot.
 class FnCallPool::SlotResources final : public ContainerResourceProvider {
  public:
-  SlotResources(std::shared_ptr<FnCallPool> pool, const Limits& limits)
+  SlotResources(std::shared_ptr<FnCallPool> pool, const ResourceLimits& limits)
       : pool_(std::move(pool)), limits_(limits), slot_(pool_->free_.Take(ReuseKeyOf(limits))) {}
   SlotResources(const SlotResources&) = delete;
   SlotResources& operator=(const SlotResources&) = delete;
@@ -52,7 +52,7 @@ class FnCallPool::SlotResources final : public ContainerResourceProvider {
 
  private:
   std::shared_ptr<FnCallPool> pool_;
-  Limits limits_;
+  ResourceLimits limits_;
   std::unique_ptr<FnCallSlot> slot_;
   FnCallSpawnRequest plan_;
   bool is_reusable_ = false;
@@ -72,11 +72,11 @@ FnCallPool::FnCallPool(ContainerHost& host, const PoolFilters& filters, const Sa
   interpreter_->Start(host, *process_, filters, plan);
 }
 
-std::unique_ptr<ContainerResourceProvider> FnCallPool::AcquireSlot(const Limits& limits) {
+std::unique_ptr<ContainerResourceProvider> FnCallPool::AcquireSlot(const ResourceLimits& limits) {
   return std::make_unique<SlotResources>(shared_from_this(), limits);
 }
 
-std::unique_ptr<FnCallSlot> FnCallPool::MakeSlot(const Limits& limits) {
+std::unique_ptr<FnCallSlot> FnCallPool::MakeSlot(const ResourceLimits& limits) {
   auto slot = std::make_unique<FnCallSlot>(slots_);
   slot->Start(host_, *process_, filters_, *interpreter_, limits);
   return slot;

@@ -20,7 +20,7 @@ class FnCallPool : public std::enable_shared_from_this<FnCallPool> {
   FnCallPool(ContainerHost& host, const PoolFilters& filters, const SandboxPlan& plan);
 
   // Returns resources that use an idle slot, or else a new slot. They keep the pool alive.
-  std::unique_ptr<ContainerResourceProvider> AcquireSlot(const Limits& limits);
+  std::unique_ptr<ContainerResourceProvider> AcquireSlot(const ResourceLimits& limits);
   // Removes the slots that have been free for this long.
   void Trim(Duration unused) { free_.TakeOlderThan(unused); }
 
@@ -32,7 +32,7 @@ class FnCallPool : public std::enable_shared_from_this<FnCallPool> {
  private:
   class SlotResources;
 
-  std::unique_ptr<FnCallSlot> MakeSlot(const Limits& limits);
+  std::unique_ptr<FnCallSlot> MakeSlot(const ResourceLimits& limits);
   void Dispatch(const InterceptedSyscall& call);
 
   ContainerHost& host_;

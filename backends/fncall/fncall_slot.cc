@@ -13,7 +13,7 @@ ino_t NetworkNamespaceOf(pid_t pid) {
 }
 
 void FnCallSlot::Start(ContainerHost& host, CloneClient& pool, const PoolFilters& filters,
-                       PoolInterpreter& interpreter, Limits limits) {
+                       PoolInterpreter& interpreter, ResourceLimits limits) {
   ++limits.pids;  // For the slot's own process.
   const PoolMemberPlan plan{.member = PoolMemberRole::kSlot,
                             .syscall_filter = filters.slot,

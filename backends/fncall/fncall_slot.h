@@ -27,7 +27,7 @@ class FnCallSlot {
   ~FnCallSlot() { slots_by_network_.erase(network_); }
 
   void Start(ContainerHost& host, CloneClient& pool, const PoolFilters& filters,
-             PoolInterpreter& interpreter, Limits limits);
+             PoolInterpreter& interpreter, ResourceLimits limits);
 
   ChildProcess Spawn(const FnCallSpawnRequest& plan, const Fd& channel, const Fd& root);
   // Answers the call's intercepted system calls until the fiber is cancelled.

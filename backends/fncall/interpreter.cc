@@ -12,9 +12,9 @@ constexpr Duration kPreloadTimeout = 5min;
 
 // The interpreter has its own limits, because calls with different limits share it. It has normal
 // priority, because forking must be quick even for a best-effort call.
-Limits LimitsOfInterpreter(const ContainerHost& host, const Limits& of_call) {
-  return {.cpus = Limits::kMostCpus,
-          .memory = std::min(std::max(Limits().memory, of_call.memory),
+ResourceLimits LimitsOfInterpreter(const ContainerHost& host, const ResourceLimits& of_call) {
+  return {.cpus = ResourceLimits::kMostCpus,
+          .memory = std::min(std::max(ResourceLimits().memory, of_call.memory),
                              host.cgroups().max_sandbox_memory())};
 }
 

@@ -22,7 +22,7 @@ PoolProcess::~PoolProcess() {
 }
 
 std::vector<Fd> PoolProcess::Start(ContainerHost& host, CloneClient& pool,
-                                   const PoolMemberPlan& plan, const Limits& limits,
+                                   const PoolMemberPlan& plan, const ResourceLimits& limits,
                                    std::vector<int> fds) {
   const std::vector<Fd> join_files = Offload([&] {
     cgroup_ = host.cgroups().Create(limits);

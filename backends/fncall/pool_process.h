@@ -34,7 +34,7 @@ class PoolProcess {
   // Has `pool` clone the process. The request carries the member's socket, `fds`, and the cgroup's
   // join files, in that order. Returns the file descriptors of the member's ready message.
   std::vector<Fd> Start(ContainerHost& host, CloneClient& pool, const PoolMemberPlan& plan,
-                        const Limits& limits, std::vector<int> fds);
+                        const ResourceLimits& limits, std::vector<int> fds);
 
   CloneClient& process() { return *process_; }
   Cgroup& cgroup() { return *cgroup_; }

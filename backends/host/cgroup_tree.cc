@@ -90,7 +90,7 @@ void CgroupTree::Sweep(const Path& state) {
   RemoveUnlockedCgroups(groups);
 }
 
-std::unique_ptr<Cgroup> CgroupTree::Create(const Limits& limits) const {
+std::unique_ptr<Cgroup> CgroupTree::Create(const ResourceLimits& limits) const {
   auto group = std::make_unique<Cgroup>(parent_->folders(), RandomHex(12));
   group->LimitMemory(limits.memory);
   group->ForbidSwap();
@@ -100,7 +100,7 @@ std::unique_ptr<Cgroup> CgroupTree::Create(const Limits& limits) const {
   return group;
 }
 
-double CgroupTree::CpusAvailableTo(const Limits& limits) const {
+double CgroupTree::CpusAvailableTo(const ResourceLimits& limits) const {
   const double cpus = Has(CgroupController::kCpu) ? limits.cpus : std::max(limits.cpus, 1.0);
   return std::min<double>(cpus, cores_);
 }

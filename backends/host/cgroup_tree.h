@@ -28,7 +28,7 @@ class CgroupTree {
   static void Sweep(const Path& state);
 
   // Creates a sandbox's cgroup. It has normal priority, whatever `limits.qos` says. Blocks.
-  [[nodiscard]] std::unique_ptr<Cgroup> Create(const Limits& limits) const;
+  [[nodiscard]] std::unique_ptr<Cgroup> Create(const ResourceLimits& limits) const;
 
   // The limits for one sandbox. They are below the totals, so that it hits its own limit first.
   [[nodiscard]] Bytes max_sandbox_memory() const { return {memory_.count / 10 * 9}; }
@@ -42,7 +42,7 @@ class CgroupTree {
   // The number of cores that the node may run on, or fewer if it is under a lower CPU quota.
   [[nodiscard]] int cores() const { return cores_; }
   // The cores that a sandbox with these limits can count on while the host is idle.
-  [[nodiscard]] double CpusAvailableTo(const Limits& limits) const;
+  [[nodiscard]] double CpusAvailableTo(const ResourceLimits& limits) const;
   [[nodiscard]] std::vector<Capability> Capabilities() const;
 
  private:

@@ -46,8 +46,8 @@ std::string NameOfLayer(const char* disk, size_t number) {
 
 QemuVm::QemuVm(const VmHost& host, VmHardware hardware, SandboxPlan plan)
     : host_(host), hardware_(std::move(hardware)), plan_(std::move(plan)) {
-  const Limits of_qemu{.cpus = plan_.limits.cpus,
-                       .memory = {hardware_.memory.count + kQemuOverhead.count}};
+  const ResourceLimits of_qemu{.cpus = plan_.limits.cpus,
+                               .memory = {hardware_.memory.count + kQemuOverhead.count}};
   Offload([&] {
     folder_.emplace(host.state);
     cgroup_ = host.containers.cgroups().Create(of_qemu);

@@ -29,7 +29,7 @@ HttpResponse SimulatedNode::Answer(const HttpRequest& request) {
   if (request.target == api::kPing.path) return ReplyWith(std::string("pong"));
   if (request.headers.contains(api::kRepeatOnlyHeader)) return {.status = api::kNotSeen};
   SleepFor(time_to_start_);
-  const Limits limits;
+  const ResourceLimits limits;
   const SandboxInfo info{.id = SandboxId{heartbeat_.node.id + "-" + RandomHex(12)},
                          .node = heartbeat_.node.name,
                          .project = ProjectName{request.Header(api::kProjectHeader)},

@@ -75,7 +75,7 @@ namespace dsec::api {
 
 inline constexpr Route<cluster::ClusterViewRequest, cluster::ClusterView> kClusterView{
     "POST", "/v1/cluster/view", kRootAdmin};
-inline constexpr Route<cluster::AuthorizeImageRequest, envspec::SerializedImageMessage>
-    kAuthorizeImage{"POST", "/v1/cluster/clear", kRootAdmin};
+inline constexpr Route<cluster::AuthorizeImageRequest, envspec::GatewayImageRecord> kAuthorizeImage{
+    "POST", "/v1/cluster/clear", kRootAdmin};
 
 }  // namespace dsec::api

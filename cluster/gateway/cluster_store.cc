@@ -132,8 +132,7 @@ std::shared_ptr<ClusterStore::CachedImage> ClusterStore::LoadCachedImage(const D
       .first->second;
 }
 
-void ClusterStore::PutImage(const ProjectEntry& project,
-                            const envspec::SerializedImageMessage& image) {
+void ClusterStore::PutImage(const ProjectEntry& project, const envspec::GatewayImageRecord& image) {
   if (image.text.size() > kMaxImageTextSize.count) {
     throw Error(Code::kTooLarge, "an image's description has at most " + Format(kMaxImageTextSize));
   }

@@ -45,7 +45,7 @@ class ClusterStore {
   std::shared_ptr<const AuthorizedImage> AuthorizeImage(const ProjectEntry& project,
                                                         const std::string& reference,
                                                         const std::vector<Digest>& layers);
-  void PutImage(const ProjectEntry& project, const envspec::SerializedImageMessage& image);
+  void PutImage(const ProjectEntry& project, const envspec::GatewayImageRecord& image);
 
   envspec::MissingLayers Hold(const StoreCaller& caller, const envspec::HoldRequest& request);
   void Upload(const ProjectName& sender, const std::string& upload, uint64_t offset,

@@ -63,14 +63,13 @@ class FirstGatewayAdapter {
     ClusterStore& store = state_.store();
     const ProjectEntry own = state_.directory.Find(caller.project);
     call.On(api::kFindImage, [&](const Named& body) {
-      return envspec::SerializedImageMessage{.text =
-                                                 store.AuthorizeImage(own, body.name, {})->text};
+      return envspec::GatewayImageRecord{.text = store.AuthorizeImage(own, body.name, {})->text};
     });
     call.On(api::kAuthorizeImage, [&](const AuthorizeImageRequest& body) {
-      return envspec::SerializedImageMessage{
+      return envspec::GatewayImageRecord{
           .text = state_.AuthorizeImage(body.project, body.image, body.layers)->text};
     });
-    call.On(api::kPutImage, [&](const envspec::SerializedImageMessage& body) {
+    call.On(api::kPutImage, [&](const envspec::GatewayImageRecord& body) {
       store.PutImage(state_.StoreCallerOf(caller, body.project).project, body);
       return Nothing();
     });

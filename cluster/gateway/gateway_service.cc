@@ -108,7 +108,7 @@ JsonEncoded<run_code::RunCodeReply> GatewayService::RunCode(
                  .project = context.caller.project,
                  .effect = run_code::kRoute.effect,
                  .requirements = NodeRequirements{.runs_code = true},
-                 .footprint = Footprint::Of(Limits().cpus, Limits().memory),
+                 .footprint = Footprint::Of(ResourceLimits().cpus, ResourceLimits().memory),
                  .image = std::make_shared<AuthorizedImage>()})};
 }
 
@@ -132,7 +132,7 @@ void GatewayService::SetRequirements(PlacementRequest& placement, const Authenti
   if (in_force.network && in_force.network->mode == NetworkMode::kUnconfinedHost) {
     caller.Require({Role::kPublish}, "use the host's network, as builds do");
   }
-  const Limits limits = Limits::Of(in_force);
+  const ResourceLimits limits = ResourceLimits::Of(in_force);
   placement.requirements.backend = in_force.backend.value_or(usual);
   placement.requirements.gpus = in_force.gpus.value_or(0);
   placement.footprint = Footprint::Of(limits.cpus, limits.memory, placement.requirements.gpus);

@@ -158,7 +158,7 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   if (!runtime.Workdir().starts_with('/')) {
     throw Error(Code::kInvalid, "workdir must be an absolute path");
   }
-  const Limits limits = Limits::Of(runtime);
+  const ResourceLimits limits = ResourceLimits::Of(runtime);
   SandboxInfo info{.id = {id_ + "-" + RandomHex(12)},
                    .node = name_,
                    .project = scope.project,
@@ -178,7 +178,7 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
                    .gpus = runtime.gpus.value_or(0)};
   const LogContext context = SandboxLogContext(info.id);
   ApplyNetworkCeiling(info);
-  const std::shared_ptr<SandboxEntry> neighbour =
+  const std::shared_ptr<HostedSandboxEntry> neighbour =
       request.share ? sandbox_table_.Find(request.share->with, scope.project) : nullptr;
   RequireCompatibleBackend(info, *image, neighbour.get());
   const backend::BootSourceKind boots = backends_.BootSourceOf(info.backend);
@@ -241,7 +241,7 @@ std::shared_ptr<GpuClaim> Node::ClaimGpus(const CreateRequest& request, const Im
 
 void Node::JoinPrivateNetwork(HostedSandbox& sandbox, const NetworkMembership& membership,
                               const std::shared_ptr<SandboxGroup>& group) {
-  std::shared_ptr<SandboxEntry> served;
+  std::shared_ptr<HostedSandboxEntry> served;
   if (membership.service_of) {
     served = sandbox_table_.Find(*membership.service_of, sandbox.info().project);
     if (!group || served->group != group) {
@@ -252,13 +252,13 @@ void Node::JoinPrivateNetwork(HostedSandbox& sandbox, const NetworkMembership& m
 }
 
 void Node::MountFolder(HostedSandbox& sandbox, const MountRequest& request) {
-  const std::shared_ptr<SandboxEntry> owner =
+  const std::shared_ptr<HostedSandboxEntry> owner =
       sandbox_table_.Find(request.from, sandbox.info().project);
   sandbox.MountFolderOf(*owner->sandbox, request);
 }
 
 void Node::RequireCompatibleBackend(const SandboxInfo& info, const Image& image,
-                                    const SandboxEntry* neighbour) const {
+                                    const HostedSandboxEntry* neighbour) const {
   if (std::ranges::count(offered_, info.backend) == 0) {
     throw Error(Code::kUnsupported, fmt::format("this node was started without the backend '{}'",
                                                 NameOf(info.backend)));
@@ -279,7 +279,7 @@ void Node::RequireCompatibleBackend(const SandboxInfo& info, const Image& image,
 }
 
 std::shared_ptr<SandboxGroup> Node::JoinGroup(const SandboxId& neighbour, const SandboxInfo& info) {
-  const std::shared_ptr<SandboxEntry> entry = sandbox_table_.Find(neighbour, info.project);
+  const std::shared_ptr<HostedSandboxEntry> entry = sandbox_table_.Find(neighbour, info.project);
   // The places count against the quota of the group's own project.
   if (!entry->group || entry->sandbox->info().project != info.project) {
     throw Error(Code::kDenied,

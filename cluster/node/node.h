@@ -82,7 +82,7 @@ class Node {
   SandboxInfo Boot(const CreateRequest& request, const OperationId& operation,
                    const RequestScope& scope, const ForkSource* parent = nullptr);
   void RequireCompatibleBackend(const SandboxInfo& info, const Image& image,
-                                const SandboxEntry* neighbour) const;
+                                const HostedSandboxEntry* neighbour) const;
   void ApplyNetworkCeiling(SandboxInfo& info) const;
   void JoinPrivateNetwork(HostedSandbox& sandbox, const NetworkMembership& membership,
                           const std::shared_ptr<SandboxGroup>& group);

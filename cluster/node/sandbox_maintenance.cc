@@ -19,7 +19,8 @@ void LogExpiry(const SandboxInfo& sandbox) {
 
 // Runs `work` on a sandbox and logs any failure, unless the sandbox has ended, which is already
 // logged.
-void Maintain(SandboxEntry& entry, std::string_view action, const std::function<void()>& work) {
+void Maintain(HostedSandboxEntry& entry, std::string_view action,
+              const std::function<void()>& work) {
   const LogContext context = SandboxLogContext(entry.sandbox->info().id);
   try {
     work();
@@ -57,7 +58,7 @@ void SandboxMaintenance::ExpireIdle() {
       entry->last_request = std::min(entry->last_request + delay, now);
     }
   }
-  const auto is_expired = [&](const SandboxEntry& entry) {
+  const auto is_expired = [&](const HostedSandboxEntry& entry) {
     return entry.requests == 0 && !entry.sandbox->service_of() &&
            now > entry.last_request + entry.sandbox->info().idle_timeout;
   };
@@ -106,16 +107,16 @@ void SandboxMaintenance::ExpireLifetimes() {
 // Reclaiming is repeated, because dirty pages cannot be freed until they are written to disk.
 void SandboxMaintenance::ReclaimIdleMemory() {
   const Deadline now = Clock::now();
-  const auto is_due = [&](const SandboxEntry& entry) {
+  const auto is_due = [&](const HostedSandboxEntry& entry) {
     return entry.requests == 0 && now > entry.last_request + kIdleBeforeReclaim &&
            (entry.last_reclaim < entry.last_request || now > entry.last_reclaim + kReclaimInterval);
   };
-  std::vector<std::weak_ptr<SandboxEntry>> due;
+  std::vector<std::weak_ptr<HostedSandboxEntry>> due;
   for (const auto& [id, entry] : sandbox_table_.all()) {
     if (is_due(*entry)) due.push_back(entry);
   }
-  for (const std::weak_ptr<SandboxEntry>& each : due) {
-    if (const std::shared_ptr<SandboxEntry> entry = each.lock(); entry && is_due(*entry)) {
+  for (const std::weak_ptr<HostedSandboxEntry>& each : due) {
+    if (const std::shared_ptr<HostedSandboxEntry> entry = each.lock(); entry && is_due(*entry)) {
       entry->last_reclaim = now;
       // In parallel, because a sandbox that is starved of CPU can take long to respond.
       reclaiming_.Spawn([entry] {
@@ -135,7 +136,7 @@ void SandboxMaintenance::WatchDisk() {
       free.count + MiB(64).count < free_at_last_full_scan_.count || free < kDiskReserve;
   if (filling || free > free_at_last_full_scan_) free_at_last_full_scan_ = free;
 
-  std::vector<std::shared_ptr<SandboxEntry>> due;
+  std::vector<std::shared_ptr<HostedSandboxEntry>> due;
   for (const auto& [id, entry] : sandbox_table_.all()) {
     const Duration since = Clock::now() - entry->last_measured;
     const bool used = entry->requests > 0 || entry->last_request > entry->last_measured;
@@ -144,7 +145,7 @@ void SandboxMaintenance::WatchDisk() {
       due.push_back(entry);
     }
   }
-  for (const std::shared_ptr<SandboxEntry>& entry : due) {
+  for (const std::shared_ptr<HostedSandboxEntry>& entry : due) {
     entry->last_measured = Clock::now();
     entry->disk_used = {};
     Maintain(*entry, "measure the disk in use",

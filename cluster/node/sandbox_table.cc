@@ -15,10 +15,11 @@ void SandboxTable::Add(std::shared_ptr<HostedSandbox> sandbox, const OperationId
   Footprint counted = Footprint::Of(info.cpus, info.memory, gpus ? gpus->need().count : 0);
   if (group) counted = group->first() == info.id ? counted.Add(group->Reserved()) : Footprint();
   if (!creation.empty()) created_by_[creation] = info.id;
-  const auto entry = std::make_shared<SandboxEntry>(SandboxEntry{.sandbox = std::move(sandbox),
-                                                                 .creation = creation,
-                                                                 .group = std::move(group),
-                                                                 .counted = counted});
+  const auto entry =
+      std::make_shared<HostedSandboxEntry>(HostedSandboxEntry{.sandbox = std::move(sandbox),
+                                                              .creation = creation,
+                                                              .group = std::move(group),
+                                                              .counted = counted});
   entries_[info.id] = entry;
   Count(*entry, 1);
 }
@@ -43,8 +44,8 @@ std::optional<SandboxInfo> SandboxTable::FindCreatedBy(const OperationId& creati
   return entries_.at(found->second)->sandbox->info();
 }
 
-std::shared_ptr<SandboxEntry> SandboxTable::Find(const SandboxId& id,
-                                                 const ProjectName& caller) const {
+std::shared_ptr<HostedSandboxEntry> SandboxTable::Find(const SandboxId& id,
+                                                       const ProjectName& caller) const {
   const auto found = entries_.find(id);
   if (found != entries_.end() && IsWithin(found->second->sandbox->info().project, caller)) {
     return found->second;
@@ -86,20 +87,20 @@ void SandboxTable::Stop(const SandboxId& id, const ProjectName& caller) {
     group->Leave(id);
   }
   ids.push_back(id);
-  std::vector<std::shared_ptr<SandboxEntry>> removed;
+  std::vector<std::shared_ptr<HostedSandboxEntry>> removed;
   for (const SandboxId& each : ids) {
     const auto node = entries_.extract(each);
     if (!node) continue;
     created_by_.erase(node.mapped()->creation);
     Count(*removed.emplace_back(node.mapped()), -1);
   }
-  for (const std::shared_ptr<SandboxEntry>& entry : removed) {
+  for (const std::shared_ptr<HostedSandboxEntry>& entry : removed) {
     const LogContext context = SandboxLogContext(entry->sandbox->info().id);
     LogDebug("the sandbox is stopped");
     entry->sandbox->handle().Stop();
   }
   // A scan of disk usage may still hold an entry, but the caller expects the mounts to be gone.
-  for (const std::shared_ptr<SandboxEntry>& entry : removed) {
+  for (const std::shared_ptr<HostedSandboxEntry>& entry : removed) {
     if (entry->requests == 0) entry->sandbox->handle().ReleaseResources();
   }
 }
@@ -126,7 +127,7 @@ SandboxList SandboxTable::List(const ProjectName& caller, const Labels& labels) 
   return list;
 }
 
-void SandboxTable::Count(const SandboxEntry& entry, int times) {
+void SandboxTable::Count(const HostedSandboxEntry& entry, int times) {
   const std::string& project = entry.sandbox->info().project.text;
   ++load_.version;
   if (load_.projects[project].Add(entry.counted, times).sandboxes == 0)

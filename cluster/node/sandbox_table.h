@@ -19,7 +19,7 @@ namespace dsec::cluster {
   return LogContext("sandbox " + id.text);
 }
 
-struct SandboxEntry {
+struct HostedSandboxEntry {
   std::shared_ptr<HostedSandbox> sandbox;
   OperationId creation;
   std::shared_ptr<SandboxGroup> group;  // Null if the sandbox is in no group.
@@ -45,12 +45,12 @@ class SandboxTable {
   std::optional<SandboxInfo> FindCreatedBy(const OperationId& creation);
 
   // Throws kLost if there is no such sandbox.
-  [[nodiscard]] std::shared_ptr<SandboxEntry> Find(const SandboxId& id,
-                                                   const ProjectName& caller) const;
+  [[nodiscard]] std::shared_ptr<HostedSandboxEntry> Find(const SandboxId& id,
+                                                         const ProjectName& caller) const;
   // Runs a request on a sandbox, which does not count as idle meanwhile.
   template <class Request>
   auto WithSandbox(const SandboxId& id, const ProjectName& caller, const Request& request) {
-    const std::shared_ptr<SandboxEntry> entry = Find(id, caller);
+    const std::shared_ptr<HostedSandboxEntry> entry = Find(id, caller);
     const LogContext context = SandboxLogContext(id);
     ++entry->requests;
     const Defer leave([&] {
@@ -70,15 +70,15 @@ class SandboxTable {
   void StopAll(std::string_view reason);
 
   [[nodiscard]] SandboxList List(const ProjectName& caller, const Labels& labels) const;
-  [[nodiscard]] const std::map<SandboxId, std::shared_ptr<SandboxEntry>>& all() const {
+  [[nodiscard]] const std::map<SandboxId, std::shared_ptr<HostedSandboxEntry>>& all() const {
     return entries_;
   }
   [[nodiscard]] const NodeLoad& load() const { return load_; }
 
  private:
-  void Count(const SandboxEntry& entry, int times);
+  void Count(const HostedSandboxEntry& entry, int times);
 
-  std::map<SandboxId, std::shared_ptr<SandboxEntry>> entries_;
+  std::map<SandboxId, std::shared_ptr<HostedSandboxEntry>> entries_;
   std::map<OperationId, SandboxId> created_by_;  // Only sandboxes that are in `entries_`.
   std::set<OperationId> creations_under_way_;
   FiberCondition created_;

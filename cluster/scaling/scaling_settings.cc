@@ -14,7 +14,8 @@ ScalingSettings ScalingSettings::Of(const std::optional<Toml>& table) {
   table->Read("max_nodes", settings.max_nodes, &Toml::Integer, 1, 10'000);
   table->Read("sbatch_args", settings.sbatch_args, &Toml::Strings);
   table->Read("sandboxes_per_core", settings.sandboxes_per_core, &Toml::Integer, 1, 10'000);
-  table->Read("gpus_per_node", settings.gpus_per_node, &Toml::Integer, 0, Limits::kMostGpus);
+  table->Read("gpus_per_node", settings.gpus_per_node, &Toml::Integer, 0,
+              ResourceLimits::kMostGpus);
   table->Read("idle_timeout", settings.idle_timeout, &Toml::Time);
   table->Read("node_timeout", settings.node_timeout, &Toml::Time);
   table->Read("orphan_timeout", settings.orphan_timeout, &Toml::Time);

@@ -230,7 +230,7 @@ BuiltLayer ImageBuilder::BuildFiles(const LayerSpec& section, const Image& base)
   const Globs nothing({}, "/");
   FileTree copied;
   const std::string dest = AddParentsAndSymlinks(copied, section.dest, beneath);
-  std::optional<GitCommit> commit;
+  std::optional<LocalGitCommit> commit;
   const std::optional<GitSource> git =
       section.git ? std::optional(Pinned(*section.git)) : std::nullopt;
   for (const std::string& folder : section.world_writable_folders) {

@@ -113,7 +113,7 @@ Duration WriteWorkTree(const Path& folder, const git_oid& id) {
 }
 
 // Writes the commit's files, and nothing else, with the modes 644 and 755 whatever the umask is.
-void WriteFilesOfCommit(const GitCommit& commit, const Path& folder) {
+void WriteFilesOfCommit(const LocalGitCommit& commit, const Path& folder) {
   const auto repository = OpenGitRepository(commit.repository);
   const auto object =
       MakeGitObject(git_object_free, git_revparse_single, repository.get(), commit.id.c_str());
@@ -138,14 +138,14 @@ void WriteFilesOfCommit(const GitCommit& commit, const Path& folder) {
 
 }  // namespace
 
-GitCommit ResolveCommit(const GitSource& source, const Path& mirrors) {
+LocalGitCommit ResolveCommit(const GitSource& source, const Path& mirrors) {
   InitLibgit2();
-  return Within(source.where, [&]() -> GitCommit {
+  return Within(source.where, [&]() -> LocalGitCommit {
     if (source.location.starts_with('/')) {
       return {source.location, CommitId(source.location, source.revision)};
     }
     const Digest url = DigestOf(source.location);
-    GitCommit commit{.repository = mirrors / HexOf(url)};
+    LocalGitCommit commit{.repository = mirrors / HexOf(url)};
     MakeFolders(mirrors);
     const FileLock lock = FileLock::Await(mirrors / "lock", ShortHashOf(url));
     MakeGitObject(git_repository_free, git_repository_init, commit.repository.c_str(), 1U);
@@ -167,7 +167,7 @@ GitCommit ResolveCommit(const GitSource& source, const Path& mirrors) {
   });
 }
 
-FileTree CheckOutCommit(const GitCommit& commit, const Path& scratch) {
+FileTree CheckOutCommit(const LocalGitCommit& commit, const Path& scratch) {
   InitLibgit2();
   git_oid id{};
   CheckGitResult(git_oid_fromstr(&id, commit.id.c_str()));
@@ -188,7 +188,7 @@ FileTree CheckOutCommit(const GitCommit& commit, const Path& scratch) {
 
 GitCheckout CheckOutIntoStore(const GitSource& source, ImageStore& store) {
   const Path mirrors = store.root() / "git";
-  const GitCommit commit = ResolveCommit(source, mirrors);
+  const LocalGitCommit commit = ResolveCommit(source, mirrors);
   GitCheckout result{.path = mirrors / "trees" / commit.id, .commit = commit.id};
   const FileLock lock = store.LockKey(DigestOf("git tree " + commit.id));
   if (exists(result.path)) return result;

@@ -9,7 +9,7 @@
 
 namespace dsec::envspec {
 
-struct GitCommit {
+struct LocalGitCommit {
   Path repository;  // The source itself, or its mirror.
   std::string id;
 };
@@ -17,11 +17,11 @@ struct GitCommit {
 // Resolves the source's revision to a commit. A remote repository is mirrored under `mirrors`, and
 // is fetched unless the revision is a commit id that the mirror already has. The fetch uses the
 // user's credential helpers and SSH agent, and never prompts.
-GitCommit ResolveCommit(const GitSource& source, const Path& mirrors);
+LocalGitCommit ResolveCommit(const GitSource& source, const Path& mirrors);
 
 // Makes a fresh clone in `scratch` with only what is reachable from the commit: no later commit,
 // tag, reflog, remote or stray object. Every file's modification time is the commit's time.
-FileTree CheckOutCommit(const GitCommit& commit, const Path& scratch);
+FileTree CheckOutCommit(const LocalGitCommit& commit, const Path& scratch);
 
 struct GitCheckout {
   Path path;

@@ -25,7 +25,7 @@ Runtime BuildSandboxLimits(bool has_disk) {
     return {.backend = BackendKind::kVm, .cpus = UsableCores(), .memory = GiB(2), .disk = GiB(16)};
   }
   return {.backend = BackendKind::kContainer,
-          .cpus = Limits::kMostCpus,
+          .cpus = ResourceLimits::kMostCpus,
           .memory = GiB(1024),
           .disk = GiB(256)};
 }
@@ -34,7 +34,7 @@ Runtime BuildSandboxLimits(bool has_disk) {
 Runtime WithinQuota(Runtime limits, const Client& client) {
   if (!ServerUrl::Parse(client.transport().options().url) || !client.Node().gateway) return limits;
   const Quota quota = CallRoute(client.transport(), api::kCluster, {}).projects.at(0).quota;
-  const Limits usual;
+  const ResourceLimits usual;
   if (quota.cpus) {
     limits.cpus = std::min(
         {limits.cpus.value_or(usual.cpus), *quota.cpus, std::max(*quota.cpus / 4, usual.cpus)});

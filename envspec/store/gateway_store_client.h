@@ -54,7 +54,7 @@ struct UploadHeader {
   }
 };
 
-struct SerializedImageMessage {
+struct GatewayImageRecord {
   std::string text;  // The image's JSON, from which its digest is computed.
   std::string name;
   ProjectName project;  // As in ProjectAndHolder.
@@ -111,8 +111,8 @@ inline constexpr std::string_view kSizeHeader = "dsec-size";
 inline constexpr Bytes kMaxUploadPieceSize = MiB(8);
 
 // clang-format off
-inline constexpr Route<Named, envspec::SerializedImageMessage>         kFindImage{"POST", "/v1/store/find", {Role::kRun, Role::kPublish, Role::kNode}};
-inline constexpr Route<envspec::SerializedImageMessage, Nothing>       kPutImage {"POST", "/v1/store/images", {Role::kPublish, Role::kNode}};
+inline constexpr Route<Named, envspec::GatewayImageRecord>         kFindImage{"POST", "/v1/store/find", {Role::kRun, Role::kPublish, Role::kNode}};
+inline constexpr Route<envspec::GatewayImageRecord, Nothing>       kPutImage {"POST", "/v1/store/images", {Role::kPublish, Role::kNode}};
 inline constexpr Route<envspec::HoldRequest, envspec::MissingLayers> kHold     {"POST", "/v1/store/hold", {Role::kPublish, Role::kNode}};
 inline constexpr Route<Nothing, RawBody>               kGetIndex {"GET",  "/v1/store/layers/{id}/index", {Role::kRun, Role::kPublish, Role::kNode}};
 inline constexpr Route<Nothing, RawBody>               kGetData  {"GET",  "/v1/store/layers/{id}/erofs", {Role::kRun, Role::kPublish, Role::kNode}};

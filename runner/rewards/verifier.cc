@@ -178,7 +178,7 @@ Verifier ParseVerifier(const Toml& table, std::string_view reward) {
   table.Read("keep", verifier.keep_template, ListTemplate::Of);
   table.Read("protect", verifier.protect_template, ListTemplate::Of);
   table.Read("network", verifier.runtime.network, ParseNetwork);
-  table.Read("gpus", verifier.runtime.gpus, &Toml::Integer, 0, Limits::kMostGpus);
+  table.Read("gpus", verifier.runtime.gpus, &Toml::Integer, 0, ResourceLimits::kMostGpus);
   table.Read("gpu_mode", verifier.runtime.gpu_mode, &Toml::Enum<GpuMode>);
   verifier.holds_gpus_only_to_run = verifier.runtime.gpus.value_or(0) > 0;
   table.Read("user", verifier.runtime.user, &Toml::Scalar);

@@ -194,7 +194,7 @@ void LaunchInOrder(const std::vector<RunningService>& running) {
 
 // The limits are stated, because a place would otherwise get those of the main sandbox's image.
 Runtime ServiceStarter::RuntimeOf(const TaskService& service) const {
-  const Limits defaults;
+  const ResourceLimits defaults;
   return Runtime{.cpus = defaults.cpus, .memory = defaults.memory}
       .With(images_.at(service.role.name).limits)
       .With(service.runtime)

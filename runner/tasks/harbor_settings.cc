@@ -71,8 +71,9 @@ Runtime ReadHarborRuntime(const Toml& table, const HarborTaskSet& set) {
                   .memory = ReadHarborSize(table, "memory"),
                   .disk = std::max(ReadHarborSize(table, "storage"), LooseLimits().disk),
                   .network = ReadHarborNetwork(table)};
-  table.Read("cpus", runtime.cpus, &Toml::Number, Limits::kFewestCpus, Limits::kMostCpus);
-  table.Read("gpus", runtime.gpus, &Toml::Integer, 0, Limits::kMostGpus);
+  table.Read("cpus", runtime.cpus, &Toml::Number, ResourceLimits::kFewestCpus,
+             ResourceLimits::kMostCpus);
+  table.Read("gpus", runtime.gpus, &Toml::Integer, 0, ResourceLimits::kMostGpus);
   table.Read("workdir", runtime.workdir, ParseSandboxFolder);
   bool has_internet = true;
   table.Read("allow_internet", has_internet, &Toml::Bool);

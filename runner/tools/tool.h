@@ -54,7 +54,7 @@ struct CommandLimits {
 using CommandRunner = std::function<std::optional<ExecResult>(Command, const CommandLimits&)>;
 
 // Leaves a tool when its rollout has ended. ToolSet catches it.
-struct RolloutEnded {};
+struct ToolCallAborted {};
 
 // The model called a tool wrongly. The message is meant for the model.
 class InvalidToolCall : public Error {
@@ -70,7 +70,7 @@ struct ToolContext {
   // NOLINTNEXTLINE(modernize-use-nodiscard): a command may be run only for its effect.
   ExecResult Run(Command command, const CommandLimits& limits = {}) const {
     std::optional<ExecResult> result = runner(std::move(command), limits);
-    if (!result) throw RolloutEnded();
+    if (!result) throw ToolCallAborted();
     return std::move(*result);
   }
 };

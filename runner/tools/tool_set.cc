@@ -118,7 +118,7 @@ std::vector<ModelInputPicture> ToolSet::SetUp(const ToolContext& context) {
     if (first.is_error)
       throw UnscorableError(fmt::format("the screen tools do not work ({})", first.text));
     return std::move(first.images);
-  } catch (const RolloutEnded&) {
+  } catch (const ToolCallAborted&) {
     throw UnscorableError(
         "the rollout ran out of time or memory, or crashed, while its tools "
         "were being set up");
@@ -173,7 +173,7 @@ std::optional<ToolResult> ToolSet::Call(const ToolCall& call, const ToolContext&
     return tool->call(call, context);
   } catch (const InvalidToolCall& mistake) {
     return ToolResult::Failure(mistake.message());
-  } catch (const RolloutEnded&) {
+  } catch (const ToolCallAborted&) {
     return std::nullopt;
   }
 }

@@ -19,8 +19,8 @@ Runtime Runtime::With(const Runtime& overrides) const {
   return merged;
 }
 
-Limits Limits::Of(const Runtime& runtime) {
-  Limits limits;
+ResourceLimits ResourceLimits::Of(const Runtime& runtime) {
+  ResourceLimits limits;
   limits.cpus = runtime.cpus.value_or(limits.cpus);
   limits.memory = runtime.memory.value_or(limits.memory);
   limits.disk = runtime.disk.value_or(limits.disk);

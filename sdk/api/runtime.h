@@ -84,7 +84,7 @@ struct Runtime {
 
 inline constexpr Duration kDefaultIdleTimeout = 30min;
 
-struct Limits {
+struct ResourceLimits {
   static constexpr double kFewestCpus = 0.01;
   static constexpr double kMostCpus = 4096;
   static constexpr int kFewestPids = 2;
@@ -100,7 +100,7 @@ struct Limits {
   Qos qos = Qos::kLatencySensitive;
 
   // Throws kInvalid for a limit that no sandbox could run under.
-  static Limits Of(const Runtime& runtime);
+  static ResourceLimits Of(const Runtime& runtime);
 };
 
 }  // namespace dsec

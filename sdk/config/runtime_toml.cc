@@ -30,10 +30,12 @@ Runtime ParseRuntime(const Toml& document) {
   table->Read("user", runtime.user, &Toml::Scalar);
   table->Read("env", runtime.env, ParseVariables);
   table->Read("shell", runtime.shell, ParseShell);
-  table->Read("cpus", runtime.cpus, &Toml::Number, Limits::kFewestCpus, Limits::kMostCpus);
-  table->Read("memory", runtime.memory, ParseAtLeast, Limits::kLeastMemory);
-  table->Read("disk", runtime.disk, ParseAtLeast, Limits::kLeastDisk);
-  table->Read("pids", runtime.pids, &Toml::Integer, Limits::kFewestPids, Limits::kMostPids);
+  table->Read("cpus", runtime.cpus, &Toml::Number, ResourceLimits::kFewestCpus,
+              ResourceLimits::kMostCpus);
+  table->Read("memory", runtime.memory, ParseAtLeast, ResourceLimits::kLeastMemory);
+  table->Read("disk", runtime.disk, ParseAtLeast, ResourceLimits::kLeastDisk);
+  table->Read("pids", runtime.pids, &Toml::Integer, ResourceLimits::kFewestPids,
+              ResourceLimits::kMostPids);
   table->Read("idle_timeout", runtime.idle_timeout, &Toml::Time);
   table->Read("qos", runtime.qos, &Toml::Enum<Qos>);
   table->Read("network", runtime.network, ParseNetwork);
@@ -41,7 +43,7 @@ Runtime ParseRuntime(const Toml& document) {
   table->Read("entrypoint", runtime.entrypoint, &Toml::Bool);
   table->Read("dax", runtime.dax, &Toml::Bool);
   table->Read("guest", runtime.guest, &Toml::Bool);
-  table->Read("gpus", runtime.gpus, &Toml::Integer, 0, Limits::kMostGpus);
+  table->Read("gpus", runtime.gpus, &Toml::Integer, 0, ResourceLimits::kMostGpus);
   table->Read("gpu_mode", runtime.gpu_mode, &Toml::Enum<GpuMode>);
   return runtime;
 }

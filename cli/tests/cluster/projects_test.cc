@@ -67,7 +67,7 @@ class EveryRouteTest : public ProjectsTest {
         {api::kRelease.path, R"({"holder": "saved"})"},
         {api::kFindImage.path, ToJson(Named{image_.text})},
         {api::kHold.path, ToJson(envspec::HoldRequest{.layers = {layer}})},
-        {api::kPutImage.path, ToJson(envspec::SerializedImageMessage{
+        {api::kPutImage.path, ToJson(envspec::GatewayImageRecord{
                                   ToJson(Image{.layers = {ImageLayer{.digest = layer}}})})},
         {api::kProjects.path,
          route.method == "PUT" ? R"({"name": "owner"})" : R"({"name": "owner/new"})"},

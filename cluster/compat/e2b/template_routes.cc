@@ -70,8 +70,8 @@ HttpResponse TemplateRoutes::RequestBuild(const E2bRequest& request) {
     throw Error(Code::kTooLarge, "the build has too many tags");
   for (const std::string& tag : job.tags) envspec::ImageName::Validate(tag);
   if (body.memory_mb) job.runtime.memory = MiB(*body.memory_mb);
-  if (body.disk_mb) job.runtime.disk = std::max(MiB(*body.disk_mb), Limits().disk);
-  Limits::Of(job.runtime);
+  if (body.disk_mb) job.runtime.disk = std::max(MiB(*body.disk_mb), ResourceLimits().disk);
+  ResourceLimits::Of(job.runtime);
   const TemplateBuild& build =
       builds_.Add(request.service.ProjectKeyOf(request.token), std::move(job));
   return JsonResponse(202, {{"templateID", name.name},

@@ -24,7 +24,7 @@ std::optional<Bytes> MemoryLimitOf(double mebibytes) {
   constexpr double kBeyondAnyHost = 1U << 30U;
   if (mebibytes <= 0) return std::nullopt;
   return std::max(MiB(static_cast<uint64_t>(std::min(mebibytes, kBeyondAnyHost))),
-                  Limits::kLeastMemory);
+                  ResourceLimits::kLeastMemory);
 }
 
 // The `base64` program, among others, breaks its output into lines.

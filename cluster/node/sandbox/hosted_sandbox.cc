@@ -60,7 +60,7 @@ HostedSandbox::HostedSandbox(SandboxInfo info, std::shared_ptr<const Image> imag
     : info_(std::move(info)),
       stored_image_(std::move(image)),
       image_(WithRuntime(*stored_image_, runtime)),
-      limits_(Limits::Of(image_.runtime)),
+      limits_(ResourceLimits::Of(image_.runtime)),
       boots_(boots),
       store_(services.store),
       tracker_(store_.layers(), hold, image_.digests(), image_.runtime.Workdir(), limits_.disk),

@@ -114,7 +114,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   SandboxInfo info_;
   std::shared_ptr<const Image> stored_image_;  // Keeps the image in the store.
   Image image_;                                // A copy with the effective runtime.
-  Limits limits_;
+  ResourceLimits limits_;
   backend::BootSourceKind boots_;
   envspec::ImageStore& store_;
   ChangeTracker tracker_;
