@@ -2099,6 +2099,7 @@ components:
           $ref: '#/components/schemas/Base64'
           description: At most 4 MiB.
         last: {type: boolean}
+        inode: {type: integer, description: It differs between two pieces if the file was replaced.}
     Lifetime:
       type: object
       description: Ends a sandbox after a fixed time, idle or not. The time starts again whenever

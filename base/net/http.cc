@@ -37,7 +37,9 @@ using StreamingParser = http::parser<true, http::basic_dynamic_body<boost::beast
 HttpHeaders HeadersOf(const http::fields& fields) {
   HttpHeaders headers;
   for (const auto& field : fields) {
-    headers[Lower(std::string(field.name_string()))] = std::string(field.value());
+    const auto [header, is_first] = headers.try_emplace(Lower(std::string(field.name_string())));
+    if (!is_first) header->second += header->first == "cookie" ? "; " : ", ";
+    header->second += field.value();
   }
   return headers;
 }

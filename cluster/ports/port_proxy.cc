@@ -18,8 +18,10 @@ constexpr std::string_view kE2bPortTokenHeader = "e2b-traffic-access-token";
 void RemoveTokens(const SandboxService& service, HttpHeaders& headers) {
   std::erase_if(headers, [&](const auto& header) {
     const auto& [name, value] = header;
-    if (name.starts_with("dsec-") || name.starts_with("e2b-") || name == "x-access-token")
+    if (name.starts_with("dsec-") || name.starts_with("e2b-") ||
+        (name == "x-access-token" && HasFormOfSandboxToken(value))) {
       return true;
+    }
     const Digest with_scheme = TokenDigestOf({.headers = HttpHeaders{{"authorization", value}}});
     return service.IsValidToken(DigestOf(value)) ||
            (!with_scheme.empty() && service.IsValidToken(with_scheme));

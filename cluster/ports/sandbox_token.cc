@@ -31,9 +31,13 @@ std::string IssueSandboxToken(const std::string& signing_key, SandboxTokenPurpos
          signature.substr(0, kSignatureDigits);
 }
 
+bool HasFormOfSandboxToken(std::string_view text) {
+  return IsHex(text, kTokenIdDigits + kSignatureDigits);
+}
+
 Digest VerifySandboxToken(SandboxService& service, SandboxTokenPurpose purpose,
                           const SandboxId& sandbox, std::string_view token) {
-  if (IsHex(token, kTokenIdDigits + kSignatureDigits)) {
+  if (HasFormOfSandboxToken(token)) {
     const std::string key = service.SigningKeyOf(sandbox);
     const std::optional<Digest> api_token = service.FindToken(MaskTokenId(key, sandbox, token));
     // Digests are compared, so that the time of the comparison reveals nothing.

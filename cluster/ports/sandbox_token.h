@@ -23,6 +23,8 @@ constexpr auto Names(SandboxTokenPurpose /*unused*/) {
 std::string IssueSandboxToken(const std::string& signing_key, SandboxTokenPurpose purpose,
                               const SandboxId& sandbox, const Digest& api_token);
 
+bool HasFormOfSandboxToken(std::string_view text);
+
 // Returns the API token that `token` acts as. Throws kDenied, or kLost if the node is gone.
 Digest VerifySandboxToken(SandboxService& service, SandboxTokenPurpose purpose,
                           const SandboxId& sandbox, std::string_view token);

@@ -156,7 +156,8 @@ struct StartRequest {
   std::optional<WindowSize> terminal;
   // Lets several clients read the output, each under a name of its choice. This is the name of the
   // first. The command waits for its slowest reader. Without readers, it runs on, and the latest
-  // output is kept for the next reader.
+  // output is kept for the next reader. Once the process has exited, its children have another
+  // second to finish their output.
   std::string reader;
 
   static void Fields(auto& self, auto&& field) {

@@ -57,10 +57,12 @@ struct GetRequest {
 struct FilePiece {
   std::string data;
   bool last = true;
+  uint64_t inode = 0;  // It differs between two pieces if the file was replaced meanwhile.
 
   static void Fields(auto& self, auto&& field) {
     field("data", Base64Field{self.data});
     field("last", self.last);
+    field("inode", self.inode);
   }
 };
 

@@ -208,7 +208,8 @@ void CreateOrWritePath(const PutRequest& request) {
 
 FilePiece ReadFilePiece(const GetRequest& request) {
   const Fd file = OpenRegular(request.path, O_RDONLY);
-  const auto size = static_cast<uint64_t>(Stat(file.get()).st_size);
+  const struct stat status = Stat(file.get());
+  const auto size = static_cast<uint64_t>(status.st_size);
   if (request.limit && size > request.limit->count) {
     throw Error(Code::kTooLarge, "'" + request.path + "' is larger than " +
                                      std::to_string(request.limit->count) + " bytes");
@@ -216,7 +217,7 @@ FilePiece ReadFilePiece(const GetRequest& request) {
   const uint64_t left = size - std::min(size, request.offset);
   std::string data(std::min(left, kLargestFilePiece.count), '\0');
   data.resize(ReadAt(file.get(), request.offset, data));
-  return {.data = std::move(data), .last = left <= kLargestFilePiece.count};
+  return {.data = std::move(data), .last = left <= kLargestFilePiece.count, .inode = status.st_ino};
 }
 
 FileInfo StatPath(const std::string& path) {

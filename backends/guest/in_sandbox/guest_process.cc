@@ -17,6 +17,8 @@ constexpr size_t kReadSize = KiB(32).count;
 // Enough reads to empty the largest pipe, but finite, since a background process may keep writing.
 constexpr int kFinalReads = 40;
 constexpr size_t kMostBufferedOutput = KiB(256).count;
+constexpr size_t kMostUnreadInput = MiB(16).count;
+constexpr Duration kLongestWaitForChildrensOutput = 1s;
 
 // Closes `fd` at end of file. A terminal reports that with EIO, once its other side has closed.
 std::string_view ReadSome(Fd& fd, std::span<char> buffer) {
@@ -52,8 +54,18 @@ void GuestProcess::FailToStart(const Error& error) {
       error.code() == Code::kNotFound ? ExecResult::kNoSuchProgram : ExecResult::kCannotRun);
 }
 
+void GuestProcess::QueueInput(std::string_view input) {
+  if (!input.empty() && unsent_.size() - sent_ >= kMostUnreadInput) {
+    throw Error(Code::kTooLarge, "the command has not read the input that it was sent earlier");
+  }
+  unsent_ += input;
+}
+
 void GuestProcess::Signal(int signal) const {
-  if (io_.pid != 0) kill(-io_.pid, signal);
+  if (io_.pid == 0) return;
+  // Some children, such as those of timeout(1), are in another process group.
+  if (signal == SIGKILL && is_shared()) current_->context.process_tag.KillTagged(io_.pid);
+  kill(-io_.pid, signal);
 }
 
 void GuestProcess::Resize(WindowSize size) const {
@@ -102,6 +114,15 @@ void GuestProcess::Pump() {
   if (!is_output_full()) PumpOutput();
   PumpStatusPipe();
   KillIfOverdue();
+  EndIfChildrenAreDone();
+}
+
+void GuestProcess::EndIfChildrenAreDone() {
+  if (!current_ || current_->ended || !current_->awaits_children) return;
+  // The children cannot write while a slow reader holds them up.
+  if (is_output_full()) current_->deadline = clock_.Now() + kLongestWaitForChildrensOutput;
+  if ((io_.out || io_.err) && clock_.Now() < current_->deadline) return;
+  End(Exit::kReturned, *current_->awaits_children);
 }
 
 void GuestProcess::KillIfOverdue() {
@@ -160,6 +181,10 @@ void GuestProcess::OnReaped(int status, const rusage& usage) {
       End(Exit::kTimedOut, ExecResult::kTimedOut);
     } else if (WIFSIGNALED(status)) {
       End(Exit::kSignaled, 128 + WTERMSIG(status));
+    } else if (is_shared() && !current_->description.has_terminal) {
+      // E2B's clients expect the output of a child such as the tee in `exec > >(tee log)`.
+      current_->awaits_children = WEXITSTATUS(status);
+      current_->deadline = clock_.Now() + kLongestWaitForChildrensOutput;
     } else {
       End(Exit::kReturned, WEXITSTATUS(status));
     }

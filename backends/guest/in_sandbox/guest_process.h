@@ -42,7 +42,8 @@ class GuestProcess {
   // Ends a command that could not be launched, with `error` on its stderr.
   void FailToStart(const Error& error);
 
-  void QueueInput(std::string_view input) { unsent_ += input; }
+  // Throws kTooLarge if the process has left too much earlier input unread.
+  void QueueInput(std::string_view input);
   void CloseInput() { close_input_ = true; }
   void Signal(int signal) const;
   void Resize(WindowSize size) const;
@@ -99,6 +100,8 @@ class GuestProcess {
     bool ended = false;
     std::optional<SharedOutput> shared;  // If set, it takes the place of `out` and `err`.
     StartedCommand description;
+    // The process has exited with this status, but its children may write until `deadline`.
+    std::optional<int> awaits_children;
   };
 
   [[nodiscard]] bool is_output_full() const;
@@ -106,6 +109,7 @@ class GuestProcess {
   bool PumpOutput();
   void PumpStatusPipe();
   void KillIfOverdue();
+  void EndIfChildrenAreDone();
   void End(Exit exit, int code);
 
   LaunchedProcess io_;

@@ -62,6 +62,28 @@ def test_a_background_command_takes_input_and_signals(box):
     assert box.commands.list() == []
 
 
+def test_a_commands_children_finish_their_output_and_are_killed_with_it(box):
+    late = box.commands.run("exec > >(sleep 0.1; cat); echo late; sleep 100 &")
+    assert late.stdout == "late\n"
+    script = "timeout 100 sh -c 'echo $$ > child; sleep 100'; true"
+    parent = box.commands.run(script, background=True)
+    wait_until(lambda: box.files.exists("child"))
+    assert parent.kill()
+    is_gone = "test -e /proc/$(cat child) || echo gone"
+    wait_until(lambda: box.commands.run(is_gone).stdout == "gone\n")
+
+
+def test_a_path_or_a_download_never_yields_another_files_content(box):
+    box.commands.run("mkdir -p a/b; ln -s a/b link; echo real > a/f; echo other > f")
+    assert box.files.read("link/../f") == "real\n"
+    box.commands.run("truncate -s 100M large new")
+    pieces = iter(box.files.read("large", format="stream"))
+    next(pieces)
+    box.commands.run("mv new large")
+    with pytest.raises(Exception, match="(?i)clos|incomplete|body"):
+        list(pieces)
+
+
 def test_a_client_reconnects_to_a_command_and_misses_nothing(box):
     first = box.commands.run("read a; echo $a", background=True, stdin=True)
     second = Sandbox.connect(box.sandbox_id).commands.connect(first.pid)

@@ -116,6 +116,11 @@ def test_each_project_has_its_own_templates_uploads_and_cache(gateway):
             assert box.files.read("/note") == "copied"
             ids.add(box.files.read("/id"))
     assert len(ids) == 2
+    # The project's own template hides the shared store's image of that name.
+    Template.build(template, "python", api_key=keys["b"])
+    Template.build(Template().from_template("python"), "child", api_key=keys["b"])
+    with Sandbox.create("child", api_key=keys["b"]) as box:
+        assert box.files.read("/note") == "copied"
     assert not Template.exists("mine")
     (tag,) = Template.get_tags("mine", api_key=keys["a"])
     assert tag.build_id == builds["a"].build_id

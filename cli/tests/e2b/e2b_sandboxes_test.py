@@ -168,7 +168,11 @@ def test_a_port_needs_the_traffic_token_unless_it_is_public(e2b_url, source):
     host = box.get_host(8000)
     assert host == f"8000-{box.sandbox_id}.localhost:{httpx.URL(e2b_url).port}"
     token = {"e2b-traffic-access-token": box.traffic_access_token}
-    leaky = {"x-api-key": TOKEN, "x-access-token": "any", "cookie": "a=b"}
+    leaky = {
+        "x-api-key": TOKEN,
+        "x-access-token": box.traffic_access_token,
+        "cookie": "a=b",
+    }
     seen = httpx.get(
         f"{e2b_url}/v1/page", headers={"host": host, **token, **leaky}
     ).json()

@@ -100,6 +100,12 @@ CMD ["python3", "-m", "http.server", "8000"]
     )
     Template.build(slow, "slow")
     assert output_in("slow", "ls") == "up\n"
+    timed = on_python().set_start_cmd(
+        "sleep 1; touch ~/timed", e2b.wait_for_timeout(2000)
+    )
+    Template.build(timed, "slow:staging")
+    assert output_in("slow:staging", "ls") == "timed\n"
+    assert output_in("slow", "ls") == "up\n"
 
 
 def test_a_failed_build_reports_its_cause(e2b_url):

@@ -11,6 +11,17 @@
 
 namespace dsec::cluster::e2b {
 
+namespace {
+
+// A ".." after a symlink leads somewhere else than the text suggests, so only the kernel may
+// resolve it.
+std::string JoinSandboxPath(const std::string& folder, const std::string& path) {
+  const bool goes_up = std::ranges::count(Split(path, '/'), "..") > 0;
+  return goes_up ? (Path(folder) / path).string() : NormalPath(folder, path);
+}
+
+}  // namespace
+
 SandboxInfo SandboxCaller::InfoIfAlive() const {
   SandboxInfo info = Call(api::kInfo);
   if (info.state == SandboxState::kRunning || info.state == SandboxState::kPaused) return info;
@@ -19,16 +30,16 @@ SandboxInfo SandboxCaller::InfoIfAlive() const {
 }
 
 std::string SandboxCaller::AbsolutePath(const std::string& path, const std::string& user) const {
-  if (path.starts_with('/')) return NormalPath("/", path);
+  if (path.starts_with('/')) return JoinSandboxPath("/", path);
   const SandboxInfo info = Call(api::kInfo);
-  if (path != "~" && !path.starts_with("~/")) return NormalPath(info.workdir, path);
+  if (path != "~" && !path.starts_with("~/")) return JoinSandboxPath(info.workdir, path);
   const std::string_view wanted = Split(user.empty() ? info.user : user, ':').front();
   const std::string accounts =
       Call(api::kGet, {.path = "/etc/passwd", .limit = MiB(4), .user = "root"}).data;
   for (const std::string_view line : Words(accounts, "\n")) {
     const std::vector<std::string_view> fields = Split(line, ':');
     if (fields.size() > 5 && (fields[0] == wanted || fields[2] == wanted)) {
-      return NormalPath("/", std::string(fields[5]) + path.substr(1));
+      return JoinSandboxPath("/", std::string(fields[5]) + path.substr(1));
     }
   }
   throw Error(Code::kInvalid, fmt::format("the user '{:.100}' has no home folder", wanted));

@@ -18,9 +18,12 @@ HttpResponse DownloadE2bFile(const E2bRequest& request) {
                                                {"x-content-type-options", "nosniff"}},
                         .body = std::move(first.data)};
   if (first.last) return response;
-  response.more = [caller, get, has_ended = false]() mutable -> std::optional<std::string> {
+  response.more = [caller, get, inode = first.inode,
+                   has_ended = false]() mutable -> std::optional<std::string> {
     if (has_ended) return std::nullopt;
     FilePiece piece = caller.Call(api::kGet, get);
+    if (piece.inode != inode)
+      throw Error(Code::kConflict, "the file was replaced while it was read");
     get.offset += piece.data.size();
     has_ended = piece.last || piece.data.empty();
     return std::move(piece.data);

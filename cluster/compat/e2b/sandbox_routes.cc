@@ -9,6 +9,7 @@
 #include "base/net/tcp.h"
 #include "base/net/url.h"
 #include "cluster/compat/e2b/e2b_routes.h"
+#include "cluster/compat/e2b/templates/template_name.h"
 #include "cluster/ports/sandbox_token.h"
 
 namespace dsec::cluster::e2b {
@@ -111,10 +112,12 @@ Json DescribeForE2b(const SandboxInfo& info) {
     network.update({{"allowOut", info.network.allow}, {"denyOut", Json::array({kAllAddresses})}});
   }
   const bool pauses = info.lifetime && info.lifetime->pauses;
+  const std::vector<std::string_view> name = Split(info.image, ':');
+  const std::string template_id(name.back() == kDefaultTemplateTag ? name.front() : info.image);
   return {{"sandboxID", info.id.text},
           {"clientID", NodeOf(info.id)},
-          {"templateID", info.image},
-          {"alias", info.image},
+          {"templateID", template_id},
+          {"alias", template_id},
           {"envdVersion", kEnvdVersion},
           {"state", std::string(NameOf(info.state))},
           {"startedAt", FormatTimestamp(info.created)},
@@ -149,10 +152,12 @@ HttpResponse CreateE2bSandbox(const E2bRequest& request) {
   E2bSandboxOptions options = ReadSandboxOptions(
       request, {"templateID", "timeout", "cpuCount", "memoryMB", "autoPause", "autoPauseMemory",
                 "autoResume", "secure", "allow_internet_access", "network", "metadata", "envVars"});
-  const Runtime defaults = request.service.FindImage(request.token, options.template_id).runtime;
+  const auto [image, defaults] = UseTemplate(options.template_id, [&](const std::string& name) {
+    return std::pair(name, request.service.FindImage(request.token, name).runtime);
+  });
   // The lifetime takes the place of the idle timeout.
   CreateRequest create{
-      .image = options.template_id,
+      .image = image,
       .runtime =
           Runtime{.env = options.env, .cpus = options.cpus, .idle_timeout = kLongestDuration},
       .labels = options.metadata,

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "cluster/compat/e2b/e2b_routes.h"
+#include "cluster/compat/e2b/templates/template_name.h"
 #include "envspec/store/image_store.h"
 
 namespace dsec::cluster::e2b {
@@ -65,7 +66,7 @@ HttpResponse TemplateRoutes::RequestBuild(const E2bRequest& request) {
   const envspec::ImageName name = envspec::ImageName::Parse(body.name);
   TemplateJob job{.name = name.name, .tags = body.tags, .runtime = Runtime{.cpus = body.cpus}};
   if (!name.version.empty()) job.tags.push_back(name.version);
-  if (job.tags.empty()) job.tags.emplace_back("default");
+  if (job.tags.empty()) job.tags.emplace_back(kDefaultTemplateTag);
   if (job.tags.size() > kMostTemplateTags)
     throw Error(Code::kTooLarge, "the build has too many tags");
   for (const std::string& tag : job.tags) envspec::ImageName::Validate(tag);

@@ -97,12 +97,10 @@ Received AwaitIdle(SandboxAccessController& handle, int64_t process, Deadline gi
 void AwaitImageHealth(SandboxAccessController& handle, const HealthCheck& check,
                       const Command& entrypoint, Deadline give_up) {
   constexpr Duration kPause = 200ms;
-  Command command{.argv = check.argv,
-                  .user = entrypoint.user,
-                  .timeout = std::min<Duration>(check.timeout, 5s),
-                  .output_limit = KiB(1),
-                  .kill_children = true};
+  Command command{
+      .argv = check.argv, .user = entrypoint.user, .output_limit = KiB(1), .kill_children = true};
   const auto passes = [&](guest::GuestChannel& guest) {
+    command.timeout = std::min(check.timeout, std::max<Duration>(give_up - Clock::now(), 1s));
     return guest.Exec(command, kGuestGracePeriod).ok();
   };
   give_up = std::min(give_up, After(check.start_period + (check.retries * check.interval)));

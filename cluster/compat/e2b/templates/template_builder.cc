@@ -4,6 +4,7 @@
 
 #include "base/codec/json.h"
 #include "cluster/compat/e2b/templates/template_job.h"
+#include "cluster/compat/e2b/templates/template_name.h"
 #include "envspec/build/image_builder.h"
 #include "envspec/import/dockerfile/copy_layer_builder.h"
 #include "envspec/import/dockerfile/instruction_executor.h"
@@ -42,8 +43,10 @@ std::vector<std::string> LoginShell() {
 
 // The SDK makes `sleep 20` the ready command of every Dockerfile that has a CMD. E2B waits once, in
 // the build, but dsec would wait in every sandbox. It waits until the processes are idle instead.
+constexpr std::string_view kImplicitReadyCommand = "sleep 20";
+
 bool IsOnlyASleep(std::string_view command) {
-  return ConsumePrefix(command, "sleep ") && ParseNumber<int>(command);
+  return ConsumePrefix(command, "sleep ") && ParseNumber<double>(command);
 }
 
 class TemplateBuilder {
@@ -91,9 +94,19 @@ class TemplateBuilder {
     stage_.shell = LoginShell();
   }
 
+  // ImageStore::Resolve would prefer the shared store's image of that name to the project's own.
+  Digest ResolveInProjectFirst(const std::string& name) {
+    envspec::ImageStore& store = session_.store();
+    if (store.upstream() == nullptr) return store.Resolve(name);
+    const auto text = Offload([&] { return store.upstream()->FindImage(name); });
+    return text ? store.PutImageText(*text) : store.Resolve(name);
+  }
+
   void StartFromTemplate() {
     envspec::ImageStore& store = session_.store();
-    const Digest digest = store.Resolve(job_.definition.from_template);
+    const Digest digest = UseTemplate(job_.definition.from_template, [&](const std::string& name) {
+      return ResolveInProjectFirst(name);
+    });
     envspec::BuiltImage base{
         .image = Offload([&] { return store.Hold(digest, session_.cache().holder()); })};
     base.cached.assign(base.image.layers.size(), true);
@@ -184,7 +197,8 @@ class TemplateBuilder {
   }
 
   [[nodiscard]] bool has_ready_command() const {
-    return !job_.definition.ready_command.empty() && !IsOnlyASleep(job_.definition.ready_command);
+    return !job_.definition.ready_command.empty() &&
+           job_.definition.ready_command != kImplicitReadyCommand;
   }
 
   // The start command becomes the image's entry point, and the ready command its health check.
@@ -204,11 +218,11 @@ class TemplateBuilder {
   }
 
   void CheckReadyCommand(const Digest& image) {
-    if (!has_ready_command()) return;
+    if (!has_ready_command() || IsOnlyASleep(job_.definition.ready_command)) return;
     session_.ReportProgress("checking the ready command");
     const OwnedSandbox sandbox(client_.Create({.image = image.text}));
     const ExecResult result = sandbox.Exec({.argv = stage_.built.image.health_check->argv,
-                                            .timeout = 5s,
+                                            .timeout = stage_.built.image.health_check->timeout,
                                             .output_limit = KiB(2),
                                             .merge_output = true});
     if (result.ok()) return;
