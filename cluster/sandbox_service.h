@@ -38,14 +38,14 @@ class SandboxService {
 
   template <class Request, class Reply>
   Reply Call(const Digest& token, const api::Route<Request, Reply>& route, const SandboxId& sandbox,
-             const Request& request, HttpHeaders headers = {}) {
+             const Request& request, const HttpHeaders& headers = {}) {
     if (route.path.starts_with(api::kInfo.path) && !IsWellFormed(sandbox)) {
       throw NoSuchSandbox(sandbox);
     }
     return FromJson<Reply>(
         BodyOrThrow(AnswerAs(token, {.method = std::string(route.method),
                                      .target = Replace(route.path, "{id}", sandbox.text),
-                                     .headers = std::move(headers),
+                                     .headers = headers,
                                      .body = ToJson(request)})));
   }
 };

@@ -65,6 +65,16 @@ void JoinOrDrain(FiberGroup& serving, Node& node, const std::optional<JoinOption
   }
 }
 
+std::unique_ptr<e2b::E2bAdapter> MakeE2bAdapterIfAsked(const NodeServerOptions& options,
+                                                       SandboxService& service, uid_t real_user) {
+  if (!options.e2b_program) return nullptr;
+  e2b::TemplateBuildSettings builds{.program = *options.e2b_program,
+                                    .home = options.node.home,
+                                    .server_url = "unix:" + options.node.home.socket().native(),
+                                    .real_user = real_user};
+  return std::make_unique<e2b::E2bAdapter>(service, std::move(builds), options.listener->url());
+}
+
 void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
                      const Notify& notify) {
   const Home& home = options.node.home;
@@ -89,15 +99,8 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
                         // A node that listens only on its Unix socket has no token.
                         .token = options.token.empty() ? DigestOf(RandomHex(64)) : options.token};
   NodeSandboxService sandbox_service(served);
-  std::optional<e2b::E2bAdapter> e2b_adapter;
-  if (options.e2b_program) {
-    e2b_adapter.emplace(sandbox_service,
-                        e2b::TemplateBuildSettings{.program = *options.e2b_program,
-                                                   .home = home,
-                                                   .server_url = "unix:" + home.socket().native(),
-                                                   .real_user = real_user},
-                        options.listener->url());
-  }
+  const std::unique_ptr<e2b::E2bAdapter> e2b_adapter =
+      MakeE2bAdapterIfAsked(options, sandbox_service, real_user);
   const HttpEarlyHandler answer_port = [&](const HttpRequest& request) {
     return AnswerIfPortRequest(sandbox_service, request, [] {});
   };
@@ -135,9 +138,8 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
   });
   if (options.listener) {
     serving.Spawn([&] {
-      options.listener->Serve(
-          knows, answer, kLargestHttpBody,
-          e2b::HandlerForE2bAndPorts(sandbox_service, e2b_adapter ? &*e2b_adapter : nullptr));
+      options.listener->Serve(knows, answer, kLargestHttpBody,
+                              e2b::HandlerForE2bAndPorts(sandbox_service, e2b_adapter.get()));
     });
   }
   if (heartbeat_sender && signals) {

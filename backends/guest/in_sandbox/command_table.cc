@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "backends/guest/files/file_operations.h"
 #include "backends/guest/in_sandbox/session_shell.h"
@@ -181,9 +182,8 @@ StartedCommandList CommandTable::ListShared() const {
 
 void CommandTable::ForgetOldResults() {
   size_t abandoned = 0;
-  for (auto newest = processes_.rbegin(); newest != processes_.rend(); ++newest) {
-    GuestProcess& process = *newest->second;
-    if (process.is_abandoned() && ++abandoned > kMostAbandonedResults) process.ForgetCommand();
+  for (const auto& [number, process] : std::views::reverse(processes_)) {
+    if (process->is_abandoned() && ++abandoned > kMostAbandonedResults) process->ForgetCommand();
   }
 }
 
