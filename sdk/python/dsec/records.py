@@ -212,6 +212,7 @@ class Received:
     ended: bool
     result: ExecResult
     """Until the process has ended, only its output has a meaning."""
+    offset: int | None = None
 
 
 @dataclass(frozen=True)
