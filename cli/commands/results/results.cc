@@ -9,6 +9,7 @@
 #include "cli/output/formats/formats.h"
 #include "cli/output/job_output.h"
 #include "cli/output/terminal.h"
+#include "runner/database/results/result_page.h"
 #include "runner/report/atif.h"
 #include "runner/report/harbor_job.h"
 #include "runner/report/swebench_run.h"
@@ -37,6 +38,7 @@ struct ResultsOptions {
   std::string format = "table";
   std::string output;
   std::vector<std::string> fields;
+  std::optional<int> after;
   bool json = false;
 
   void Declare(CommandLine command) {
@@ -45,6 +47,8 @@ struct ResultsOptions {
     command.Optional("-o,--output", output,
                      "The new or empty folder for --format harbor or swebench");
     command.Repeated("--by", fields, "Give a row for each value of this field of the tasks");
+    command.Optional("--after", after,
+                     "Print a JSON page of the results recorded after this cursor; start with 0");
     command.Flag("--json", json, "Print one JSON array");
   }
 };
@@ -138,7 +142,17 @@ void PrintGroups(runner::JobDatabase& jobs, const runner::Job& job, ResultsForma
   }
 }
 
+int ShowResultPage(const ResultsOptions& options, int cursor) {
+  if (options.format != "table" || !options.fields.empty() || !options.output.empty()) {
+    throw Error(Code::kInvalid, "--after prints JSON, and takes no --format, --by or --output");
+  }
+  runner::JobDatabase jobs(Home::FromEnvironment());
+  PrintJson(runner::ReadResultsAfter(jobs, jobs.Find(options.job), cursor));
+  return kExitDone;
+}
+
 int ShowResults(const ResultsOptions& options) {
+  if (options.after) return ShowResultPage(options, *options.after);
   const ResultsFormat format = EnumNamed<ResultsFormat>(options.format).value();
   if (options.json && format != ResultsFormat::kTable && format != ResultsFormat::kJsonl) {
     throw Error(Code::kInvalid, "give either --json or --format");

@@ -165,6 +165,12 @@ std::string ReadVerifierOutput(Database& database, const Job& job, int64_t rollo
   return out + err;
 }
 
+JobState DeriveJobState(StoredJobState stored, JobActivity activity) {
+  if (activity.has_pending && stored == StoredJobState::kCancelled) return JobState::kCancelled;
+  if (!activity.has_pending && stored != StoredJobState::kHosted) return JobState::kFinished;
+  return activity.has_runner ? JobState::kRunning : JobState::kInterrupted;
+}
+
 JobSummary Summarize(JobDatabase& jobs, const Job& job) {
   Database& database = jobs.database();
   const bool owned = jobs.IsOwned(job);
@@ -184,12 +190,8 @@ JobSummary Summarize(JobDatabase& jobs, const Job& job) {
                              "instr(error, ?) = 1",
                              job.key, kTrainerGaveUpPrefix)
                          .value_or(0);
-  const StoredJobState state = jobs.StateOf(job);
-  if (summary.pending > 0 || state == StoredJobState::kHosted) {
-    summary.state = owned ? JobState::kRunning : JobState::kInterrupted;
-  }
-  if (summary.pending > 0 && state == StoredJobState::kCancelled)
-    summary.state = JobState::kCancelled;
+  summary.state =
+      DeriveJobState(jobs.StateOf(job), {.has_runner = owned, .has_pending = summary.pending > 0});
   if (summary.state == JobState::kRunning) summary.waiting = ReadWaitReasons(database, job);
   return summary;
 }

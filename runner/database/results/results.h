@@ -100,6 +100,13 @@ constexpr auto Names(JobState /*unused*/) {
   return std::array{"running", "interrupted", "cancelled", "finished"};
 }
 
+struct JobActivity {
+  bool has_runner = false;
+  bool has_pending = false;  // Whether a rollout has no result yet.
+};
+
+JobState DeriveJobState(StoredJobState stored, JobActivity activity);
+
 struct JobSummary : RolloutStats {
   JobId job;
   std::string name;

@@ -1,8 +1,8 @@
 """A job of this machine's home, read through the dsec program."""
 
 import json
-import time
 from collections.abc import AsyncIterator, Container
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,17 @@ from ._waiting import Waiting
 from .errors import UnfinishedError
 from .records import RolloutResult, Summary, TrainingRow
 
-_SHORTEST_PAUSE = 0.2
-_PAUSE_PER_SECOND_OF_READING = 4  # So that following a large job takes only a part of a core.
+_POLL_INTERVAL = 0.2
+
+
+@dataclass(frozen=True)
+class _ResultPage:
+    """What `dsec results --after` prints."""
+
+    results: list[RolloutResult]
+    cursor: int
+    more: bool
+    state: str
 
 
 class AsyncJob:
@@ -33,34 +42,35 @@ class AsyncJob:
     async def status(self) -> Summary:
         return decode(Summary, json.loads(await self._run("status", self.id, "--json")))
 
-    async def results(self, *, seen: Container[str] = ()) -> AsyncIterator[RolloutResult]:
-        """Each rollout once it has a result, but for those whose id is in `seen`.
+    async def results(
+        self, *, after: int = 0, seen: Container[str] = ()
+    ) -> AsyncIterator[RolloutResult]:
+        """Each rollout once it has a result, in the order in which the results were recorded.
 
-        It ends with the job, and raises UnfinishedError if that is interrupted or cancelled.
+        It starts behind the result whose `cursor` is `after`, and skips the ids in `seen`. It ends
+        with the job, and raises UnfinishedError if that is interrupted or cancelled.
         """
-        given: set[str] = set()
-        ended = 0
+        errors: set[str] = set()  # A rollout that was retried in vain has its error logged twice.
         while True:
-            began = time.monotonic()
-            summary = await self.status()  # First, so that no result can come after the last read.
-            results = []
-            if summary.rollouts - summary.pending != ended:
-                ended = summary.rollouts - summary.pending
-                lines = await self._run("results", self.id, "--format=jsonl")
-                results = await self._waiting.offload(partial(_new_results, lines, given))
-            reading = time.monotonic() - began
-            for result in results:
-                given.add(result.rollout)
+            page = await self._waiting.offload(partial(self._read_page, after))
+            for result in page.results:
+                if result.status == "error":
+                    if result.rollout in errors:
+                        continue
+                    errors.add(result.rollout)
                 if result.rollout not in seen:
                     yield result
-            if self._has_finished(summary):
+            after = page.cursor
+            if page.more:
+                continue
+            if self._has_finished(page.state):
                 return
-            await self._waiting.sleep(max(_SHORTEST_PAUSE, _PAUSE_PER_SECOND_OF_READING * reading))
+            await self._waiting.sleep(_POLL_INTERVAL)
 
     async def wait(self) -> Summary:
         """Raises UnfinishedError if the job is interrupted or cancelled. It applies no gate."""
-        while not self._has_finished(summary := await self.status()):
-            await self._waiting.sleep(_SHORTEST_PAUSE)
+        while not self._has_finished((summary := await self.status()).state):
+            await self._waiting.sleep(_POLL_INTERVAL)
         return summary
 
     async def transcript(self, rollout: str) -> dict[str, Any]:
@@ -80,18 +90,14 @@ class AsyncJob:
     async def _run(self, *arguments: str) -> bytes:
         return await self._waiting.offload(lambda: _program.run(self._settings, *arguments))
 
-    def _has_finished(self, summary: Summary) -> bool:
-        if summary.state in ("running", "finished"):
-            return summary.state == "finished"
-        message = f"job {self.id} is {summary.state}"
-        if self._runner and summary.state == "interrupted":
+    def _read_page(self, after: int) -> _ResultPage:
+        page = _program.report(self._settings, "results", self.id, f"--after={after}")
+        return decode(_ResultPage, page)
+
+    def _has_finished(self, state: str) -> bool:
+        if state in ("running", "finished"):
+            return state == "finished"
+        message = f"job {self.id} is {state}"
+        if self._runner and state == "interrupted":
             message += f": {self._runner.failure().message}"
         raise UnfinishedError(message, f"continue it with: dsec resume {self.id}")
-
-
-def _new_results(lines: bytes, given: set[str]) -> list[RolloutResult]:
-    return [
-        decode(RolloutResult, row)
-        for row in map(json.loads, lines.splitlines())
-        if row["status"] != "pending" and row["rollout"] not in given
-    ]

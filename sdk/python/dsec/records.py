@@ -344,6 +344,8 @@ class RolloutResult(Outcome):
     agent: str = ""
     model: str | None = None
     params: Any = None
+    cursor: int = 0
+    """Pass it to `Job.results` as `after`, to go on with the next result."""
 
 
 @dataclass(frozen=True, kw_only=True)

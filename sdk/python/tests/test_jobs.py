@@ -74,6 +74,26 @@ def test_a_restarted_reader_gets_the_same_job_and_only_what_is_new(client, manif
         assert other.wait().job != first.id
 
 
+def test_a_reader_goes_on_from_a_cursor_and_reads_no_result_twice(client, manifest):
+    Path("tasks.jsonl").write_text(
+        "".join(f'{{"id": "t{n}", "sleep": {sleep}}}\n' for n, sleep in enumerate((1, 0, 0.5)))
+    )
+    program = Path("logging-dsec").absolute()
+    program.write_text('#!/bin/bash\nset -o pipefail\ndsec "$@" | tee -a printed\n')
+    program.chmod(0o755)
+    started = client.start_job(manifest, {"concurrency": 3})
+    with dsec.Client(program=program) as logging:
+        results = list(logging.job(started.id).results())
+    assert sorted(result.task for result in results) == ["t0", "t1", "t2"]
+    pages = [json.loads(line) for line in Path("printed").read_text().splitlines()]
+    assert len(pages) > 1 and sum(len(page["results"]) for page in pages) == 3
+
+    assert list(started.results(after=results[0].cursor)) == results[1:]
+    assert list(started.results(after=results[2].cursor)) == []
+    with pytest.raises(dsec.InvalidError, match="no cursor 1000"):
+        next(started.results(after=1000))
+
+
 def test_workers_that_start_together_share_one_job(home, manifest):
     async def main():
         async with dsec.AsyncClient() as client:
@@ -186,7 +206,7 @@ def test_run_container_imports_an_oci_image(home):
 
 def test_the_example_learns_the_same_with_and_without_a_preemption(client, source):
     def train(*arguments):
-        command = [sys.executable, source / "testdata/examples/rl/train.py", *arguments]
+        command = [sys.executable, source / "testdata/examples/forks/train.py", *arguments]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
 
     before = train("preempted.json", "--preempt")
