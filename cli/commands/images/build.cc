@@ -41,6 +41,7 @@ struct BuildReport {
   Digest digest;
   std::vector<LayerReport> layers;
   std::vector<std::string> warnings;
+  Runtime runtime;  // Only the keys that the image sets.
 
   static void Fields(auto& self, auto&& field) {
     field("name", self.name.name);
@@ -48,6 +49,7 @@ struct BuildReport {
     field("digest", self.digest);
     field("layers", self.layers);
     field("warnings", self.warnings);
+    field("runtime", self.runtime);
   }
 };
 
@@ -78,7 +80,10 @@ int BuildSpec(const BuildOptions& options) {
   const envspec::BuiltImage built =
       envspec::EnvironmentResolver(Home::FromEnvironment(), client, PrintMessage)
           .Build(spec, LockFileModeOf(options));
-  BuildReport report{.name = built.name, .digest = built.digest, .warnings = built.warnings};
+  BuildReport report{.name = built.name,
+                     .digest = built.digest,
+                     .warnings = built.warnings,
+                     .runtime = built.image.runtime};
   for (size_t i = 0; i < built.cached.size(); ++i) {
     report.layers.push_back({built.image.layers[i], built.cached[i]});
   }

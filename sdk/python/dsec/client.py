@@ -178,17 +178,20 @@ class AsyncClient:
 
     async def build(self, spec: PathLike, overrides: Mapping[str, object] | None = None) -> str:
         """Runs `dsec build`, and returns the image's digest. A gateway is sent the image."""
+        return str((await self._build_report(spec, overrides))["digest"])
+
+    async def _build_report(self, spec: PathLike, overrides: Mapping[str, object] | None) -> Any:
+        """Builds as `build` does, and returns what `dsec build --json` printed."""
         arguments = ["build", _program.file_argument(spec), *_program.set_options(overrides)]
         built: Any = await self._waiting.offload(
             partial(_program.report, self._settings, *arguments)
         )
-        digest = str(built["digest"])
         if self._settings.url and (await self.node()).gateway:
             # The name keeps it there. Another build may have taken that by now, so the digest too.
             name = f"{built['name']}:{built['version']}".removesuffix(":")
-            send = partial(_program.send_to_gateway, self._settings, digest, name)
+            send = partial(_program.send_to_gateway, self._settings, built["digest"], name)
             await self._waiting.offload(send)
-        return digest
+        return built
 
     async def start_job(
         self,

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import hashlib
-import json
 import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..client import AsyncClient
 from ..errors import InvalidError
@@ -106,8 +106,7 @@ class ImageCache:
         async with self._locks[source]:
             if source not in self._images:
                 with spec_of(source) as (spec, overrides):
-                    digest = await client.build(spec, overrides)
-                self._images[source] = _describe(client._settings.home, digest)
+                    self._images[source] = _describe(await client._build_report(spec, overrides))
             return self._images[source]
 
     def clear(self) -> None:
@@ -115,8 +114,7 @@ class ImageCache:
         self._locks.clear()
 
 
-def _describe(home: Path, digest: str) -> BuiltImage:
-    """Applies Docker's defaults. Only the stored image tells whether it sets these keys."""
-    stored = home / "store/images" / digest.removeprefix("sha256:")
-    runtime = json.loads(stored.read_bytes())["runtime"]
-    return BuiltImage(digest, runtime.get("workdir") or "/", runtime.get("user") or "root")
+def _describe(report: Any) -> BuiltImage:
+    """Applies Docker's defaults to the keys that the image does not set."""
+    workdir, user = report["runtime"].get("workdir"), report["runtime"].get("user")
+    return BuiltImage(report["digest"], workdir or "/", user or "root")
