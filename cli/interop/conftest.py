@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
+from hosted_job import TOKEN
 
 # Add the switches of each new program here.
 NO_TELEMETRY = {
@@ -45,3 +46,15 @@ def installed(
         return build / path
 
     return find
+
+
+@pytest.fixture
+def installed_with_torch(
+    installed: Callable[[str], Path], monkeypatch: pytest.MonkeyPatch, build: Path
+) -> Callable[[str], Path]:
+    """As `installed`. The program uses one core, and keeps the models that it downloads in build/."""
+    monkeypatch.setenv("HF_HUB_CACHE", str(build / "models"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "false")
+    monkeypatch.setenv("DSEC_TOKEN", TOKEN)
+    return installed
