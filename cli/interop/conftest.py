@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from hosted_job import TOKEN
+from hosted_job import TOKEN  # type: ignore[import]
 
 # Add the switches of each new program here.
 NO_TELEMETRY = {

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from dsec_jobs import dsec, dsec_json, overrides, write_tasks
 from homes import BUILD
-from small_model import TEMPLATE_WITH_TOOLS, write_gguf
+from small_model import write_gguf
+from small_model_template import TEMPLATE_WITH_TOOLS
 
 pytestmark = pytest.mark.usefixtures("home")
 

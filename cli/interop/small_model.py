@@ -11,21 +11,6 @@ from huggingface_hub import hf_hub_download  # type: ignore[import]
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-# The model's own template has no place for tools. This one has, in a form that llama.cpp parses.
-TEMPLATE_WITH_TOOLS = """\
-{%- if tools %}<|im_start|>system
-You can call these tools: {{ tools | tojson }}<|im_end|>
-{% endif %}
-{%- for message in messages %}<|im_start|>{{ message.role }}
-{{ message.content or "" }}
-{%- for call in message.tool_calls or [] %}<tool_call>
-{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
-</tool_call>
-{%- endfor %}<|im_end|>
-{% endfor %}
-{%- if add_generation_prompt %}<|im_start|>assistant
-{% endif %}"""
-
 
 def _download(name: str) -> Path:
     return Path(hf_hub_download(MODEL, name))

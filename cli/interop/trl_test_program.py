@@ -66,6 +66,7 @@ def train_one_step(url, task, scripts):
             per_device_train_batch_size=share,
             num_generations=len(scripts),
             max_completion_length=400,
+            logging_steps=1,
             save_strategy="no",
             report_to="none",
             use_cpu=True,

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from small_model import TEMPLATE_WITH_TOOLS
+from small_model_template import TEMPLATE_WITH_TOOLS
 from training_job import (
     COMMAND_THAT_IS_ABORTED,
     hermes_call,

@@ -72,7 +72,7 @@ class DsecJob:
 
         prompts = self._submit(self._trainer.prompts()).result()
         messages = [[{"role": "user", "content": text}] for text in prompts.values()]
-        column = messages if conversational else list(prompts.values())
+        column: object = messages if conversational else list(prompts.values())
         return Dataset.from_dict({"prompt": column, self._task_column: list(prompts)})
 
     def environment(self) -> "DsecEnvironment":
