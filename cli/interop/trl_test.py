@@ -23,7 +23,7 @@ def python(installed_with_torch):
 
 def test_the_example_learns_and_goes_on_after_it_is_killed(python, home, source):
     train = [python, source / "testdata/examples/rl/train.py", "run"]
-    batch = 16
+    batch = 32
     # It is killed in step 6, and its newest checkpoint is of step 4.
     with subprocess.Popen(train) as first:
         try:
@@ -43,8 +43,9 @@ def test_the_example_learns_and_goes_on_after_it_is_killed(python, home, source)
     print("mean reward of each step:", *means)
     means = list(map(float, means))
     assert len(means) == 12
-    # Four steps are one pass over the tasks.
-    assert statistics.mean(means[-4:]) > statistics.mean(means[:4]) + 0.15
+    # Each step has every task, and the first has the untrained model. With a learning rate of 0,
+    # the last four steps stay near the first.
+    assert statistics.mean(means[-4:]) > means[0] + 0.3
 
     # The steps 5 and 6 sampled the same completions again, and dsec did not grade them again.
     [job] = dsec_json("jobs")
@@ -83,7 +84,7 @@ def test_a_step_with_tools_gives_a_lost_rollout_no_advantage(python, processes):
     assert right > 0 > wrong and lost == pytest.approx(0, abs=1e-5)
     assert result["metrics"]["dsec/unscored"] == 0.25
     assert result["metrics"]["grad_norm"] > 0
-    assert "APP" in result["completions"][0]
+    assert result["completions"][0][-2]["content"] == "APP"
 
     tools = {tool["name"]: tool for tool in result["tools"]}
     assert set(tools) == {"append-word", "bash", "edit_file", "view_file", "write_file"}

@@ -41,7 +41,7 @@ struct BuildReport {
   Digest digest;
   std::vector<LayerReport> layers;
   std::vector<std::string> warnings;
-  Runtime runtime;  // Only the keys that the image sets.
+  Runtime runtime;  // A key that the image does not set is null.
 
   static void Fields(auto& self, auto&& field) {
     field("name", self.name.name);

@@ -51,6 +51,19 @@ def test_commands_say_what_they_said_then(facts):
     assert dsec("gc", "--verify")["damaged"] == []
 
 
+def test_a_cursor_reads_every_stored_result(facts):
+    for state in ("finished", "interrupted"):
+        page = dsec("results", facts[state], "--after=0")
+        assert (page["state"], page["more"]) == (state, False)
+        paged = {result["rollout"]: result["status"] for result in page["results"]}
+        listed = {
+            each["rollout"]: each["status"] for each in dsec("results", facts[state])
+        }
+        assert paged == {
+            id: status for id, status in listed.items() if status != "pending"
+        }
+
+
 def test_token_ids_that_were_stored_whole_are_read_whole(facts, home):
     ids = [list(range(100 * step)) for step in (1, 2)]
     with closing(sqlite3.connect(home / "jobs.db")) as database, database:

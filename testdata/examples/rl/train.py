@@ -48,7 +48,7 @@ def train(job: DsecJob, folder: Path) -> None:
     settings = GRPOConfig(
         output_dir=str(folder),
         max_steps=12,
-        per_device_train_batch_size=16,
+        per_device_train_batch_size=32,  # Each step has all four tasks.
         num_generations=8,
         max_completion_length=10,
         learning_rate=3e-4,
@@ -80,7 +80,7 @@ def main(folder: Path) -> None:
         manifest = Path(__file__).with_name("eval.toml")
         hosted = client.start_job(manifest, key=str(folder), listen="127.0.0.1:0")
     if hosted.url is None:
-        sys.exit(f"the run in {folder} has ended; see: dsec status {hosted.id}")
+        sys.exit(f"the run in {folder} has ended as job {hosted.id}; name a new folder")
     with DsecJob(hosted.url) as job:
         train(job, folder)
     with dsec.Trainer(hosted.url) as trainer:

@@ -71,8 +71,9 @@ class DsecJob:
         from datasets import Dataset
 
         prompts = self._submit(self._trainer.prompts()).result()
-        messages = [[{"role": "user", "content": text}] for text in prompts.values()]
-        column: object = messages if conversational else list(prompts.values())
+        column: list[object] = list(prompts.values())
+        if conversational:
+            column = [[{"role": "user", "content": text}] for text in column]
         return Dataset.from_dict({"prompt": column, self._task_column: list(prompts)})
 
     def environment(self) -> "DsecEnvironment":
