@@ -121,6 +121,7 @@ def test_a_gateway_places_by_gpus_and_counts_them_in_quotas(home, monkeypatch):
             assert client.node().gpus == 2
         dsec_json("project", "create", "team", "--gpus=1")
         monkeypatch.setenv("DSEC_TOKEN", dsec_json("token", "create", "team")["token"])
-        with dsec.Client() as client, client.create("python", ONE):
-            with pytest.raises(dsec.BusyError, match="used up its 1 GPUs"):
-                client.create("python", ONE, patience=0)
+        client = stack.enter_context(dsec.Client())
+        stack.enter_context(client.create("python", ONE))
+        with pytest.raises(dsec.BusyError, match="used up its 1 GPUs"):
+            client.create("python", ONE, patience=0)
