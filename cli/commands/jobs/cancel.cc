@@ -18,10 +18,11 @@ struct CancelOptions {
 };
 
 void CancelOneJob(runner::JobDatabase& jobs, const runner::Job& job) {
+  const bool was_running = jobs.IsOwned(job);
   runner::CancelJob(jobs, job, Connect());
   const runner::JobSummary summary = runner::Summarize(jobs, job);
   PrintMessage("job " + job.id.text +
-               (summary.pending == 0
+               (summary.pending == 0 && !was_running
                     ? " had already finished"
                     : " is cancelled with " + CountWithNoun(summary.pending, "rollout") + " left"));
 }
