@@ -18,11 +18,16 @@ std::optional<std::string> FindMountError(const Grade& grade) {
   return std::nullopt;
 }
 
+// A partial reward shows that the verifier works, and may be all that any solution gets.
+bool GaveNothingWithPrivateCopy(const Grade& grade) {
+  return grade.had_private_copy && !grade.passed && grade.reward <= 0;
+}
+
 }  // namespace
 
 bool CouldBePrivateCopyFault(const AuditedGrade& grade) {
-  return !grade.is_forfeited && !grade.grade.passed &&
-         (grade.grade.had_private_copy || FindMountError(grade.grade));
+  return !grade.is_forfeited &&
+         (GaveNothingWithPrivateCopy(grade.grade) || FindMountError(grade.grade));
 }
 
 void RuleOutPrivateCopyFault(JobSandboxes& sandboxes, Grader& grader,
@@ -48,7 +53,7 @@ void RuleOutPrivateCopyFault(JobSandboxes& sandboxes, Grader& grader,
   if (!completion) return;  // No solution was applied, so a failure is expected.
   if (result.passed) {
     grader.NoteThatSolutionPasses(assignment.task_number);
-  } else if (result.had_private_copy) {
+  } else if (GaveNothingWithPrivateCopy(result) && grade.grade.reward <= 0) {
     throw UnscorableError(
         "the reference solution fails too, perhaps because shared isolation gives the verifier a "
         "private copy of a folder, whose entries it cannot remove or rename");

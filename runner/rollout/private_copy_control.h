@@ -9,7 +9,8 @@
 
 namespace dsec::runner {
 
-// Whether `grade` is a failure of a verifier that had a private copy, or printed EBUSY or EXDEV.
+// Whether the verifier gave no reward above 0 while it had a private copy, or failed and printed
+// EBUSY or EXDEV.
 bool CouldBePrivateCopyFault(const AuditedGrade& grade);
 
 // Lets the verifier share a new sandbox that has the reference solution, and throws UnscorableError

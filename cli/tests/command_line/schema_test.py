@@ -254,8 +254,9 @@ def test_both_know_the_same_keys(form, source):
     known, used, described, cut_lists = set(), set(), set(), set()
     for document, path, table, properties in form.places():
         listed = choices_in(form.complaint(changed(document, path, STRANGE, 1)))
-        if len(listed) >= MOST_LISTED and tuple(listed) not in cut_lists:
-            cut_lists.add(tuple(listed))
+        cut_list = (*listed, str(table.get("reward")))
+        if len(listed) >= MOST_LISTED and cut_list not in cut_lists:
+            cut_lists.add(cut_list)
             listed += [
                 word
                 for word in words - set(listed)
