@@ -35,9 +35,15 @@ Fd EnterAndOpenRoot(int container) {
   return Open("/", O_RDONLY | O_DIRECTORY);
 }
 
+bool HasGuestExited(const Fd& pidfd) {
+  pollfd exit_event{.fd = pidfd.get(), .events = POLLIN};
+  return poll(&exit_event, 1, 0) > 0;
+}
+
 bool EnterUnlessEnded(const Fd& pidfd) {
   if (setns(pidfd.get(), CLONE_NEWNS) == 0) return true;
-  if (errno == ESRCH) return false;
+  // Without root, Linux 6.1 answers EPERM for a process that has exited but is not yet reaped.
+  if (errno == ESRCH || HasGuestExited(pidfd)) return false;
   throw SystemError("enter a sandbox");
 }
 
@@ -128,11 +134,6 @@ std::vector<Fd> SwitchRoot(const Fd& tree, const Fd& own, const NameSet& names) 
   Check(syscall(SYS_pivot_root, ".", "."), kSharingRoot);
   Check(umount2(".", MNT_DETACH), kSharingRoot);
   return covered;
-}
-
-bool HasGuestExited(const Fd& pidfd) {
-  pollfd exit_event{.fd = pidfd.get(), .events = POLLIN};
-  return poll(&exit_event, 1, 0) > 0;
 }
 
 }  // namespace
