@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <map>
 
 #include "base/text.h"
@@ -167,9 +168,15 @@ class ContainerMemoryReader {
   std::map<std::string, std::string> threads_;  // A live thread's folder, by its process's id.
 };
 
+// A process that has been killed may take a while to free its memory, and counts as ended.
 bool HasProcessEnded(const Fd& process) {
   return std::ranges::none_of(ListProcFolder(process.get(), "task"), [&](const std::string& id) {
-    return Contains(ReadProcFile(process.get(), "task/" + id + "/status"), "\nRssAnon:");
+    const std::string status = ReadProcFile(process.get(), "task/" + id + "/status");
+    constexpr std::string_view kPending = "\nShdPnd:";
+    const size_t at = status.find(kPending);
+    if (at == std::string::npos || !Contains(status, "\nRssAnon:")) return false;
+    const uint64_t signals = std::strtoull(&status[at + kPending.size()], nullptr, 16);
+    return (signals & (uint64_t{1} << (SIGKILL - 1U))) == 0;
   });
 }
 
@@ -213,6 +220,8 @@ void PolledMemoryLimit::Poll() {
     if (!found.largest.empty()) largest = reader.OpenProcess(found.largest);
   });
   totals_.used.count += found.total.count - std::exchange(used_, found.total).count;
+  // It is read first, so that a kill after the next check is not counted as an earlier one.
+  const uint64_t host_kills = found.of_largest >= kSmallestLikelyOomVictim ? CountHostOomKills() : 0;
   CheckForKillByHost();
   largest_process_.Close();
   if (used_ > limit_) {
@@ -220,7 +229,7 @@ void PolledMemoryLimit::Poll() {
     kill_cause_ = OomKillCause::kOwnLimit;
   } else if (found.of_largest >= kSmallestLikelyOomVictim) {
     largest_process_ = std::move(largest);
-    host_kills_ = CountHostOomKills();
+    host_kills_ = host_kills;
   }
 }
 

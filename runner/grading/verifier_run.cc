@@ -214,8 +214,9 @@ class VerifierRun {
               .suspicion = Score::Failure(last_).suspicion};
     }
 
-    sandboxes_.AcquireDeferredGpus(assignment_, sandbox);
-    if (separates_solution_) sandboxes_.AcquireDeferredGpus(assignment_, *solution_sandbox);
+    std::vector<Sandbox> running = {sandbox};
+    if (separates_solution_) running.push_back(*solution_sandbox);
+    sandboxes_.AcquireDeferredGpus(assignment_, running);
     Command command = WithLimits(verifier_.run.Render(test_bindings), verifier_.timeout);
     command.output_limit = output_limit;
     tripwire_ = Tripwire::Install(sandbox, verifier_, bindings_, submission_.review, command);

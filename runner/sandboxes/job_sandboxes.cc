@@ -261,19 +261,19 @@ OwnedSandbox JobSandboxes::ForVerifier(const RolloutAssignment& assignment,
   return sandbox;
 }
 
-void JobSandboxes::AcquireDeferredGpus(const RolloutAssignment& assignment,
-                                       const Sandbox& sandbox) {
+void JobSandboxes::AcquireDeferredGpus(const RolloutAssignment& assignment, const std::vector<Sandbox>& sandboxes) {
   if (!DefersGpus(assignment)) return;
   WaitReasonRecorder waiting(jobs_.database(), job_.key);
   // The node holds each request until GPUs are free or some seconds have passed.
   for (;;) {
     try {
-      sandbox.AcquireGpus();
+      for (const Sandbox& sandbox : sandboxes) sandbox.AcquireGpus();
       return;
     } catch (const Error& error) {
       if (error.code() != Code::kBusy) throw;
       waiting.Set("a GPU for a verifier");
     }
+    for (const Sandbox& sandbox : sandboxes) sandbox.Renew();  // Or an idle one would expire.
   }
 }
 

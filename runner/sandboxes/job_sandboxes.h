@@ -67,8 +67,8 @@ class JobSandboxes {
   OwnedSandbox ForVerifier(const RolloutAssignment& assignment, const std::optional<Snapshot>& from,
                            CreateRequest request, VerifierSandboxRole which);
 
-  // Gives a verifier's sandbox the GPUs that it holds only for `run`, if it has any.
-  void AcquireDeferredGpus(const RolloutAssignment& assignment, const Sandbox& sandbox);
+  // Gives a verifier's sandboxes the GPUs that they hold only for `run`, if they have any.
+  void AcquireDeferredGpus(const RolloutAssignment& assignment, const std::vector<Sandbox>& sandboxes);
 
   // Returns the files that a separate verifier gets of `work`, as changes to its image.
   Snapshot ArtifactsOf(const RolloutAssignment& assignment, const AgentOutput& work);

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -101,6 +102,27 @@ def test_a_verifier_builds_without_a_gpu_and_runs_with_one_to_itself():
     assert dsec_json("run", "eval.toml")["passed"] == 5
     shared = overrides("verify.isolation=shared", "verify.build='true'")
     assert dsec_json("run", "eval.toml", *shared)["passed"] == 5
+
+
+def test_both_sandboxes_of_a_calls_verifier_outlast_the_wait_for_a_gpu(client):
+    write_tasks(1)
+    Path("eval.toml").write_text("""
+        env = "python"
+        tasks.file = "tasks.jsonl"
+        agent.kind = "nop"
+        [verify]
+        reward = "calls"
+        gpus = 1
+        timeout = "1.5s"
+        build_timeout = "0.1s"
+        solution_files."solution.py" = "import os\\ndef gpus(): return os.listdir('/dev/gpus')"
+        run = ["python3", "-c", "import solution; assert len(solution.gpus()) == 1"]
+    """)
+    with client.create("python", dsec.Runtime(gpus=2)):
+        job = subprocess.Popen(["dsec", "run", "eval.toml"])
+        time.sleep(9)  # The verifier's idle timeout is 6.4 s.
+    assert job.wait() == 0
+    assert [each["attempts"] for each in dsec_json("results")] == [1]
 
 
 def test_a_gateway_places_by_gpus_and_counts_them_in_quotas(home, monkeypatch):
