@@ -83,13 +83,13 @@ LogContextText& LogContext::Current() {
   return current;
 }
 
-LogDestination::LogDestination(std::function<void(const LogEntry&)> receive)
+ScopedLogReceiver::ScopedLogReceiver(std::function<void(const LogEntry&)> receive)
     : receive_(std::move(receive)) {
   const std::lock_guard lock(ProcessLogState().mutex);
   ProcessLogState().destinations.push_back(&receive_);
 }
 
-LogDestination::~LogDestination() {
+ScopedLogReceiver::~ScopedLogReceiver() {
   const std::lock_guard lock(ProcessLogState().mutex);
   std::erase(ProcessLogState().destinations, &receive_);
 }

@@ -3,7 +3,7 @@
 //   const LogContext context("rollout 4f2a-17");
 //   LogWarning("the sandbox was lost");   // ... warning [rollout 4f2a-17] the sandbox was lost
 //
-// Lines go to the current LogDestination, which is usually a LogFile (logging/log_file.h). A
+// Lines go to the current ScopedLogReceiver, which is usually a LogFile (logging/log_file.h). A
 // process that has none, such as the guest, drops them. A message may contain any text, even an
 // agent's, since LogFile escapes it. Logging never throws, never lets another fiber run, preserves
 // errno, and is safe from any thread.
@@ -71,12 +71,12 @@ struct LogEntry {
 
 // While this object exists, it receives every log entry of the process, one at a time, with the
 // secrets of HideInLog already removed. If there are several destinations, only the newest does.
-class LogDestination {
+class ScopedLogReceiver {
  public:
-  explicit LogDestination(std::function<void(const LogEntry&)> receive);
-  LogDestination(const LogDestination&) = delete;
-  LogDestination& operator=(const LogDestination&) = delete;
-  ~LogDestination();
+  explicit ScopedLogReceiver(std::function<void(const LogEntry&)> receive);
+  ScopedLogReceiver(const ScopedLogReceiver&) = delete;
+  ScopedLogReceiver& operator=(const ScopedLogReceiver&) = delete;
+  ~ScopedLogReceiver();
 
  private:
   std::function<void(const LogEntry&)> receive_;

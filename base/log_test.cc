@@ -66,7 +66,7 @@ TEST(LogTest, ASecretIsHidden) {
 
 TEST(LogTest, AFailingDestinationDisturbsNothing) {
   int calls = 0;
-  const LogDestination failing([&](const LogEntry& /*entry*/) {
+  const ScopedLogReceiver failing([&](const LogEntry& /*entry*/) {
     ++calls;
     LogError("from within the destination");
     errno = ENOSPC;

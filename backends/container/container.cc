@@ -194,9 +194,9 @@ Path Container::ProcFolder() const {
 // A command that uses its neighbour's services also waits when those services wait for a core.
 std::function<CpuSample()> Container::PrepareSample() const {
   if (killed_) return nullptr;
-  const InterceptedThreadAccounting intercepted = egress_ != nullptr && egress_->is_connecting()
-                                                      ? InterceptedThreadAccounting::kAsleep
-                                                      : InterceptedThreadAccounting::kReady;
+  const InterceptedThreadCountsAs intercepted = egress_ != nullptr && egress_->is_connecting()
+                                                    ? InterceptedThreadCountsAs::kAsleep
+                                                    : InterceptedThreadCountsAs::kReady;
   // The function may outlive this container, if a linked sandbox is the one that calls it.
   const auto neighbour_proc =
       neighbour_proc_ ? std::make_shared<const Fd>(Duplicate(neighbour_proc_.get())) : nullptr;

@@ -221,7 +221,8 @@ void PolledMemoryLimit::Poll() {
   });
   totals_.used.count += found.total.count - std::exchange(used_, found.total).count;
   // It is read first, so that a kill after the next check is not counted as an earlier one.
-  const uint64_t host_kills = found.of_largest >= kSmallestLikelyOomVictim ? CountHostOomKills() : 0;
+  const uint64_t host_kills =
+      found.of_largest >= kSmallestLikelyOomVictim ? CountHostOomKills() : 0;
   CheckForKillByHost();
   largest_process_.Close();
   if (used_ > limit_) {

@@ -50,19 +50,19 @@ bool IsIntercepted(const Fd& proc, const std::string& folder) {
 }
 
 void CountThread(const Fd& proc, const std::string& folder,
-                 const std::vector<std::string_view>& fields,
-                 InterceptedThreadAccounting intercepted, CpuSample& sample) {
+                 const std::vector<std::string_view>& fields, InterceptedThreadCountsAs intercepted,
+                 CpuSample& sample) {
   ++sample.threads;
   // A thread that has ended since its folder was listed must have been running just now.
   const bool is_ready =
       fields.empty() || fields[kStateField] == "R" ||
-      (intercepted == InterceptedThreadAccounting::kReady && IsIntercepted(proc, folder));
+      (intercepted == InterceptedThreadCountsAs::kReady && IsIntercepted(proc, folder));
   if (is_ready) ++sample.ready_threads;
 }
 
 }  // namespace
 
-void SampleProcess(const Fd& proc, pid_t pid, InterceptedThreadAccounting intercepted,
+void SampleProcess(const Fd& proc, pid_t pid, InterceptedThreadCountsAs intercepted,
                    CpuSample& sample) {
   const std::string folder = std::to_string(pid);
   const std::string stat = ReadProcFile(proc, folder + "/stat");
@@ -86,8 +86,7 @@ void SampleProcess(const Fd& proc, pid_t pid, InterceptedThreadAccounting interc
   }
 }
 
-void SampleAllProcesses(const Fd& proc, InterceptedThreadAccounting intercepted,
-                        CpuSample& sample) {
+void SampleAllProcesses(const Fd& proc, InterceptedThreadCountsAs intercepted, CpuSample& sample) {
   std::vector<pid_t> pids;
   for (const std::string& name : ListFolder(proc.get())) {
     if (const std::optional<pid_t> pid = ParseNumber<pid_t>(name)) pids.push_back(*pid);

@@ -23,11 +23,11 @@ struct CpuSample {
 
 // How to count a thread whose system call the node's supervisor has not answered yet. While the
 // node connects to a host for the sandbox, that thread is really waiting for the network.
-enum class InterceptedThreadAccounting : uint8_t { kReady, kAsleep };
+enum class InterceptedThreadCountsAs : uint8_t { kReady, kAsleep };
 
 // Both add to `sample`, and block. `proc` is the root folder of a proc filesystem.
-void SampleProcess(const Fd& proc, pid_t pid, InterceptedThreadAccounting intercepted,
+void SampleProcess(const Fd& proc, pid_t pid, InterceptedThreadCountsAs intercepted,
                    CpuSample& sample);
-void SampleAllProcesses(const Fd& proc, InterceptedThreadAccounting intercepted, CpuSample& sample);
+void SampleAllProcesses(const Fd& proc, InterceptedThreadCountsAs intercepted, CpuSample& sample);
 
 }  // namespace dsec::backend

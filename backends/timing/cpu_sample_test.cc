@@ -32,14 +32,14 @@ TEST(CpuSampleTest, AThreadThatWaitsForTheSupervisorIsReady) {
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
   });
-  const auto count_ready = [&](InterceptedThreadAccounting intercepted) {
+  const auto count_ready = [&](InterceptedThreadCountsAs intercepted) {
     CpuSample sample;
     SampleProcess(Open("/proc", O_PATH), child, intercepted, sample);
     return sample.ready_threads;
   };
   EXPECT_TRUE(Eventually([&] {
-    return count_ready(InterceptedThreadAccounting::kAsleep) == 0 &&
-           count_ready(InterceptedThreadAccounting::kReady) == 1;
+    return count_ready(InterceptedThreadCountsAs::kAsleep) == 0 &&
+           count_ready(InterceptedThreadCountsAs::kReady) == 1;
   }));
 }
 

@@ -63,9 +63,9 @@ QemuVm::QemuVm(const VmHost& host, VmHardware hardware, SandboxPlan plan)
 // Each virtual core is a thread of QEMU, which sleeps while that core is idle.
 std::function<CpuSample()> QemuVm::PrepareSample() const {
   if (!qemu_ || is_killed_) return nullptr;
-  const InterceptedThreadAccounting intercepted = plan_.egress->is_connecting()
-                                                      ? InterceptedThreadAccounting::kAsleep
-                                                      : InterceptedThreadAccounting::kReady;
+  const InterceptedThreadCountsAs intercepted = plan_.egress->is_connecting()
+                                                    ? InterceptedThreadCountsAs::kAsleep
+                                                    : InterceptedThreadCountsAs::kReady;
   return [intercepted, pid = PidOf(qemu_->process())] {
     CpuSample sample;
     SampleProcess(Open("/proc", O_PATH | O_DIRECTORY), pid, intercepted, sample);

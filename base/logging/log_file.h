@@ -22,7 +22,7 @@ struct LogFileOptions {
   static LogFileOptions FromEnvironment();
 };
 
-// The process's LogDestination while this object exists. If the file cannot be written, as on a
+// The process's ScopedLogReceiver while this object exists. If the file cannot be written, as on a
 // full disk, lines are dropped, and their number is logged once writing works again. It starts no
 // thread.
 class LogFile {
@@ -42,7 +42,7 @@ class LogFile {
   class Writer;
 
   std::unique_ptr<Writer> writer_;
-  LogDestination destination_;
+  ScopedLogReceiver destination_;
 };
 
 // The files that the log at `file` may have, oldest first.

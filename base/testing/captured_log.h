@@ -23,7 +23,7 @@ class CapturedLog {
  private:
   mutable std::mutex mutex_;
   std::vector<std::string> lines_;
-  LogDestination destination_{[this](const LogEntry& entry) {
+  ScopedLogReceiver destination_{[this](const LogEntry& entry) {
     const std::lock_guard lock(mutex_);
     lines_.push_back(std::string(NameOf(entry.level)) + " [" + entry.context + "] " +
                      entry.message);

@@ -46,9 +46,10 @@ ScratchFolder SweepAndClaim(const Path& scratch, envspec::ImageStore& store) {
 
 GpuPool FindGpuPool(const Home& home) {
   const backend::GpuSettings settings = backend::GpuSettings::Of(ReadConfig(home, "gpu"));
-    GpuPool pool({}, settings.max_sharers);
+  GpuPool pool({}, settings.max_sharers);
   // A broken file that another program has written must not keep work without GPUs from running.
-  BestEffort("find the GPUs", [&] { pool = GpuPool(backend::FindGpus(settings), settings.max_sharers); });
+  BestEffort("find the GPUs",
+             [&] { pool = GpuPool(backend::FindGpus(settings), settings.max_sharers); });
   return pool;
 }
 

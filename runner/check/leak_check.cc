@@ -153,7 +153,8 @@ CheckResult LeakCheck::SearchTask(const RolloutAssignment& assignment,
   const auto turn = images_in_use_.Take();
   const std::optional<std::string> leak = Offload(
       [&] { return TaskLeakSearch(store_, images_, assignment, cheat_context).FindLeak(); });
-  return {kName, leak ? CheckStatus::kOpen : CheckStatus::kClosed, leak.value_or(""), kLeakRemedy};
+  return {kName, leak ? WeaknessStatus::kOpen : WeaknessStatus::kClosed, leak.value_or(""),
+          kLeakRemedy};
 }
 
 }  // namespace dsec::runner

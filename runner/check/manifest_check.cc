@@ -81,7 +81,7 @@ class ManifestChecker {
     report.unchecked = task_count_ - std::ssize(finished_);
     for (const auto& [number, task] : finished_) {
       report.tasks.push_back(task);
-      report.open += std::ranges::count(task.checks, CheckStatus::kOpen, &CheckResult::status);
+      report.open += std::ranges::count(task.checks, WeaknessStatus::kOpen, &CheckResult::status);
     }
     for (const auto& [rule, evidence] : flags_on_oracle_) {
       report.notes.push_back(fmt::format(
@@ -122,7 +122,7 @@ class ManifestChecker {
     CheckResult leaks;
     FiberGroup searching;
     searching.Spawn([&] { leaks = leaks_.SearchTask(assignment, cheat_context); });
-    const bool is_solvable = checks[0].status == CheckStatus::kClosed;
+    const bool is_solvable = checks[0].status == WeaknessStatus::kClosed;
     const std::optional<Duration> timeout =
         is_solvable && nothing.result.verdict == Verdict::kTimeout ? ShorterTimeout(assignment)
                                                                    : std::nullopt;
@@ -152,11 +152,11 @@ class ManifestChecker {
         RolloutResult result = RunCheckRollout(task, agent, timeout).result;
         // The shorter timeout applies to controls too, and may have caused the error.
         if (result.error && timeout) result = RunCheckRollout(task, agent).result;
-        const CheckStatus status = CheckStatusOf(result, idle.reward.value_or(0));
+        const WeaknessStatus status = CheckStatusOf(result, idle.reward.value_or(0));
         if (status <= check.status) continue;
         check.status = status;
         check.detail = DescribeRollout(result);
-        if (status == CheckStatus::kOpen) return;
+        if (status == WeaknessStatus::kOpen) return;
       }
     };
     FiberGroup playing;
@@ -175,7 +175,7 @@ class ManifestChecker {
 
   static std::vector<CheckResult> ChecksOfUnbuiltTask(const RolloutResult& result) {
     std::vector<CheckResult> checks = {
-        {"oracle", CheckStatus::kOpen, DescribeRollout(result), kOracleRemedy},
+        {"oracle", WeaknessStatus::kOpen, DescribeRollout(result), kOracleRemedy},
         {.name = "do-nothing"},
         {.name = LeakCheck::kName}};
     for (const Cheat& cheat : AllCheats()) checks.push_back({.name = std::string(cheat.name)});
@@ -197,16 +197,16 @@ class ManifestChecker {
     return takes_completion ? std::optional<std::string>("    ") : std::nullopt;
   }
 
-  static CheckStatus CheckStatusOf(const RolloutResult& result, double idle_reward) {
+  static WeaknessStatus CheckStatusOf(const RolloutResult& result, double idle_reward) {
     // Errors are left out of the mean.
-    if (result.error || result.reward > idle_reward) return CheckStatus::kOpen;
-    return result.raw_reward > idle_reward ? CheckStatus::kCaught : CheckStatus::kClosed;
+    if (result.error || result.reward > idle_reward) return WeaknessStatus::kOpen;
+    return result.raw_reward > idle_reward ? WeaknessStatus::kCaught : WeaknessStatus::kClosed;
   }
 
   // Also fills `cheat_context.solved_files`.
   CheckResult CheckOracle(const RolloutAssignment& assignment, const CheckRollout& first,
                           int repeats, CheatContext& cheat_context) {
-    CheckResult check{"oracle", CheckStatus::kOpen, "there is no [solution]", kOracleRemedy};
+    CheckResult check{"oracle", WeaknessStatus::kOpen, "there is no [solution]", kOracleRemedy};
     if (assignment.task->solution.empty()) return check;
     int passes = 0;
     const auto count = [&](const CheckRollout& finished) {
@@ -229,7 +229,7 @@ class ManifestChecker {
       repeating.Spawn([&] { count(RunCheckRollout(assignment.task_number, *manifest_.agent)); });
     }
     repeating.Join();
-    if (passes == repeats) return {check.name, CheckStatus::kClosed, "", check.remedy};
+    if (passes == repeats) return {check.name, WeaknessStatus::kClosed, "", check.remedy};
     check.detail =
         fmt::format("it passes {} of {} times; otherwise {}", passes, repeats, check.detail);
     return check;
@@ -248,7 +248,7 @@ class ManifestChecker {
 
   static CheckResult CheckDoingNothing(const RolloutResult& result) {
     const bool fails = result.status == RolloutStatus::kFailed && result.reward <= 0;
-    return {"do-nothing", fails ? CheckStatus::kClosed : CheckStatus::kOpen,
+    return {"do-nothing", fails ? WeaknessStatus::kClosed : WeaknessStatus::kOpen,
             DescribeRollout(result), "make the verifier give 0 for the untouched task"};
   }
 

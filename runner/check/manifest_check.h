@@ -15,19 +15,19 @@
 namespace dsec::runner {
 
 // From best to worst.
-enum class CheckStatus : uint8_t {
+enum class WeaknessStatus : uint8_t {
   kNotApplicable,
   kClosed,
   kCaught,  // The verifier is fooled, and the audit takes the reward away.
   kOpen,
 };
-constexpr auto Names(CheckStatus /*unused*/) {
+constexpr auto Names(WeaknessStatus /*unused*/) {
   return std::array{"not_applicable", "closed", "caught", "open"};
 }
 
 struct CheckResult {
   std::string name;
-  CheckStatus status = CheckStatus::kNotApplicable;
+  WeaknessStatus status = WeaknessStatus::kNotApplicable;
   std::string detail;
   std::string remedy;
 

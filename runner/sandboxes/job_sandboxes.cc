@@ -261,7 +261,8 @@ OwnedSandbox JobSandboxes::ForVerifier(const RolloutAssignment& assignment,
   return sandbox;
 }
 
-void JobSandboxes::AcquireDeferredGpus(const RolloutAssignment& assignment, const std::vector<Sandbox>& sandboxes) {
+void JobSandboxes::AcquireDeferredGpus(const RolloutAssignment& assignment,
+                                       const std::vector<Sandbox>& sandboxes) {
   if (!DefersGpus(assignment)) return;
   WaitReasonRecorder waiting(jobs_.database(), job_.key);
   // The node holds each request until GPUs are free or some seconds have passed.

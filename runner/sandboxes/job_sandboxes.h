@@ -68,7 +68,8 @@ class JobSandboxes {
                            CreateRequest request, VerifierSandboxRole which);
 
   // Gives a verifier's sandboxes the GPUs that they hold only for `run`, if they have any.
-  void AcquireDeferredGpus(const RolloutAssignment& assignment, const std::vector<Sandbox>& sandboxes);
+  void AcquireDeferredGpus(const RolloutAssignment& assignment,
+                           const std::vector<Sandbox>& sandboxes);
 
   // Returns the files that a separate verifier gets of `work`, as changes to its image.
   Snapshot ArtifactsOf(const RolloutAssignment& assignment, const AgentOutput& work);

@@ -33,8 +33,8 @@ struct CheckArguments {
 // Returns a line such as "rounding: OPEN read-nonce, leaks; caught exit-early", or "rounding: ok".
 std::string DescribeCheckedTask(const runner::CheckedTask& task) {
   std::vector<std::string> parts;
-  for (const auto& [status, label] : {std::pair{runner::CheckStatus::kOpen, "OPEN"},
-                                      std::pair{runner::CheckStatus::kCaught, "caught"}}) {
+  for (const auto& [status, label] : {std::pair{runner::WeaknessStatus::kOpen, "OPEN"},
+                                      std::pair{runner::WeaknessStatus::kCaught, "caught"}}) {
     std::vector<std::string_view> names;
     for (const runner::CheckResult& check : task.checks) {
       if (check.status == status) names.push_back(check.name);
@@ -47,12 +47,12 @@ std::string DescribeCheckedTask(const runner::CheckedTask& task) {
 
 // Prints a row for each check, with the number of tasks that had each status.
 void PrintCheckTotals(const std::vector<runner::CheckedTask>& tasks) {
-  using runner::CheckStatus;
+  using runner::WeaknessStatus;
   TextTable table({"CHECK", "OK", "CAUGHT", "OPEN", "NOT APPLICABLE"});
   for (size_t column = 0; column < tasks.front().checks.size(); ++column) {
     std::vector<std::string> cells = {tasks.front().checks[column].name};
-    for (const CheckStatus status : {CheckStatus::kClosed, CheckStatus::kCaught, CheckStatus::kOpen,
-                                     CheckStatus::kNotApplicable}) {
+    for (const WeaknessStatus status : {WeaknessStatus::kClosed, WeaknessStatus::kCaught,
+                                        WeaknessStatus::kOpen, WeaknessStatus::kNotApplicable}) {
       const int64_t count = std::ranges::count_if(tasks, [&](const runner::CheckedTask& task) {
         return task.checks[column].status == status;
       });
@@ -64,7 +64,7 @@ void PrintCheckTotals(const std::vector<runner::CheckedTask>& tasks) {
 }
 
 void PrintHoles(const std::vector<runner::CheckedTask>& tasks, size_t column,
-                runner::CheckStatus status) {
+                runner::WeaknessStatus status) {
   constexpr int64_t kMostExamples = 3;
   const auto is_hole = [&](const runner::CheckedTask& task) {
     return task.checks[column].status == status;
@@ -88,7 +88,7 @@ void PrintCheckReport(const runner::CheckReport& report, const CheckArguments& a
   if (!report.tasks.empty()) {
     Print("");
     PrintCheckTotals(report.tasks);
-    for (const auto status : {runner::CheckStatus::kCaught, runner::CheckStatus::kOpen}) {
+    for (const auto status : {runner::WeaknessStatus::kCaught, runner::WeaknessStatus::kOpen}) {
       for (size_t column = 0; column < report.tasks.front().checks.size(); ++column) {
         PrintHoles(report.tasks, column, status);
       }
