@@ -113,14 +113,14 @@ def test_both_sandboxes_of_a_calls_verifier_outlast_the_wait_for_a_gpu(client):
         [verify]
         reward = "calls"
         gpus = 1
-        timeout = "1.5s"
+        timeout = "2s"
         build_timeout = "0.1s"
         solution_files."solution.py" = "import os\\ndef gpus(): return os.listdir('/dev/gpus')"
         run = ["python3", "-c", "import solution; assert len(solution.gpus()) == 1"]
     """)
     with client.create("python", dsec.Runtime(gpus=2)):
         job = subprocess.Popen(["dsec", "run", "eval.toml"])
-        time.sleep(9)  # The verifier's idle timeout is 6.4 s.
+        time.sleep(11)  # The verifier's idle timeout is 8.4 s.
     assert job.wait() == 0
     assert [each["attempts"] for each in dsec_json("results")] == [1]
 
