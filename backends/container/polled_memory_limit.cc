@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "backends/container/shared_pid_namespace.h"
 #include "base/text.h"
 
 namespace dsec::backend {
@@ -48,25 +49,6 @@ uint64_t ProcFigure(std::string_view text, const std::string& label) {
 
 uint64_t CountHostOomKills() { return ProcFigure(ReadFile("/proc/vmstat"), "oom_kill "); }
 
-// Returns the folder of a live thread of `process`, if the process is in that mount namespace. The
-// first thread shows neither a namespace nor memory once it has exited, although others may run on.
-std::optional<std::string> FindThreadIn(const Fd& proc, const std::string& process,
-                                        ino_t mount_namespace) {
-  struct stat status{};
-  const auto is_live = [&](const std::string& thread) {
-    return fstatat(proc.get(), (thread + "/ns/mnt").c_str(), &status, 0) == 0;
-  };
-  const auto if_in_namespace = [&](const std::string& thread) {
-    return status.st_ino == mount_namespace ? std::optional(thread) : std::nullopt;
-  };
-  if (is_live(process)) return if_in_namespace(process);
-  for (const std::string& id : ListProcFolder(proc.get(), process + "/task")) {
-    const std::string thread = (process + "/task/") += id;
-    if (is_live(thread)) return if_in_namespace(thread);
-  }
-  return std::nullopt;
-}
-
 // Reads one container's memory use from its own /proc. Every method blocks.
 class ContainerMemoryReader {
  public:
@@ -89,7 +71,8 @@ class ContainerMemoryReader {
     proc_ = Fd(openat(root_.get(), "proc", O_PATH | O_NOFOLLOW | O_CLOEXEC));
     for (const std::string& name : ListProcFolder(proc_.get(), ".")) {
       if (!ParseNumber<pid_t>(name)) continue;
-      if (auto thread = FindThreadIn(proc_, name, mounts.st_ino)) threads_[name] = *thread;
+      if (auto thread = FindThreadInMountNamespace(proc_, name, mounts.st_ino))
+        threads_[name] = *thread;
     }
   }
 

@@ -8,24 +8,28 @@
 #include "base/text.h"
 
 namespace dsec::backend {
-namespace {
 
-// `process` is a folder in /proc. The first thread has no namespace once it has exited, although
-// the other threads may still run.
-bool HasThreadInNamespace(const Fd& process, ino_t mount_namespace) {
-  const Fd tasks(openat(process.get(), "task", O_PATH | O_CLOEXEC));
-  std::vector<std::string> threads;
-  Succeeds([&] { threads = ListFolder(tasks.get()); });  // The process may have ended.
-  for (const std::string& thread : threads) {
-    struct stat status{};
-    if (fstatat(tasks.get(), (thread + "/ns/mnt").c_str(), &status, 0) == 0) {
-      return status.st_ino == mount_namespace;
-    }
+// The first thread shows neither a namespace nor memory once it has exited, although the other
+// threads may still run.
+std::optional<std::string> FindThreadInMountNamespace(const Fd& folder, const std::string& process,
+                                                      ino_t mount_namespace) {
+  struct stat status{};
+  const auto is_live = [&](const std::string& thread) {
+    return fstatat(folder.get(), (thread + "/ns/mnt").c_str(), &status, 0) == 0;
+  };
+  const auto if_in_namespace = [&](const std::string& thread) {
+    return status.st_ino == mount_namespace ? std::optional(thread) : std::nullopt;
+  };
+  if (is_live(process)) return if_in_namespace(process);
+  const Fd tasks(openat(folder.get(), (process + "/task").c_str(), O_PATH | O_CLOEXEC));
+  std::vector<std::string> ids;
+  Succeeds([&] { ids = ListFolder(tasks.get()); });  // The process may have ended.
+  for (const std::string& id : ids) {
+    const std::string thread = (process + "/task/") += id;
+    if (is_live(thread)) return if_in_namespace(thread);
   }
-  return false;
+  return std::nullopt;
 }
-
-}  // namespace
 
 void SharedPidNamespace::Add(Sandbox& member) {
   if (members_.empty()) SetProcVisibility("ptraceable");
@@ -67,7 +71,7 @@ size_t SharedPidNamespace::SignalProcessesIn(const Fd& mounts, int signal) const
     if (!ParseNumber<pid_t>(name)) continue;
     // The folder serves as a pidfd, so a process that reuses the PID is never signalled.
     const Fd process(openat(proc_.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (!process || !HasThreadInNamespace(process, mount_namespace)) continue;
+    if (!process || !FindThreadInMountNamespace(process, ".", mount_namespace)) continue;
     syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0);
     ++found;
   }

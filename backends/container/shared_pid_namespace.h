@@ -10,6 +10,11 @@
 
 namespace dsec::backend {
 
+// If a process is in that mount namespace, returns the path of one of its live threads. `process`
+// is the process's folder in /proc. Both paths are relative to `folder`.
+std::optional<std::string> FindThreadInMountNamespace(const Fd& folder, const std::string& process,
+                                                      ino_t mount_namespace);
+
 class SharedPidNamespace {
  public:
   // `proc` is the owner's /proc. `has_owner_crashed` says whether the owner's own processes are the
