@@ -9,8 +9,8 @@
 
 namespace dsec::runner {
 
-// Whether the task has a solution whose files the assignment has. That of a task with several
-// phases is never a control.
+// Whether the task has a solution whose files the assignment has. It is false for a task with
+// several phases, whose solutions must be run in order.
 bool CanApplySolution(const RolloutAssignment& assignment);
 
 // Runs the solution's commands in a sandbox that has its files, and returns its completion, which

@@ -33,8 +33,12 @@ class Grader {
                              const std::optional<SandboxId>& live);
 
   // Saves a later rollout of the task from running the solution as its control.
-  void NoteThatSolutionPasses(int64_t task) { references_[{task, 0, ""}].has_passed = true; }
-  bool IsSolutionKnownToPass(int64_t task) { return references_[{task, 0, ""}].has_passed; }
+  void NoteThatSolutionPasses(int64_t task, size_t phase = 0) {
+    references_[{task, phase, ""}].has_passed = true;
+  }
+  bool IsSolutionKnownToPass(int64_t task, size_t phase) {
+    return references_[{task, phase, ""}].has_passed;
+  }
 
  private:
   struct TripwireControl {

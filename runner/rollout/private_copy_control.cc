@@ -23,6 +23,31 @@ bool GaveNothingWithPrivateCopy(const Grade& grade) {
   return grade.had_private_copy && !grade.passed && grade.reward <= 0;
 }
 
+bool CanSolveUpToPhase(const RolloutAssignment& first, size_t last) {
+  if (!first.has_several_phases()) return CanApplySolution(first);
+  for (size_t number = 0; number <= last; ++number) {
+    const RolloutAssignment phase = first.InPhase(number);
+    if (phase.task->solution.empty() || phase.task->solution.copy) return false;
+  }
+  return true;
+}
+
+// Sets up and solves each phase in turn. Returns the completion of the last, or nothing if a
+// command fails. The first phase was set up when the sandbox started.
+std::optional<std::string> SolveUpToPhase(const Sandbox& sandbox, const RolloutAssignment& first,
+                                          size_t last) {
+  std::optional<std::string> completion = RunSolution(sandbox, first);
+  for (size_t number = 1; number <= last && completion; ++number) {
+    const RolloutAssignment phase = first.InPhase(number);
+    for (Command command : phase.task->setup.commands) {
+      command.timeout = phase.task->setup.timeout;
+      if (!sandbox.Exec(command).ok()) return std::nullopt;
+    }
+    completion = RunSolution(sandbox, phase);
+  }
+  return completion;
+}
+
 }  // namespace
 
 bool CouldBePrivateCopyFault(const AuditedGrade& grade) {
@@ -31,17 +56,19 @@ bool CouldBePrivateCopyFault(const AuditedGrade& grade) {
 }
 
 void RuleOutPrivateCopyFault(JobSandboxes& sandboxes, Grader& grader,
-                             const RolloutAssignment& assignment, const AuditedGrade& grade) {
-  if (grader.IsSolutionKnownToPass(assignment.task_number)) return;
-  RolloutAssignment control = assignment;
-  control.has_solution_files = true;
-  const bool has_solution = CanApplySolution(control);
-  control.has_solution_files = has_solution;
+                             const RolloutAssignment& assignment, size_t phase,
+                             const AuditedGrade& grade) {
+  if (grader.IsSolutionKnownToPass(assignment.task_number, phase)) return;
+  RolloutAssignment first = assignment;
+  first.has_solution_files = true;
+  const bool has_solution = CanSolveUpToPhase(first, phase);
+  first.has_solution_files = has_solution;
   if (!has_solution && !FindMountError(grade.grade)) return;
 
-  const OwnedSandbox sandbox = sandboxes.ForAgent(control, std::nullopt);
+  const RolloutAssignment control = first.InPhase(phase);
+  const OwnedSandbox sandbox = sandboxes.ForAgent(has_solution ? first : control, std::nullopt);
   std::optional<std::string> completion;
-  if (has_solution) completion = RunSolution(sandbox, control);
+  if (has_solution) completion = SolveUpToPhase(sandbox, first, phase);
   AgentOutput work;
   work.completion = completion.value_or("");
   const Grade result = grader.GradeAndAudit(control, std::move(work), sandbox.id()).grade;
@@ -52,7 +79,7 @@ void RuleOutPrivateCopyFault(JobSandboxes& sandboxes, Grader& grader,
   }
   if (!completion) return;  // No solution was applied, so a failure is expected.
   if (result.passed) {
-    grader.NoteThatSolutionPasses(assignment.task_number);
+    grader.NoteThatSolutionPasses(assignment.task_number, phase);
   } else if (GaveNothingWithPrivateCopy(result) && grade.grade.reward <= 0) {
     throw UnscorableError(
         "the reference solution fails too, perhaps because shared isolation gives the verifier a "

@@ -13,10 +13,11 @@ namespace dsec::runner {
 // EBUSY or EXDEV.
 bool CouldBePrivateCopyFault(const AuditedGrade& grade);
 
-// Lets the verifier share a new sandbox that has the reference solution, and throws UnscorableError
-// if it could be failing there because of a private copy too. Without a solution, the untouched
-// task is the control. That is expected to fail, so only a printed EBUSY or EXDEV counts.
+// Runs the verifier of that phase on a new sandbox that has the reference solution. Throws
+// UnscorableError if a private copy may have made it fail there too. A task without a solution is
+// verified untouched, and only a printed EBUSY or EXDEV then counts as such a failure.
 void RuleOutPrivateCopyFault(JobSandboxes& sandboxes, Grader& grader,
-                             const RolloutAssignment& assignment, const AuditedGrade& grade);
+                             const RolloutAssignment& assignment, size_t phase,
+                             const AuditedGrade& grade);
 
 }  // namespace dsec::runner

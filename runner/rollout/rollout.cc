@@ -136,7 +136,8 @@ AuditedGrade RunPhases(const RolloutResources& resources, RolloutLog& log,
     const RolloutAssignment phase = assignment.InPhase(number);
     if (phase.task->phase.verifier.isolation != Isolation::kShared) continue;
     sandbox.Discard();  // A quota may have no room for both it and the control.
-    RuleOutPrivateCopyFault(resources.sandboxes, resources.grader, phase, grades[number]);
+    RuleOutPrivateCopyFault(resources.sandboxes, resources.grader, assignment, number,
+                            grades[number]);
   }
   if (!task.phase.name.empty()) log.SetGradeOfLastPhase(grades.size() - 1, grades.back());
   return CombinePhases(task, std::move(grades));

@@ -252,6 +252,28 @@ def test_a_verifier_that_fails_on_the_mounts_of_shared_isolation_is_an_error():
     assert found["unsolved"] == found["imitated"] == 0
 
 
+def test_a_step_that_fails_on_the_mounts_of_shared_isolation_is_an_error():
+    steps = {
+        "task.toml": """
+            environment.healthcheck.command = 'chmod 777 /'
+            steps = [{ name = "one" }, { name = "two" }]
+        """,
+        "instruction.md": None,
+        "solution/solve.sh": None,
+        "steps/one/instruction.md": "Make /output.",
+        "steps/one/solution/solve.sh": "mkdir /output",
+        "steps/one/tests/test.sh": checks("true"),
+        "steps/two/instruction.md": "Make /output/solved.",
+        "steps/two/solution/solve.sh": "touch /output/solved",
+    }
+    second_test = "steps/two/tests/test.sh"
+    write_task("silent", steps | {second_test: checks("rm -r /output 2> /dev/null")})
+    write_task("unsolved", steps | {second_test: checks("test -e /output/solved")})
+    found = outcomes(*script("mkdir -p /output"))
+    assert "the reference solution fails too" in found["silent"]
+    assert found["unsolved"] == 0.5
+
+
 def test_only_a_refused_destination_that_the_agents_code_adds_is_suspect():
     def severities(*agent):
         findings = run_tasks(*agent, "verify.isolation=clean")["a"]["findings"]
