@@ -20,6 +20,7 @@ foreach(folder base sdk backends envspec cluster runner cli)
   add_subdirectory(${folder})
 endforeach()
 
+include(cmake/static_program.cmake)
 include(cmake/packages.cmake)
 if(DSEC_SANITIZE)
   include(cmake/sanitizers.cmake)

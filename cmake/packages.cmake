@@ -63,7 +63,7 @@ set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME dsec)
 set(CPACK_DEBIAN_PROGRAM_DESCRIPTION "The dsec program, its manual and its examples.")
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS "ca-certificates, debian-archive-keyring, mmdebstrap")
-set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS "skopeo, uidmap")
+set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS uidmap)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SUGGESTS
   "e2fsprogs, kmod, python3-dsec, qemu-system-x86, qemu-utils, slurm-client")
 

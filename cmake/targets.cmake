@@ -15,9 +15,9 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS DSEC_VERSION="${PROJECT_VERSION}")
 add_link_options(-Wl,--gc-sections -Wl,--as-needed -Wl,-z,relro,-z,now,-z,noexecstack)
 include_directories(${PROJECT_SOURCE_DIR})
 
-# The gold linker cannot make a static position-independent program, which the guest is.
+# The gold linker cannot make a static position-independent program, as the guest and dsec-static are.
 if(CMAKE_EXE_LINKER_FLAGS MATCHES "-fuse-ld=gold")
-  add_link_options($<$<STREQUAL:$<TARGET_PROPERTY:NAME>,dsec-guest>:-fuse-ld=bfd>)
+  add_link_options("$<$<IN_LIST:$<TARGET_PROPERTY:NAME>,dsec-guest;dsec-static>:-fuse-ld=bfd>")
 endif()
 
 if(DSEC_FUZZERS)
@@ -31,7 +31,7 @@ else()
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     add_compile_options(-fcf-protection)
   endif()
-  add_link_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,dsec-guest>>:-pie>)
+  add_link_options("$<$<NOT:$<IN_LIST:$<TARGET_PROPERTY:NAME>,dsec-guest;dsec-static>>:-pie>")
 endif()
 
 # Sets `sources` and `tests` to the .cc files beneath the given folders, so that a new file needs no

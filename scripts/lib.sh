@@ -39,12 +39,12 @@ install_build_packages() {
     libarchive-dev libcli11-dev libcsv-dev libre2-dev \
     libcurl4-openssl-dev libfmt-dev libfuse3-dev libgit2-dev libseccomp-dev libsqlite3-dev libssl-dev \
     libpugixml-dev libspdlog-dev libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev \
-    mmdebstrap debian-archive-keyring skopeo uidmap qemu-system-x86 qemu-utils kmod e2fsprogs
+    mmdebstrap debian-archive-keyring uidmap qemu-system-x86 qemu-utils kmod e2fsprogs
 }
 
 install_test_packages() {
   install_packages libgtest-dev libgmock-dev libbenchmark-dev librapidcheck-dev erofs-utils git \
-    buildah fdisk mtools syslinux syslinux-common util-linux-extra iproute2 python3-yaml \
+    buildah skopeo fdisk mtools syslinux syslinux-common util-linux-extra iproute2 python3-yaml \
     libhwloc15 libmunge2 libnuma1 libreadline8
   install_packages python3-httpx python3-pytest python3-jsonschema python3-pip python3-venv \
     python3-setuptools python3-wheel dpkg-dev file openssl curl jq zsh fish
@@ -121,17 +121,48 @@ build() {
   cmake --build build --parallel "$(nproc)"
 }
 
-# Leaves the Debian packages of the build in $1, and the Python SDK's wheel, in the folder $2.
+build_static_program() {
+  scripts/static-libraries
+  cmake --build build --target dsec-static
+}
+
+# Prints the licences of the libraries that the static program contains.
+static_program_licences() {
+  local library package
+  for library in c stdc++ $(grep -o ' -l[a-z][^ )]*' cmake/static_program.cmake | cut -c 4-); do
+    dpkg --search "/usr/lib/*/lib$library.so" | cut -d : -f 1
+  done | sort --unique | while read -r package; do
+    dpkg-query --show --showformat='\n==== ${source:Package} ${source:Version} (from Debian) ====\n\n' "$package"
+    cat "/usr/share/doc/$package/copyright"
+  done
+}
+
+# Leaves the static program, the wheels and the Debian packages of the build in $1 in the folder $2.
 make_packages() {
-  local out
+  local out name machine python=/usr/bin/python3
   mkdir -p "$2"
   out=$(realpath "$2")
+  machine=$(uname -m)
+  name=$("$1/dsec" --version | tr ' ' -)
   cpack --config "$1/CPackConfig.cmake" -B "$out" >/dev/null
+  cp "$1/dsec-static" "$out/$name-linux-$machine"
+  static_program_licences >"$out/$name-third-party-licences.txt"
+
   # setuptools writes beside the sources, so it gets a copy of them.
   cp -r sdk/python "$out/sources"
-  /usr/bin/python3 -m pip wheel --quiet --no-cache-dir --no-index --no-deps --no-build-isolation \
-    --wheel-dir "$out" "$out/sources"
-  rm -rf "$out/sources" "$out/_CPack_Packages" "$1"/install_manifest_*.txt
+  $python -m pip wheel --quiet --no-cache-dir --no-index --no-deps --no-build-isolation \
+    --wheel-dir "$out/sdk-only" "$out/sources"
+
+  # The wheel for this platform is the SDK's wheel with the program added. pip puts what is in
+  # .data/scripts on the PATH. A static program suits both glibc and musl.
+  $python -m wheel unpack --dest "$out/unpacked" "$out"/sdk-only/*.whl >/dev/null
+  local wheel=$out/unpacked/$name
+  install -D "$1/dsec-static" "$wheel/$name.data/scripts/dsec"
+  cp "$out/$name-third-party-licences.txt" "$wheel/$name.dist-info/"
+  sed -i "s/^Tag: .*/Tag: py3-none-manylinux_2_17_$machine\nTag: py3-none-musllinux_1_1_$machine/
+    s/^Root-Is-Purelib: .*/Root-Is-Purelib: false/" "$wheel/$name.dist-info/WHEEL"
+  $python -m wheel pack --dest-dir "$out" "$wheel" >/dev/null
+  rm -rf "$out/sources" "$out/unpacked" "$out/_CPack_Packages" "$1"/install_manifest_*.txt
 }
 
 # The example's disk holds the guest program, so it is made again when that changes.

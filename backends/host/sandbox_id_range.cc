@@ -23,14 +23,22 @@ struct SubordinateRange {
   uint32_t count = 0;
 };
 
+// Empty if the user has no name. The static program reads only /etc/passwd, so the host's own `id`
+// is asked about a user from LDAP or the like.
+std::string NameOfThisUser() {
+  if (const passwd* user = getpwuid(geteuid())) return user->pw_name;
+  ProgramResult asked;
+  const bool ran = Succeeds([&] { asked = RunProgram({.argv = {"id", "-un"}}); });
+  return ran && asked.termination.ok() ? std::string(LastLine(asked.output)) : "";
+}
+
 // This user's first range in /etc/subuid or /etc/subgid that is large enough.
-std::optional<SubordinateRange> SubordinateIds(const char* file) {
-  const passwd* user = getpwuid(geteuid());
+std::optional<SubordinateRange> SubordinateIds(const char* file, const std::string& user_name) {
   const std::string ranges = ReadFileIfPresent(file).value_or("");
   for (const std::string_view line : Words(ranges, "\n")) {
     const std::vector<std::string_view> fields = Split(line, ':');
     const bool is_ours =
-        (user != nullptr && fields[0] == user->pw_name) || fields[0] == std::to_string(geteuid());
+        (!user_name.empty() && fields[0] == user_name) || fields[0] == std::to_string(geteuid());
     if (!is_ours || fields.size() != 3) continue;
     const std::optional<uint32_t> first = ParseNumber<uint32_t>(fields[1]);
     const uint32_t count = ParseNumber<uint32_t>(fields[2]).value_or(0);
@@ -50,8 +58,9 @@ SandboxIdRange AcquireSandboxIds() {
   if (IsHostRoot()) return {};
   const uid_t user = geteuid();
   const gid_t group = getegid();
-  const std::optional<SubordinateRange> users = SubordinateIds("/etc/subuid");
-  const std::optional<SubordinateRange> groups = SubordinateIds("/etc/subgid");
+  const std::string name = NameOfThisUser();
+  const std::optional<SubordinateRange> users = SubordinateIds("/etc/subuid", name);
+  const std::optional<SubordinateRange> groups = SubordinateIds("/etc/subgid", name);
   const uint32_t count =
       users && groups ? std::min({users->count, groups->count, SandboxIdRange().count}) : 1;
 

@@ -9,6 +9,7 @@
 #include <openssl/x509v3.h>
 
 #include "base/error.h"
+#include "base/net/host_certificates.h"
 #include "base/net/ip.h"
 
 namespace dsec::inline base {
@@ -111,7 +112,10 @@ TlsContext TlsContext::ForClient(const std::string& trusted) {
   SSL_CTX* context = made.context_.get();
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   if (trusted.empty()) {
-    SSL_CTX_set_default_verify_paths(context);
+    SSL_CTX_set_default_verify_dir(context);
+    if (const auto& bundle = HostCertificateBundle()) {
+      SSL_CTX_load_verify_file(context, bundle->c_str());
+    }
     return made;
   }
   for (const Certificate& certificate : CertificatesIn(trusted)) {

@@ -30,6 +30,10 @@ std::string EscapeUrlPath(std::string_view path) {
   return boost::urls::encode(path, boost::urls::unreserved_chars + '/');
 }
 
+std::string EscapeUrlText(std::string_view text) {
+  return boost::urls::encode(text, boost::urls::unreserved_chars);
+}
+
 std::string UnescapeUrlText(std::string_view text) {
   const auto escaped = boost::urls::make_pct_string_view(text);
   if (!escaped) throw Error(Code::kInvalid, "the URL has a malformed escape");

@@ -30,6 +30,8 @@ inline bool HasWebScheme(std::string_view text) {
 
 // Percent-encodes all but slashes and the characters that never need it.
 std::string EscapeUrlPath(std::string_view path);
+// The same for a value in a query, so slashes are encoded too.
+std::string EscapeUrlText(std::string_view text);
 
 // Replaces each "%XX" with its byte. Throws kInvalid if an escape is malformed.
 std::string UnescapeUrlText(std::string_view text);

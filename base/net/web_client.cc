@@ -11,6 +11,7 @@
 #include "base/defer.h"
 #include "base/error.h"
 #include "base/fiber/stream.h"
+#include "base/net/host_certificates.h"
 
 namespace dsec::inline base {
 namespace {
@@ -128,6 +129,9 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
   curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+  if (const auto& bundle = HostCertificateBundle()) {
+    curl_easy_setopt(easy, CURLOPT_CAINFO, bundle->c_str());
+  }
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, request.connect_timeout / 1ms);
   curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, request.timeout / 1ms);
   // Each request has a buffer, and thousands may be waiting.

@@ -66,12 +66,11 @@ void JoinOrDrain(FiberGroup& serving, Node& node, const std::optional<JoinOption
 }
 
 std::unique_ptr<e2b::E2bAdapter> MakeE2bAdapterIfAsked(const NodeServerOptions& options,
-                                                       SandboxService& service, uid_t real_user) {
+                                                       SandboxService& service) {
   if (!options.e2b_program) return nullptr;
   e2b::TemplateBuildSettings builds{.program = *options.e2b_program,
                                     .home = options.node.home,
-                                    .server_url = "unix:" + options.node.home.socket().native(),
-                                    .real_user = real_user};
+                                    .server_url = "unix:" + options.node.home.socket().native()};
   return std::make_unique<e2b::E2bAdapter>(service, std::move(builds), options.listener->url());
 }
 
@@ -80,7 +79,6 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
   const Home& home = options.node.home;
   std::optional<SignalReader> signals;
   if (options.join) signals.emplace(std::initializer_list<int>{SIGUSR1, SIGCONT});
-  const uid_t real_user = geteuid();
   Node node(options.node, backend::AcquireSandboxIds());
   std::optional<run_code::RunCodeService> service;
   if (options.run_code) service.emplace(node, *options.run_code);
@@ -100,7 +98,7 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
                         .token = options.token.empty() ? DigestOf(RandomHex(64)) : options.token};
   NodeSandboxService sandbox_service(served);
   const std::unique_ptr<e2b::E2bAdapter> e2b_adapter =
-      MakeE2bAdapterIfAsked(options, sandbox_service, real_user);
+      MakeE2bAdapterIfAsked(options, sandbox_service);
   const HttpEarlyHandler answer_port = [&](const HttpRequest& request) {
     return AnswerIfPortRequest(sandbox_service, request, [] {});
   };

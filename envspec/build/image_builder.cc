@@ -89,11 +89,7 @@ BuiltImage ImageBuilder::Build(const EnvironmentSpec& spec) {
 
 BuiltImage ImageBuilder::Assemble(const EnvironmentSpec& spec) {
   BuiltImage built = std::visit([&](const auto& source) { return BuildBase(source); }, spec.base);
-  if (!spec.base_packages.empty()) {
-    const LayerSpec packages{.name = "packages", .dest = "/", .packages = spec.base_packages};
-    session_.AppendLayer(built, packages.name, LayerKind::kBase,
-                         BuildSection(packages, built.image));
-  }
+  AppendPackages(built, spec.base_packages);
   const Image base = built.image;
   built.image.runtime = spec.defaults.With(base.runtime).With(spec.runtime);
   for (LayerSpec section : spec.sections) {
@@ -115,6 +111,12 @@ BuiltImage ImageBuilder::Assemble(const EnvironmentSpec& spec) {
   return built;
 }
 
+void ImageBuilder::AppendPackages(BuiltImage& built, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  const LayerSpec packages{.name = "packages", .dest = "/", .packages = names};
+  session_.AppendLayer(built, packages.name, LayerKind::kBase, BuildSection(packages, built.image));
+}
+
 BuiltImage ImageBuilder::SingleLayerImage(std::string name, const BuiltLayer& layer) {
   BuiltImage built;
   session_.AppendLayer(built, std::move(name), LayerKind::kBase, layer);
@@ -126,10 +128,25 @@ BuiltImage ImageBuilder::BuildBase(const DebianSource& source) {
   debian_mirror_ = source.mirror;
   const Digest key =
       BuildCacheKey("debian", Architecture(), source.suite, source.mirror, source.packages);
+  if (source.mirror.empty() && !cache_.Find(key) && !CanBootstrapDebian()) {
+    return BuildDebianFromOfficialImage(source);
+  }
   return SingleLayerImage(name, cache_.GetForTree(key, [&](const Path& scratch) {
     session_.ReportProgress(name + ": downloading and installing packages");
     return BootstrapDebian(source, scratch);
   }));
+}
+
+// The lock file does not pin this image, so that a spec has the same lock file on every host.
+BuiltImage ImageBuilder::BuildDebianFromOfficialImage(const DebianSource& source) {
+  const OciImageSource image = OciImageSource::Parse("debian:" + source.suite + "-slim", "/")
+                                   .ApplyMirrors(ReadConfig(session_.home(), "mirrors"));
+  BuiltImage built = Within("mmdebstrap cannot run here, so the base is Debian's own image", [&] {
+    if (image.kind == OciImageSource::Kind::kSpec) return BuildBase(image);
+    return ImportOciImageOnce(session_, image);
+  });
+  AppendPackages(built, source.packages);
+  return built;
 }
 
 BuiltImage ImageBuilder::BuildBase(const TarFileBase& source) {

@@ -33,6 +33,8 @@ class ImageBuilder {
   BuiltImage BuildBase(const OciImageSource& written);
   BuiltImage BuildBase(const DockerfileSource& source);
   BuiltImage BuildBase(const DiskImageBase& source);
+  BuiltImage BuildDebianFromOfficialImage(const DebianSource& source);
+  void AppendPackages(BuiltImage& built, const std::vector<std::string>& names);
   BuiltImage SingleLayerImage(std::string name, const BuiltLayer& layer);
   BuiltLayer BuildFiles(const LayerSpec& section, const Image& base);
   BuiltLayer Kernel(const KernelSource& source);

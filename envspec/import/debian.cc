@@ -72,6 +72,12 @@ std::vector<std::string> AptSourcesFromHost(std::string_view suite, std::string_
   return sources;
 }
 
+bool CanBootstrapDebian() {
+  return Succeeds([] { FindProgram("mmdebstrap", "mmdebstrap"); }) &&
+         exists(Path("/usr/share/keyrings/debian-archive-keyring.gpg")) &&
+         RunProgram({.argv = {"mmdebstrap", "--unshare-helper", "true"}}).termination.ok();
+}
+
 FileTree ExtractDebian(const DebianSource& source, const Path& scratch) {
   return RunMmdebstrap("extract", source, scratch);
 }

@@ -10,6 +10,9 @@
 
 namespace dsec::envspec {
 
+// Whether mmdebstrap is installed and works for this user, who needs root or subordinate ids.
+bool CanBootstrapDebian();
+
 // Builds a minimal Debian root filesystem. The files' content is stored in `scratch`.
 FileTree BootstrapDebian(const DebianSource& source, const Path& scratch);
 // Extracts the files of the source's packages and their dependencies, without installing them.

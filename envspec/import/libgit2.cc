@@ -1,6 +1,7 @@
 #include "envspec/import/libgit2.h"
 
 #include "base/error.h"
+#include "base/net/host_certificates.h"
 
 namespace dsec::envspec {
 
@@ -14,6 +15,9 @@ void InitLibgit2() {
     for (const auto level :
          {GIT_CONFIG_LEVEL_SYSTEM, GIT_CONFIG_LEVEL_XDG, GIT_CONFIG_LEVEL_GLOBAL}) {
       git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
+    }
+    if (const auto& bundle = HostCertificateBundle()) {
+      git_libgit2_opts(GIT_OPT_SET_SSL_CERT_LOCATIONS, bundle->c_str(), nullptr);
     }
     return true;
   }();

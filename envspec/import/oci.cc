@@ -7,22 +7,29 @@
 #include <nlohmann/json.hpp>
 
 #include "base/codec/json.h"
-#include "envspec/import/skopeo.h"
+#include "envspec/import/oci_reader.h"
 #include "envspec/layer/tar.h"
 
 namespace dsec::envspec {
 namespace {
 
-OciImageSource Pinned(OciImageSource source, const std::string& manifest) {
-  std::string& location = source.location;
-  location = location.substr(0, location.find_first_of(":@", location.rfind('/'))) + "@" + manifest;
-  return source;
-}
-
 Digest KeyOfBlob(const std::string& blob) { return BuildCacheKey("oci layer", blob); }
 
 Digest KeyOfOciImage(const std::string& manifest) {
   return BuildCacheKey("oci image", OciArchitecture(), manifest);
+}
+
+// Returns the image that an earlier import made of `reference`, which is usually a manifest's
+// digest, if its layers are still there.
+std::optional<BuiltImage> FindCachedOciImage(BuildSession& session, const std::string& reference) {
+  ImageStore& store = session.store();
+  const std::optional<Digest> image = store.Cached(KeyOfOciImage(reference));
+  BuiltImage known;
+  if (!image || !Succeeds([&] { known.image = store.Hold(*image, session.cache().holder()); })) {
+    return std::nullopt;
+  }
+  known.cached.assign(known.image.layers.size(), true);
+  return known;
 }
 
 // Its durations are in nanoseconds, and 0 stands for a default.
@@ -110,59 +117,106 @@ FileTree FolderFixupLayer(LayerStore& layers, const Image& image) {
   return fixups;
 }
 
+// The first entry that this machine can run. An entry for a variant, such as amd64/v3, may need a
+// newer processor, so it is the last choice.
+Digest ChooseManifestForThisMachine(const std::vector<OciDescriptor>& entries) {
+  std::optional<Digest> of_variant;
+  for (const OciDescriptor& entry : entries) {
+    const OciPlatform platform = entry.platform.value_or(OciPlatform{"linux", OciArchitecture()});
+    if (platform.os != "linux" || platform.architecture != OciArchitecture()) continue;
+    if (platform.variant.empty() || platform.variant == "v1" || platform.variant == "v8") {
+      return entry.digest;
+    }
+    if (!of_variant) of_variant = entry.digest;
+  }
+  if (!of_variant) throw Error(Code::kInvalid, "it has no image for linux/" + OciArchitecture());
+  return *of_variant;
+}
+
 class OciImporter {
  public:
   OciImporter(BuildSession& session, OciImageSource source)
       : session_(session),
         source_(std::move(source)),
-        scratch_(session.store().layers().Scratch()) {}
+        scratch_(session.store().layers().Scratch()),
+        reader_(source_.kind == OciImageSource::Kind::kRegistry
+                    ? OpenOciRegistry(session, source_)
+                    : OpenOciFile(source_, scratch_.path())) {}
 
   PulledImage Import() {
-    try {
-      Download();
-      return {.built = ConvertImage(), .manifest = ManifestDescriptor().at("digest")};
-    } catch (const Json::exception& malformed) {
-      throw Error(Code::kInvalid,
-                  fmt::format("{} is malformed: {}", source_.location, malformed.what()));
-    }
+    return Within("cannot fetch " + source_.location, [&] {
+      const std::string manifest = ReadManifestForThisMachine();
+      const std::string digest = DigestOf(manifest).text;
+      ImageStore& store = session_.store();
+      const FileLock lock = store.LockKey(KeyOfOciImage(digest));
+      std::optional<BuiltImage> built = FindCachedOciImage(session_, digest);
+      if (!built)
+        store.Cache(KeyOfOciImage(digest), store.PutImage(built.emplace(Convert(manifest)).image));
+      return PulledImage{.built = std::move(*built), .manifest = digest};
+    });
   }
 
  private:
-  // A registry counts requests for manifests, so one run of skopeo does everything. The manifest
-  // stays as it is, so that its digest is the registry's.
-  void Download() {
-    session_.ReportProgress("fetching " + source_.location);
-    const bool is_remote = source_.kind == OciImageSource::Kind::kRegistry;
-    std::vector<std::string> arguments = {"copy", "--quiet",
-                                          "--dest-oci-accept-uncompressed-layers"};
-    if (is_remote) {
-      arguments.emplace_back("--preserve-digests");
-      Offload([&] { CreatePlaceholdersForCachedLayers(); });
+  std::string ReadManifestForThisMachine() {
+    constexpr int kMostNestedLists = 3;
+    std::string text = reader_->ReadNamedManifest();
+    for (int lists = 0; lists < kMostNestedLists; ++lists) {
+      const auto entries = FromJson<OciManifest>(text).manifests;
+      if (!entries) break;
+      text = reader_->ReadManifest(ChooseManifestForThisMachine(*entries));
     }
-    RunSkopeo(session_, arguments, source_, "oci:" + layout().native());
-    if (RemovePlaceholdersOfLostLayers()) {
-      const OciImageSource same = Pinned(source_, ManifestDescriptor().at("digest"));
-      RemoveTree(layout() / "index.json");
-      RunSkopeo(session_, arguments, same, "oci:" + layout().native());
+    return text;
+  }
+
+  BuiltImage Convert(const std::string& manifest_text) {
+    const auto manifest = FromJson<OciManifest>(manifest_text);
+    if (!manifest.config) {
+      throw Error(Code::kInvalid, "its manifest is neither OCI's nor Docker's of version 2");
+    }
+    session_.ReportProgress("fetching " + source_.location);
+    try {
+      const Json config = ReadConfiguration(*manifest.config);
+      BuiltImage built = ConvertLayers(manifest.layers.value_or(std::vector<OciDescriptor>()));
+      if (config.contains("config")) ApplyOciConfig(built.image, config["config"]);
+      return built;
+    } catch (const Json::exception& malformed) {
+      throw Error(Code::kInvalid,
+                  fmt::format("its configuration is malformed: {}", malformed.what()));
     }
   }
 
-  BuiltImage ConvertImage() {
-    const Json manifest = Blob(ManifestDescriptor());
-    const Json config = Blob(manifest.at("config"));
+  Json ReadConfiguration(const OciDescriptor& blob) {
+    constexpr Bytes kLargest = MiB(16);
+    if (blob.size > kLargest.count) {
+      throw Error(Code::kTooLarge, "its configuration is over " + Format(kLargest));
+    }
+    reader_->SaveBlobs({blob}, scratch_.path());
+    Json config = ParseJson(ReadFile(FileOf(blob.digest), kLargest));
     const std::string platform =
         config.value("os", "linux") + "/" + config.value("architecture", OciArchitecture());
     if (platform != "linux/" + OciArchitecture()) {
-      throw Error(Code::kInvalid, fmt::format("{} is for {}, not linux/{}", source_.location,
-                                              platform, OciArchitecture()));
+      throw Error(Code::kInvalid,
+                  fmt::format("it is for {}, not linux/{}", platform, OciArchitecture()));
     }
+    return config;
+  }
+
+  BuiltImage ConvertLayers(const std::vector<OciDescriptor>& blobs) {
+    // Finding a layer in the cache also holds it, so it cannot go before it is used below.
+    std::vector<OciDescriptor> missing;
+    std::set<Digest> seen;
+    for (const OciDescriptor& blob : blobs) {
+      if (seen.insert(blob.digest).second && !session_.cache().Find(KeyOfBlob(blob.digest.text))) {
+        missing.push_back(blob);
+      }
+    }
+    reader_->SaveBlobs(missing, scratch_.path());
 
     BuiltImage built;
-    for (const Json& descriptor : manifest.value("layers", Json::array())) {
-      const Digest blob{descriptor.at("digest")};
-      const BuiltLayer layer = Convert(blob);
+    for (const OciDescriptor& blob : blobs) {
+      const BuiltLayer layer = ConvertLayer(blob.digest);
       if (HidesAllBeneath(layer.digest)) built = {};
-      session_.AppendLayer(built, Abbreviate(blob), LayerKind::kBase, layer);
+      session_.AppendLayer(built, Abbreviate(blob.digest), LayerKind::kBase, layer);
     }
     if (FileTree fixups =
             Offload([&] { return FolderFixupLayer(session_.store().layers(), built.image); });
@@ -172,61 +226,16 @@ class OciImporter {
           session_.cache().GetForTree(BuildCacheKey("oci folders", built.image.digests()),
                                       [&](const Path&) { return fixups; }));
     }
-    if (config.contains("config")) ApplyOciConfig(built.image, config["config"]);
     return built;
   }
 
-  [[nodiscard]] Path converted_marks() const { return session_.store().root() / "oci"; }
-  [[nodiscard]] Json ManifestDescriptor() const {
-    return ParseJson(ReadFile(layout() / "index.json")).at("manifests").at(0);
-  }
-  [[nodiscard]] Path layout() const { return scratch_.path() / "image"; }
-  [[nodiscard]] Path FileOf(const Digest& blob) const {
-    return layout() / "blobs/sha256" / HexOf(blob);
-  }
-  [[nodiscard]] Json Blob(const Json& descriptor) const {
-    return ParseJson(ReadFile(FileOf({descriptor.at("digest")}), MiB(16)));
-  }
-
-  // skopeo skips a blob whose file already exists, so an empty file prevents the download. Which
-  // layers the image has is not yet known, so every layer in the store gets a placeholder.
-  void CreatePlaceholdersForCachedLayers() {
-    ImageStore& store = session_.store();
-    MakeFolders(layout() / "blobs/sha256");
-    for (const std::string& hex : ListFolder(converted_marks())) {
-      if (!IsHex(hex, 64)) continue;
-      const Digest blob = DigestFromHex(hex);
-      if (const auto layer = store.Cached(KeyOfBlob(blob.text));
-          layer && store.layers().Has(*layer)) {
-        WriteFile(FileOf(blob), "");
-        placeholders_.insert(blob);
-      } else {
-        RemoveTree(converted_marks() / hex);
-      }
-    }
-  }
-
-  // Holds the image's cached layers. Returns whether any has left the store since the download
-  // began, as through `dsec gc`, and so has to be downloaded after all.
-  bool RemovePlaceholdersOfLostLayers() {
-    bool is_any_lost = false;
-    for (const Json& descriptor : Blob(ManifestDescriptor()).value("layers", Json::array())) {
-      const Digest blob{descriptor.at("digest")};
-      if (placeholders_.erase(blob) == 0 || session_.cache().Find(KeyOfBlob(blob.text))) continue;
-      RemoveTree(FileOf(blob));
-      is_any_lost = true;
-    }
-    return is_any_lost;
-  }
-
-  BuiltLayer Convert(const Digest& blob) {
+  BuiltLayer ConvertLayer(const Digest& blob) {
     BuiltLayer layer = session_.cache().GetForTree(KeyOfBlob(blob.text), [&](const Path& scratch) {
       return Within("the layer " + Abbreviate(blob), [&] {
         return Offload([&] { return ReadOciLayer(FileOf(blob), scratch / "spool"); });
       });
     });
-    MakeFolders(converted_marks());
-    WriteFile(converted_marks() / HexOf(blob), "");
+    RemoveTree(FileOf(blob));
     return layer;
   }
 
@@ -234,49 +243,47 @@ class OciImporter {
     return Offload([&] { return session_.store().layers().Read(layer).contains(kOpaqueRootMark); });
   }
 
+  [[nodiscard]] Path FileOf(const Digest& blob) const { return scratch_.path() / HexOf(blob); }
+
   BuildSession& session_;
   OciImageSource source_;
   ScratchFolder scratch_;
-  std::set<Digest> placeholders_;
+  std::unique_ptr<OciReader> reader_;
 };
-
-// Returns the cached image with that manifest, or else imports `source`.
-BuiltImage ImportUnlessCached(BuildSession& session, const OciImageSource& source,
-                              const std::string& manifest) {
-  ImageStore& store = session.store();
-  const Digest key = KeyOfOciImage(manifest);
-  const FileLock lock = store.LockKey(key);
-  if (BuiltImage known; Succeeds(
-          [&] { known.image = store.Hold(store.Cached(key).value(), session.cache().holder()); })) {
-    known.cached.assign(known.image.layers.size(), true);
-    return known;
-  }
-  BuiltImage built = OciImporter(session, source).Import().built;
-  store.Cache(key, store.PutImage(built.image));
-  return built;
-}
 
 }  // namespace
 
 BuiltImage ImportOciFile(BuildSession& session, const OciImageSource& source) {
-  return ImportUnlessCached(session, source,
-                            DigestOf(RunSkopeo(session, {"inspect", "--raw"}, source)).text);
+  return OciImporter(session, source).Import().built;
 }
 
 BuiltImage PullOciImageByDigest(BuildSession& session, const OciImageSource& source,
                                 const std::string& manifest) {
-  return ImportUnlessCached(session, Pinned(source, manifest), manifest);
+  ImageStore& store = session.store();
+  const FileLock lock = store.LockKey(BuildCacheKey("oci digest", manifest));
+  if (auto known = FindCachedOciImage(session, manifest)) return std::move(*known);
+  const OciImageSource pinned{source.kind, source.WithoutVersion() + "@" + manifest};
+  BuiltImage built = OciImporter(session, pinned).Import().built;
+  // If `manifest` is a list of platforms, the importer has cached the image under another digest.
+  store.Cache(KeyOfOciImage(manifest), store.PutImage(built.image));
+  return built;
+}
+
+BuiltImage ImportOciImageOnce(BuildSession& session, const OciImageSource& source) {
+  if (source.kind == OciImageSource::Kind::kFile) return ImportOciFile(session, source);
+  if (auto known = FindCachedOciImage(session, source.location)) return std::move(*known);
+  BuiltImage built = PullOciImageByTag(session, source).built;
+  session.store().Cache(KeyOfOciImage(source.location), session.store().PutImage(built.image));
+  return built;
 }
 
 PulledImage PullOciImageByTag(BuildSession& session, const OciImageSource& source) {
-  ImageStore& store = session.store();
   // Builds that want this tag at the same time wait here, and then find it in `tags`.
-  const FileLock lock = store.LockKey(BuildCacheKey("oci tag", source.location));
+  const FileLock lock = session.store().LockKey(BuildCacheKey("oci tag", source.location));
   if (const auto known = session.tags().find(source.location); known != session.tags().end()) {
     return {PullOciImageByDigest(session, source, known->second), known->second};
   }
   PulledImage pulled = OciImporter(session, source).Import();
-  store.Cache(KeyOfOciImage(pulled.manifest), store.PutImage(pulled.built.image));
   session.tags().emplace(source.location, pulled.manifest);
   return pulled;
 }

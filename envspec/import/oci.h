@@ -1,5 +1,4 @@
-// Imports OCI images for ImageBuilder. skopeo fetches them with the user's own logins, and each OCI
-// layer becomes one dsec layer.
+// Imports OCI images for ImageBuilder. Each OCI layer becomes one dsec layer.
 
 #pragma once
 
@@ -19,6 +18,10 @@ BuiltImage ImportOciFile(BuildSession& session, const OciImageSource& source);
 // Fetches what the tag refers to now. A session asks the registry once for each tag, with one
 // request for a manifest, or two if the first gives a list of platforms.
 PulledImage PullOciImageByTag(BuildSession& session, const OciImageSource& source);
+
+// Imports an image from a file or a registry. For a tag, it keeps to what the tag referred to the
+// first time, for as long as the store has that image.
+BuiltImage ImportOciImageOnce(BuildSession& session, const OciImageSource& source);
 
 // `manifest` is the digest of a manifest, or of a list of platforms. An image that was pulled
 // before needs no network.

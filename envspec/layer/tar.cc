@@ -61,20 +61,83 @@ TreeEntry EntryOfHeader(archive_entry* header, EntryKind kind) {
   return entry;
 }
 
-class TarReader {
+// Reads the headers and the content of an archive, in order.
+class TarStream {
  public:
-  TarReader(const Path& archive, const Path& spool)
-      : input_(OpenInput(archive)),
-        spool_path_(std::make_shared<const Path>(spool)),
-        spool_(Open(spool, O_WRONLY | O_CREAT | O_EXCL)) {
+  explicit TarStream(const Path& archive) : input_(OpenInput(archive)) {
     archive_read_support_filter_all(archive_.get());
     archive_read_support_format_tar(archive_.get());
     Require(archive_read_open_fd(archive_.get(), input_.get(), buffer_.size()));
   }
 
-  FileTree Read(Duration time_of_implied) {
+  // Null at the end.
+  archive_entry* NextHeader() {
     archive_entry* header = nullptr;
-    while (Require(archive_read_next_header(archive_.get(), &header)) != ARCHIVE_EOF) {
+    return Require(archive_read_next_header(archive_.get(), &header)) == ARCHIVE_EOF ? nullptr
+                                                                                     : header;
+  }
+
+  void CopyContent(uint64_t size, const Fd& to) {
+    while (size > 0) {
+      const int64_t count = Require(
+          archive_read_data(archive_.get(), buffer_.data(), std::min(buffer_.size(), size)));
+      if (count <= 0) throw Error(Code::kInvalid, "the archive ends in the middle of a file");
+      WriteAll(to.get(), {buffer_.data(), static_cast<size_t>(count)});
+      size -= static_cast<uint64_t>(count);
+    }
+  }
+
+ private:
+  // libarchive warns about a name that is invalid in the locale, and then returns its raw bytes.
+  int64_t Require(int64_t result) {
+    if (result >= 0 || result == ARCHIVE_WARN) return result;
+    const char* cause = archive_error_string(archive_.get());
+    throw Error(Code::kInvalid, cause != nullptr ? cause : "not a tar archive");
+  }
+
+  Fd input_;
+  std::vector<char> buffer_ = std::vector<char>(KiB(256).count);
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+};
+
+using WantedMembers = std::multimap<std::string, Path>;
+
+// Reads the archive once. Returns the files that are still wanted, because links lead to them.
+WantedMembers ExtractMembersOnce(const Path& archive, WantedMembers wanted) {
+  WantedMembers linked;
+  TarStream stream(archive);
+  for (archive_entry* header = nullptr;
+       !wanted.empty() && (header = stream.NextHeader()) != nullptr;) {
+    const std::string path = PathInArchive(archive_entry_pathname(header));
+    std::optional<Path> first_copy;
+    while (auto member = wanted.extract(path)) {
+      const Path& copy = member.mapped();
+      if (const char* original = archive_entry_hardlink(header)) {
+        linked.emplace(PathInArchive(original), copy);
+      } else if (const char* target = archive_entry_symlink(header)) {
+        linked.emplace(NormalPath("/" + std::string(ParentOf(path)), target), copy);
+      } else if (first_copy) {
+        create_hard_link(*first_copy, copy);
+      } else {
+        stream.CopyContent(static_cast<uint64_t>(archive_entry_size(header)),
+                           Open(first_copy.emplace(copy), O_WRONLY | O_CREAT | O_EXCL));
+      }
+    }
+  }
+  if (wanted.empty()) return linked;
+  throw Error(Code::kInvalid,
+              fmt::format("the archive has no file '{}'", wanted.begin()->first.substr(1)));
+}
+
+class TarReader {
+ public:
+  TarReader(const Path& archive, const Path& spool)
+      : stream_(archive),
+        spool_path_(std::make_shared<const Path>(spool)),
+        spool_(Open(spool, O_WRONLY | O_CREAT | O_EXCL)) {}
+
+  FileTree Read(Duration time_of_implied) {
+    while (archive_entry* header = stream_.NextHeader()) {
       const std::string path = PathInArchive(archive_entry_pathname(header));
       if (path == "/") continue;
       if (const char* original = archive_entry_hardlink(header)) {
@@ -94,13 +157,6 @@ class TarReader {
   }
 
  private:
-  // libarchive warns about a name that is invalid in the locale, and then returns its raw bytes.
-  int64_t Require(int64_t result) {
-    if (result >= 0 || result == ARCHIVE_WARN) return result;
-    const char* cause = archive_error_string(archive_.get());
-    throw Error(Code::kInvalid, cause != nullptr ? cause : "not a tar archive");
-  }
-
   // Implied parents count against the budget too, since one name can imply two thousand folders.
   void Charge(const std::string& path, const TreeEntry& entry, bool is_hard_link) {
     budget_.Add(path, entry, is_hard_link);
@@ -124,22 +180,15 @@ class TarReader {
   std::shared_ptr<const ContentLocation> Spool(uint64_t size) {
     auto content = std::make_shared<ContentLocation>(
         ContentLocation{.source = spool_path_, .offset = spooled_});
-    for (const uint64_t end = spooled_ + size; spooled_ < end;) {
-      const int64_t count = Require(archive_read_data(archive_.get(), buffer_.data(),
-                                                      std::min(buffer_.size(), end - spooled_)));
-      if (count <= 0) throw Error(Code::kInvalid, "the archive ends in the middle of a file");
-      WriteAll(spool_.get(), {buffer_.data(), static_cast<size_t>(count)});
-      spooled_ += static_cast<uint64_t>(count);
-    }
+    stream_.CopyContent(size, spool_);
+    spooled_ += size;
     return content;
   }
 
-  Fd input_;
+  TarStream stream_;
   std::shared_ptr<const Path> spool_path_;
   Fd spool_;
   uint64_t spooled_ = 0;
-  std::vector<char> buffer_ = std::vector<char>(KiB(256).count);
-  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
   LayerSizeBudget budget_{kLargestUnpacked};
   FileTree tree_;
   std::set<std::string> listed_folders_;
@@ -179,15 +228,18 @@ FileTree ReadOciLayer(const Path& archive, const Path& spool) {
 }
 
 bool IsTar(const Path& file) {
-  const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
-  archive_read_support_filter_all(reader.get());
-  archive_read_support_format_tar(reader.get());
-  archive_entry* header = nullptr;
-  if (archive_read_open_filename(reader.get(), file.c_str(), KiB(64).count) != ARCHIVE_OK) {
-    return false;
+  bool has_entry = false;
+  return Succeeds([&] { has_entry = TarStream(file).NextHeader() != nullptr; }) && has_entry;
+}
+
+void ExtractTarMembers(const Path& archive, const std::map<std::string, Path>& members) {
+  constexpr int kMostLinksInRow = 4;
+  WantedMembers wanted;
+  for (const auto& [name, copy] : members) wanted.emplace(PathInArchive(name.c_str()), copy);
+  for (int links = 0; !wanted.empty(); ++links) {
+    if (links > kMostLinksInRow) throw Error(Code::kInvalid, "the archive's links form a loop");
+    wanted = ExtractMembersOnce(archive, std::move(wanted));
   }
-  const int result = archive_read_next_header(reader.get(), &header);
-  return result == ARCHIVE_OK || result == ARCHIVE_WARN;
 }
 
 FileTree ReadTar(const Path& archive, const Path& spool, Duration time_of_implied) {

@@ -23,4 +23,8 @@ inline constexpr std::string_view kOpaqueRootMark = "/.wh..wh..opq";
 
 bool IsTar(const Path& file);
 
+// Copies some files out of an archive, each to the new file that its name is mapped to. A link to
+// another file of the archive is followed. Throws kInvalid if a name is missing. Blocks.
+void ExtractTarMembers(const Path& archive, const std::map<std::string, Path>& members);
+
 }  // namespace dsec::envspec

@@ -27,11 +27,33 @@ bool StartsWithPart(std::string_view reference, std::string_view start) {
 
 }  // namespace
 
+bool IsOciFileReference(std::string_view reference) {
+  return reference.starts_with("oci:") || reference.starts_with("oci-archive:") ||
+         reference.starts_with("docker-archive:");
+}
+
+OciFileLocation OciFileLocation::Parse(std::string_view reference) {
+  const size_t path = reference.find(':') + 1;
+  // A folder's name may have a colon too, so the tag starts after the longest part that exists.
+  size_t end = reference.find(':', path);
+  for (size_t next = end; next != std::string_view::npos;) {
+    next = reference.find(':', next + 1);
+    if (std::error_code absent; exists(Path(reference.substr(path, next - path)), absent))
+      end = next;
+  }
+  return {.format = std::string(reference.substr(0, path - 1)),
+          .path = reference.substr(path, end - path),
+          .tag = end == std::string_view::npos ? "" : std::string(reference.substr(end + 1))};
+}
+
+std::string OciImageSource::WithoutVersion() const {
+  return location.substr(0, location.find_first_of(":@", location.rfind('/')));
+}
+
 OciImageSource OciImageSource::Parse(const std::string& text, const Path& folder) {
-  for (const std::string transport : {"oci:", "docker-archive:"}) {
-    if (text.starts_with(transport)) {
-      return {Kind::kFile, transport + (folder / text.substr(transport.size())).native()};
-    }
+  if (IsOciFileReference(text)) {
+    const size_t path = text.find(':') + 1;
+    return {Kind::kFile, text.substr(0, path) + (folder / text.substr(path)).native()};
   }
   const std::string name =
       text.starts_with("docker://") ? text.substr(std::string_view("docker://").size()) : text;
@@ -63,7 +85,7 @@ OciImageSource OciImageSource::ApplyMirrors(const std::optional<Toml>& mirrors) 
   if (target.ends_with(".toml")) return {Kind::kSpec, mirror->HostPath()};
   const std::string rest = location.substr(matched);
   // A target that is a file or has its own tag replaces every version of the image.
-  const bool is_whole = target.starts_with("oci:") || target.starts_with("docker-archive:") ||
+  const bool is_whole = IsOciFileReference(target) ||
                         (!rest.starts_with('/') && Contains(Split(target, '/').back(), ":"));
   return Within(mirror->Where(),
                 [&] { return Parse(is_whole ? target : target + rest, mirror->Folder()); });

@@ -22,6 +22,20 @@ struct OciImageSource {
 
   // Rewrites the reference with the longest key of `mirrors` that is a prefix of it.
   [[nodiscard]] OciImageSource ApplyMirrors(const std::optional<Toml>& mirrors) const;
+  // For a registry's image: "docker.io/library/python", with neither tag nor digest.
+  [[nodiscard]] std::string WithoutVersion() const;
+};
+
+// Whether `reference` names an image in a file or folder of the host, as "oci:FOLDER" does.
+bool IsOciFileReference(std::string_view reference);
+
+// The parts of such a reference, which is FORMAT:PATH or FORMAT:PATH:TAG.
+struct OciFileLocation {
+  std::string format;  // "oci", "oci-archive" or "docker-archive".
+  Path path;
+  std::string tag;
+
+  static OciFileLocation Parse(std::string_view reference);
 };
 
 }  // namespace dsec::envspec

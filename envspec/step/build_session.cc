@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "base/defer.h"
+#include "base/net/host_certificates.h"
 #include "base/net/web_file.h"
 #include "base/process/child_process.h"
 #include "base/text.h"
@@ -64,12 +65,8 @@ constexpr const char* kCertificatesInStep = "/dev/shm/dsec-ca-certificates.crt";
 // The certificate authorities that this machine trusts, or nothing if they are not in a usual
 // place.
 std::optional<std::string> HostCertificates() {
-  for (const Path& file :
-       {Path(Getenv("SSL_CERT_FILE")), Path("/etc/ssl/certs/ca-certificates.crt"),
-        Path("/etc/pki/tls/certs/ca-bundle.crt")}) {
-    if (std::error_code absent; is_regular_file(file, absent)) return ReadFile(file, MiB(4));
-  }
-  return std::nullopt;
+  const std::optional<Path>& bundle = HostCertificateBundle();
+  return bundle ? std::optional(ReadFile(*bundle, MiB(4))) : std::nullopt;
 }
 
 BuildNodeLocality LocationOfNode(const Client& client) {

@@ -7,7 +7,6 @@
 //   names/NAME/VERSION  an image's digest; "latest" is the one last given that name
 //   cache/KEY           the digest of a build step's layer, or of an imported image
 //   chunks/             see chunk_cache.h
-//   oci/DIGEST          an empty file for each OCI layer that has been converted
 //   git/                mirrors of remote repositories, and in git/trees/ the files of commits
 //   tmp/                files being written, removed once their writer has exited
 //

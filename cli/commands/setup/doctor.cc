@@ -11,6 +11,7 @@
 #include "cli/client/connect.h"
 #include "cli/commands/commands.h"
 #include "cli/output/terminal.h"
+#include "envspec/import/debian.h"
 #include "envspec/store/image_store.h"
 #include "envspec/store/layer_lease.h"
 #include "runner/database/job_database.h"
@@ -36,8 +37,6 @@ struct OptionalProgram {
 };
 
 constexpr std::array kOptionalPrograms = {
-    OptionalProgram{"debian bases", "mmdebstrap", "mmdebstrap"},
-    OptionalProgram{"oci images", "skopeo", "skopeo"},
     OptionalProgram{"qemu", "qemu-system-x86_64", "qemu-system-x86"},
     OptionalProgram{"vm kernels", "kmod", "kmod"},
     OptionalProgram{"vm disks", "qemu-img", "qemu-utils"},
@@ -120,6 +119,11 @@ int RunDoctor(const DoctorOptions& options) {
     return fmt::format("dsec {} on {}", node.version, node.name);
   }) && report.RunCheck("trial sandbox", [&] { return TrySandbox(home, client); });
   report.checks.insert(report.checks.end(), node.capabilities.begin(), node.capabilities.end());
+  report.RunCheck("debian bases", [] {
+    return envspec::CanBootstrapDebian()
+               ? "built by mmdebstrap"
+               : "built on Debian's OCI image, since mmdebstrap cannot run";
+  });
   for (const OptionalProgram& program : kOptionalPrograms) {
     report.RunCheck(program.feature,
                     [&] { return FindProgram(program.name, program.package).native(); });

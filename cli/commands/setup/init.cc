@@ -10,6 +10,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/setup/assets.h"
 #include "cli/output/terminal.h"
+#include "envspec/import/debian.h"
 #include "runner/manifest/manifest_file.h"
 #include "sdk/api/command.h"
 
@@ -47,6 +48,9 @@ std::map<std::string, std::string> StarterFiles(const std::string& benchmark) {
     for (const std::string name : {"env.toml", "eval.toml", "tasks.jsonl"}) {
       files[name] = Assets().at("starter/" + name);
     }
+    const char* base = envspec::CanBootstrapDebian() ? "debian" : "image";
+    files["env.toml"] = Replace(files["env.toml"], "# BASE\n",
+                                Assets().at(fmt::format("starter/base_{}.toml", base)));
     return files;
   }
   // The opening comment of a built-in manifest says what it is, and where its data comes from.

@@ -164,7 +164,7 @@ def test_only_a_nodes_builds_get_the_machines_registry_login(
                 Template.build(
                     Template().from_image(f"{address}/private", **own), "private"
                 )
-            return registry.logins - {":"}  # skopeo sends this one if it has none.
+            return registry.logins
 
         with server(f"{serve} --e2b") as url:
             point_sdk_at(url, monkeypatch.setenv)

@@ -61,8 +61,12 @@ TEST_F(OciTest, LayersAndSettingsMeanWhatTheyDoElsewhere) {
           "app both .wh.both private/a")};
   WriteOciLayout(here() / "my image", tars,
                  R"({"Env": ["GREETING=a=b"], "User": "33", "WorkingDir": "/app"})");
-  HostShell("skopeo copy -q 'oci:my image' docker-archive:image.tar", here());
-  for (const char* source : {"oci:my image", "docker-archive:image.tar"}) {
+  HostShell(
+      "skopeo copy -q 'oci:my image' docker-archive:image.tar:team/app:1; gzip -1k image.tar; "
+      "skopeo copy -q --dest-compress-format zstd 'oci:my image' oci-archive:oci.tar:one",
+      here());
+  for (const char* source : {"docker-archive:image.tar.gz:team/app:1", "oci-archive:oci.tar:one",
+                             "oci:my image", "docker-archive:image.tar"}) {
     WriteSpec(source);
     Dsec({"build", "env.toml", "--json"});
     EXPECT_EQ(Shell("echo $GREETING $(id -u) $PWD; find . /both | sort; stat -c '%h %u:%g' two; "
@@ -96,6 +100,18 @@ TEST_F(OciTest, AnOpaqueRootHidesAllBeneathAlsoWhenItsLayerIsCached) {
     EXPECT_EQ(Dsec({"build", "env.toml", "--json"})["layers"][0]["cached"], is_cached);
     EXPECT_EQ(Shell("echo /app/* /old* /.wh*"), "/app/new /old* /.wh*\n");
   }
+}
+
+TEST_F(OciTest, ALayoutOfSeveralImagesNeedsATag) {
+  for (const std::string tag : {"one", "two"}) {
+    WriteOciLayout(here() / "draft", {FixtureTar(), Layer("echo " + tag + " > tag")});
+    HostShell("skopeo copy -q oci:draft oci:both:" + tag + "; rm -r draft", here());
+  }
+  WriteSpec("oci:both");
+  EXPECT_THAT(home().Run({"build", "env.toml"}), FieldsAre(2, "", HasSubstr("a tag: one, two")));
+  WriteSpec("oci:both:two");
+  Dsec({"build", "env.toml", "--json"});
+  EXPECT_EQ(Shell("cat /tag"), "two\n");
 }
 
 TEST_F(OciTest, AHundredLayersStack) {

@@ -1,22 +1,13 @@
-"""How often dsec asks a registry for manifests, and how it meets a rate limit."""
+"""How often dsec asks a registry for manifests, and how it meets a rate limit or a bad download."""
 
-import hashlib
-import http.client
-import io
-import json
-import platform
-import re
 import subprocess
-import tarfile
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-
-DOCKER = "application/vnd.docker."
-ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+from registries import ARCHITECTURE, running_registry
 
 
 class CountingProxy(BaseHTTPRequestHandler):
@@ -34,7 +25,11 @@ class CountingProxy(BaseHTTPRequestHandler):
             body = b'{"errors": [{"code": "TOOMANYREQUESTS", "message": "slow down"}]}'
         else:
             accepted = {"Accept": ", ".join(self.headers.get_all("Accept", ["*/*"]))}
+            if "Range" in self.headers:
+                accepted["Range"] = self.headers["Range"]
             reply, body = server.registry.ask(self.command, self.path, None, accepted)
+            if len(body) > 2000:  # Only layers are this large.
+                body = server.alter_layer(body)
             status, headers = reply.status, reply.headers
         self.send_response(status)
         for name, value in headers.items():
@@ -48,80 +43,21 @@ class CountingProxy(BaseHTTPRequestHandler):
         pass
 
 
-class Registry:
-    def __init__(self, address):
-        self.address = address
-
-    def ask(self, method, path, body=None, headers=()):
-        connection = http.client.HTTPConnection(self.address)
-        connection.request(method, path, body, dict(headers))
-        with connection.getresponse() as reply:
-            content = reply.read()
-        connection.close()
-        return reply, content
-
-    def put(self, path, kind, body):
-        digest = "sha256:" + hashlib.sha256(body).hexdigest()
-        path = path.replace("DIGEST", digest)
-        reply, content = self.ask("PUT", path, body, {"Content-Type": DOCKER + kind})
-        assert reply.status == 201, content
-        return {"mediaType": DOCKER + kind, "digest": digest, "size": len(body)}
-
-    def put_blob(self, kind, body):
-        place = self.ask("POST", "/v2/app/blobs/uploads/")[0].headers["Location"]
-        return self.put(place + "&digest=DIGEST", kind, body)
-
-    def put_manifest(self, tag, kind, members):
-        document = {"schemaVersion": 2, "mediaType": DOCKER + kind, **members}
-        return self.put(f"/v2/app/manifests/{tag}", kind, json.dumps(document).encode())
-
-    def push(self, tag, *names):
-        """Returns the descriptors of the manifest and the layers, of one file each."""
-        layers = []
-        for name in names:
-            content = io.BytesIO()
-            with tarfile.open(fileobj=content, mode="w") as archive:
-                archive.addfile(tarfile.TarInfo(name))
-            layers.append(self.put_blob("image.rootfs.diff.tar", content.getvalue()))
-        root = {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]}
-        image = {"os": "linux", "architecture": ARCHITECTURE, "rootfs": root}
-        config = self.put_blob("container.image.v1+json", json.dumps(image).encode())
-        members = {"config": config, "layers": layers}
-        return self.put_manifest(tag, "distribution.manifest.v2+json", members), layers
-
-
 @pytest.fixture
-def proxy(build, folder):
-    program = build / "tools/usr/bin/docker-registry"
-    if not program.exists():
-        pytest.skip(
-            "docker-registry is not in the build folder; scripts/test fetches it"
-        )
-    settings = {
-        "version": "0.1",
-        "http": {"addr": "127.0.0.1:0"},
-        "storage": "inmemory",
-    }
-    (folder / "registry.yml").write_text(json.dumps(settings))
-    log = folder / "registry.log"
-    serve = [program, "serve", "registry.yml"]
+def proxy(folder):
     with (
-        log.open("w") as output,
-        subprocess.Popen(serve, stdout=output, stderr=output) as registry,
+        running_registry() as registry,
         ThreadingHTTPServer(("127.0.0.1", 0), CountingProxy) as server,
     ):
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        server.registry = registry
+        server.name = f"127.0.0.1:{server.server_port}/app"
+        server.refusals = 0
+        server.alter_layer = lambda body: body
         try:
-            while not (found := re.search(r'listening on (\S+)"', log.read_text())):
-                assert registry.poll() is None, log.read_text()
-                time.sleep(0.01)
-            server.registry = Registry(found[1])
-            server.name = f"127.0.0.1:{server.server_port}/app"
-            server.refusals = 0
             yield server
         finally:
             server.shutdown()
-            registry.terminate()
 
 
 def build_image(proxy, reference, *options):
@@ -144,7 +80,7 @@ def test_an_image_costs_one_manifest_request_and_a_pinned_one_none(proxy):
     assert shared["digest"] in proxy.blobs
     assert manifest_requests(proxy, ":1") == 0
     assert manifest_requests(proxy, ":1", "--update") == 1
-    assert len(proxy.blobs) == 1  # Only the image's configuration.
+    assert proxy.blobs == []
 
     other, (_, own) = proxy.registry.push("2", "shared", "two")
     assert manifest_requests(proxy, "@" + other["digest"]) == 1
@@ -199,9 +135,33 @@ def test_a_build_waits_while_the_registry_limits_its_rate(proxy, monkeypatch):
     assert refused.returncode != 0
     assert "slow down" in refused.stderr
 
-    # As many refusals again make skopeo give up, so dsec has to wait.
-    proxy.refusals = len(proxy.manifest_times)
+    proxy.refusals = 1
     Path("config.toml").write_text("")
     waited = build_image(proxy, ":1", "--update")
     assert waited.returncode == 0, waited.stderr
     assert "rate limit is reached; trying again in" in waited.stderr
+
+
+def test_a_download_that_is_cut_off_goes_on_where_it_stopped(proxy):
+    _, [layer] = proxy.registry.push("1", "file")
+    offered = []
+
+    def cut_off(body):
+        offered.append(len(body))
+        return body[:4096]
+
+    proxy.alter_layer = cut_off
+    assert manifest_requests(proxy, ":1") == 1
+    assert offered == [layer["size"] - done for done in (0, 4096, 8192)]
+
+
+def test_a_damaged_layer_is_refused_and_not_kept(proxy):
+    _, [layer] = proxy.registry.push("1", "file")
+    proxy.alter_layer = lambda body: body[:-1] + b"!"
+    refused = build_image(proxy, ":1")
+    assert refused.returncode == 2
+    assert f"{layer['digest']} is damaged" in refused.stderr
+
+    proxy.alter_layer = lambda body: body
+    assert manifest_requests(proxy, ":1") == 1
+    assert layer["digest"] in proxy.blobs

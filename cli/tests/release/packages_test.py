@@ -101,7 +101,10 @@ def test_the_packages_install_work_and_leave(apart, packages):
         dpkg --purge python3-dsec libdsec-dev
         test ! -e /usr/lib/python3/dist-packages/dsec
         new_python venv
+        dsec node stop
+        dpkg --purge dsec
         venv/bin/python -m pip install ./*.whl
+        dsec() { /mnt/work/venv/bin/dsec "$@"; }
         use_python venv/bin/python
         test -f venv/lib/*/site-packages/dsec/py.typed
     """)
@@ -129,7 +132,6 @@ def test_the_packages_name_what_they_need(packages, build):
     assert owners("-linux-gnu", libraries) <= depends
     programs = (
         "mmdebstrap",
-        "skopeo",
         "newuidmap",
         "qemu-img",
         "qemu-system-x86_64",
@@ -149,6 +151,15 @@ def test_the_installed_manuals_links_hold(packages, folder):
     ]
     assert len(targets) > 100
     assert [target for target in targets if not target.exists()] == []
+
+
+def test_the_static_program_comes_with_its_libraries_licences(packages):
+    [program] = packages.glob("dsec-*-linux-*")
+    headers = subprocess.check_output(["objdump", "-p", program], text=True)
+    assert "NEEDED" not in headers and "INTERP" not in headers
+    [licences] = packages.glob("*-licences.txt")
+    named = set(re.findall(r"^==== (\S+)", licences.read_text(), re.MULTILINE))
+    assert named >= {"glibc", "curl", "openssl", "libgit2", "fuse3", "sqlite3"}
 
 
 def test_program_and_sdk_have_one_version(packages):

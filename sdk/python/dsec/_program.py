@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 import subprocess
+import sysconfig
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
@@ -23,6 +25,12 @@ def _client_environment(settings: Settings) -> dict[str, str]:
     return {**os.environ, **own}
 
 
+def _find(program: str) -> str:
+    """The wheel puts the program beside Python's scripts, which need not be on the PATH."""
+    scripts = (sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user"))
+    return shutil.which(program) or shutil.which(program, path=os.pathsep.join(scripts)) or program
+
+
 def spawn(
     settings: Settings,
     arguments: Sequence[str],
@@ -34,7 +42,7 @@ def spawn(
         environment = _client_environment(settings)
     try:
         return subprocess.Popen(
-            [settings.program, *arguments],
+            [_find(settings.program), *arguments],
             env={**environment, "DSEC_HOME": str(settings.home)},
             stdin=subprocess.DEVNULL,
             stdout=output,

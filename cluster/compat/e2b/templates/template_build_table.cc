@@ -46,7 +46,7 @@ void ReadBuildProgress(Fd pipe, TemplateBuild& build) {
   }
 }
 
-// The text of skopeo's auth.json, with the definition's login if it has one.
+// The text of a REGISTRY_AUTH_FILE, with the definition's login if it has one.
 std::string RegistryLoginsOf(const TemplateDefinition& definition) {
   std::map<std::string, std::map<std::string, Variables>> file = {{"auths", {}}};
   if (definition.login) {
@@ -125,8 +125,8 @@ void TemplateBuildTable::RunProcess(TemplateBuild& build, TemplateDefinition def
     environment["REGISTRY_AUTH_FILE"] = scratch.path() / "auth.json";
   }
   if (settings_.separates_projects) {
-    // skopeo goes on to the files in these folders if REGISTRY_AUTH_FILE has no login.
-    for (const char* folder : {"HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "DOCKER_CONFIG"}) {
+    // The server's user may have client certificates for registries in these folders.
+    for (const char* folder : {"HOME", "XDG_CONFIG_HOME"}) {
       environment[folder] = scratch.path();
     }
   }
@@ -157,9 +157,6 @@ Environment TemplateBuildTable::EnvironmentFor(const TemplateBuild& build,
   }
   Environment environment = home.AsVariables();
   environment.insert({{"DSEC_URL", settings_.server_url}, {"DSEC_TOKEN", token}, {"DSEC_CA", ""}});
-  // As under Podman, this keeps skopeo from using the folders of the machine's real root.
-  if (settings_.real_user != 0)
-    environment["_CONTAINERS_ROOTLESS_UID"] = std::to_string(settings_.real_user);
   environment.merge(CurrentEnvironment());
   return environment;
 }

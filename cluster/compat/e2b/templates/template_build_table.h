@@ -24,8 +24,6 @@ struct TemplateBuildSettings {
   std::string server_url;  // At which a process of this machine reaches the server.
   // Whether each project builds in a home of its own, and without this machine's registry logins.
   bool separates_projects = false;
-  // The user who started the server. A node without root later becomes root of a user namespace.
-  uid_t real_user = 0;
 };
 
 enum class TemplateBuildState : uint8_t { kWaiting, kBuilding, kReady, kError };

@@ -22,7 +22,7 @@ class RegistryImage:
 
     def __post_init__(self) -> None:
         # A task names the image, and dsec would read these two forms from the host's disk.
-        is_on_host = self.reference.startswith(("oci:", "docker-archive:"))
+        is_on_host = self.reference.startswith(("oci:", "oci-archive:", "docker-archive:"))
         if is_on_host or not re.fullmatch(r"\w[\w.:/@-]*", self.reference):
             raise InvalidError(
                 f"{self.reference!r} is not the name of an image in a registry",
