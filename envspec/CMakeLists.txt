@@ -2,7 +2,7 @@ dsec_find_sources(.)
 dsec_library(dsec_envspec
   SOURCES ${sources}
   USES dsec_sdk
-  PRIVATE LibArchive::LibArchive PkgConfig::git2)
+  PRIVATE LibArchive::LibArchive PkgConfig::git2 pugixml::pugixml ZLIB::ZLIB)
 
 dsec_tests(envspec_test
   SOURCES ${tests}

@@ -26,7 +26,7 @@ SUBFOLDER_ORDER = {
     "sdk": "api config client server .",
     "backends": "host gpu timing network live_view guest/protocol guest/node_side guest/in_vm "
     "guest/files guest/in_sandbox spawner seccomp . container fncall vm",
-    "envspec": "oci remote layer store step spec import import/dockerfile vm build review",
+    "envspec": "oci remote layer store step spec import import/dockerfile export vm build review",
     "cluster": ". node/layers node/sandbox node ports compat/run_code "
     "compat/e2b/templates compat/e2b node_server gateway/projects gateway scaling",
     "runner": "outcome python templates rows rewards rewards/swebench tripwire tasks "

@@ -11,6 +11,7 @@
 #include <openssl/hmac.h>
 
 #include "base/error.h"
+#include "base/os/fd.h"
 
 namespace dsec::inline base {
 namespace {
@@ -70,6 +71,17 @@ Digest Hasher::Finish() {
 }
 
 Digest DigestOf(std::string_view bytes) { return Hasher().Add(bytes).Finish(); }
+
+Digest DigestOfFile(int fd) {
+  Hasher hasher;
+  std::string buffer(KiB(256).count, '\0');
+  uint64_t offset = 0;
+  while (const size_t count = ReadAt(fd, offset, buffer)) {
+    hasher.Add({buffer.data(), count});
+    offset += count;
+  }
+  return hasher.Finish();
+}
 
 std::string HmacHex(std::string_view key, std::string_view message) {
   std::array<unsigned char, 32> code{};

@@ -35,6 +35,8 @@ class Hasher {
 };
 
 Digest DigestOf(std::string_view bytes);
+// Reads the whole file, from its start.
+Digest DigestOfFile(int fd);
 
 // HMAC-SHA256, as 64 hexadecimal digits.
 std::string HmacHex(std::string_view key, std::string_view message);

@@ -138,6 +138,7 @@ class RunningTransfer {
     Set(CURLOPT_LOW_SPEED_LIMIT, 1024L);
     Set(CURLOPT_LOW_SPEED_TIME, transfer_.longest_stall / 1s);
     Set(CURLOPT_ERRORBUFFER, cause_.data());
+    if (!transfer_.uses_proxy) Set(CURLOPT_NOPROXY, "*");
     if (transfer_.may_connect) {
       Set(CURLOPT_OPENSOCKETFUNCTION, OpenGuardedSocket);
       Set(CURLOPT_OPENSOCKETDATA, this);

@@ -58,6 +58,7 @@ struct WebTransfer {
   bool follows_redirects = false;
   // The transfer fails if less than 1 KiB a second moves for this long.
   Duration longest_stall = 20s;
+  bool uses_proxy = true;  // The one that http_proxy or https_proxy names.
   WebTlsSettings tls;
   std::optional<AwsSigningKey> aws_key;
   // If set, it gets the body of a success in pieces, and the result has no body.

@@ -119,7 +119,8 @@ def running_registry(
             "docker-registry is not in the build folder; scripts/test fetches it"
         )
     listener = {"addr": "127.0.0.1:0", **({"tls": tls} if tls else {})}
-    defaults = {"version": "0.1", "http": listener, "storage": "inmemory"}
+    storage = {"filesystem": {"rootdirectory": "registry"}, "delete": {"enabled": True}}
+    defaults = {"version": "0.1", "http": listener, "storage": storage}
     Path("registry.yml").write_text(json.dumps({**defaults, **settings}))
     log = Path("registry.log").absolute()
     with (

@@ -157,10 +157,49 @@ void ClusterStore::Name(const ProjectEntry& project, const envspec::ImageName& n
     const auto old = database_.Value<Digest>(
         "SELECT digest FROM names WHERE project = ? AND path = ?", project.key, path);
     database_.Run("REPLACE INTO names VALUES (?, ?, ?)", project.key, path, image);
-    if (old && !database_.Value<int>("SELECT 1 FROM names WHERE project = ? AND digest = ?",
-                                     project.key, *old)) {
-      store_.layers().Release(HolderOfNamedImage(project, *old));
-    }
+    if (old) ReleaseUnlessNamed(project, *old);
+  }
+}
+
+void ClusterStore::ReleaseUnlessNamed(const ProjectEntry& project, const Digest& image) {
+  if (!database_.Value<int>("SELECT 1 FROM names WHERE project = ? AND digest = ?", project.key,
+                            image)) {
+    store_.layers().Release(HolderOfNamedImage(project, image));
+  }
+}
+
+std::vector<envspec::NamedImage> ClusterStore::ReadNames(const ProjectEntry& project) {
+  std::vector<envspec::NamedImage> names;
+  for (Rows rows = database_.Query("SELECT path, digest FROM names WHERE project = ?", project.key);
+       rows.Next();) {
+    std::string path;
+    Digest image;
+    rows.Into(path, image);
+    const std::vector<std::string_view> parts = Split(path, '/');
+    names.push_back(
+        {envspec::ImageName{std::string(parts.at(1)), std::string(parts.at(2))}, image});
+  }
+  return names;
+}
+
+std::vector<envspec::ListedImage> ClusterStore::ListImages(const ProjectEntry& project) {
+  std::vector<envspec::ListedImage> images;
+  for (const envspec::NamedImage& named :
+       IsRoot(project) ? store_.ListNames() : envspec::ArrangeForListing(ReadNames(project))) {
+    images.push_back(envspec::ListedImage::Of(named, store_.GetImage(named.digest)));
+  }
+  return images;
+}
+
+void ClusterStore::RemoveName(const ProjectEntry& project, const envspec::ImageName& name) {
+  if (IsRoot(project)) {
+    Offload([&] { store_.RemoveName(name); });
+    return;
+  }
+  for (const envspec::NamedImage& entry : envspec::EntriesToRemove(ReadNames(project), name)) {
+    database_.Run("DELETE FROM names WHERE project = ? AND path = ?", project.key,
+                  entry.name.Paths().front());
+    ReleaseUnlessNamed(project, entry.digest);
   }
 }
 

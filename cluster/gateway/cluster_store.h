@@ -46,6 +46,9 @@ class ClusterStore {
                                                         const std::string& reference,
                                                         const std::vector<Digest>& layers);
   void PutImage(const ProjectEntry& project, const envspec::GatewayImageRecord& image);
+  std::vector<envspec::ListedImage> ListImages(const ProjectEntry& project);
+  // The image's layers stay until `dsec gc` finds that nothing else holds them.
+  void RemoveName(const ProjectEntry& project, const envspec::ImageName& name);
 
   envspec::MissingLayers Hold(const StoreCaller& caller, const envspec::HoldRequest& request);
   void Upload(const ProjectName& sender, const std::string& upload, uint64_t offset,
@@ -83,6 +86,9 @@ class ClusterStore {
   bool ImportFromSharedStore(const ProjectEntry& project, const Digest& image);
   std::shared_ptr<CachedImage> LoadCachedImage(const Digest& image);
   void Name(const ProjectEntry& project, const envspec::ImageName& name, const Digest& image);
+  // Every version of every name, "latest" included. Not for the root project.
+  std::vector<envspec::NamedImage> ReadNames(const ProjectEntry& project);
+  void ReleaseUnlessNamed(const ProjectEntry& project, const Digest& image);
   void HoldAndGrant(const ProjectEntry& project, const Digest& layer, const Holder& holder);
   std::optional<ScratchFolder> TakeUploadFolder(const ProjectName& sender,
                                                 const std::string& upload);

@@ -73,6 +73,12 @@ class FirstGatewayAdapter {
       store.PutImage(state_.StoreCallerOf(caller, body.project).project, body);
       return Nothing();
     });
+    call.On(api::kListImages,
+            [&](Nothing) { return envspec::ProjectImages{store.ListImages(own)}; });
+    HandleOnce(call, caller, api::kRemoveImage, [&](const Named& body) {
+      store.RemoveName(own, envspec::ImageName::Parse(body.name));
+      return Nothing();
+    });
     call.On(api::kHold, [&](const envspec::HoldRequest& body) {
       return store.Hold(state_.StoreCallerOf(caller, body.claim.project), body);
     });

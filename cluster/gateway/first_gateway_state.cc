@@ -4,6 +4,7 @@
 
 #include "cluster/gateway/quota.h"
 #include "cluster/gateway/schema.h"
+#include "envspec/store/shared_store_lease.h"
 
 namespace dsec::cluster {
 namespace {
@@ -40,6 +41,7 @@ StoredNodeIds LoadNodeHistory(Database& database) {
 
 FirstGatewayState::FirstGatewayState(const FirstGatewayOptions& options, const Notify& notify)
     : lock_(LockGatewayFolder(options.folder)),
+      home_(options.home),
       node_timeout_(options.node_timeout),
       database_(OpenGatewayDatabase(options.folder)),
       cluster_(database_.Value<std::string>("SELECT id FROM cluster").value_or("")),
@@ -48,6 +50,8 @@ FirstGatewayState::FirstGatewayState(const FirstGatewayOptions& options, const N
       registry_(options.node_timeout, LoadNodeHistory(database_), notify) {}
 
 void FirstGatewayState::RunLoop() {
+  FiberGroup leasing;
+  leasing.Spawn([&] { envspec::KeepSharedStoreLease(home_, envspec::LeasedLayers::kAll); });
   for (;;) {
     SleepFor(kHeartbeatInterval);
     registry_.Tick();

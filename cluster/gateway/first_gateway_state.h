@@ -47,6 +47,7 @@ class FirstGatewayState final : public ClusterStateProvider {
 
  private:
   FileLock lock_;
+  Home home_;
   Duration node_timeout_;
   Database database_;
   std::string cluster_;

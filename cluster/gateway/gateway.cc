@@ -94,8 +94,8 @@ std::span<const Gateway::Handler> Gateway::Handlers() {
     });
     api::ForEachGatewayRoute(add_for_first);
     api::VisitRoutes(add_for_first, api::kHeartbeat, api::kClusterView, api::kAuthorizeImage,
-                     api::kFindImage, api::kPutImage, api::kHold, api::kGetIndex, api::kGetData,
-                     api::kUpload, api::kPutIndex);
+                     api::kFindImage, api::kPutImage, api::kListImages, api::kRemoveImage,
+                     api::kHold, api::kGetIndex, api::kGetData, api::kUpload, api::kPutIndex);
     return handlers;
   }();
   return kHandlers;

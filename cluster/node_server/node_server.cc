@@ -6,6 +6,7 @@
 #include "cluster/compat/e2b/e2b_adapter.h"
 #include "cluster/node_server/node_sandbox_service.h"
 #include "cluster/ports/port_proxy.h"
+#include "envspec/store/shared_store_lease.h"
 #include "sdk/client/http_routing.h"
 
 namespace dsec::cluster {
@@ -134,6 +135,8 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
       });
     }
   });
+  serving.Spawn(
+      [&] { envspec::KeepSharedStoreLease(home, envspec::LeasedLayers::kWithoutLocalData); });
   if (options.listener) {
     serving.Spawn([&] {
       options.listener->Serve(knows, answer, kLargestHttpBody,

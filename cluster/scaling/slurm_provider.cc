@@ -41,6 +41,7 @@ SlurmProvider::SlurmProvider(const std::string& cluster_id, SlurmNodeJob job)
     : job_name_("dsec-" + cluster_id), job_(std::move(job)), environment_(SlurmEnvironment()) {
   FindProgram("sbatch", "slurm-client");
   MakeFolders(job_.logs);
+  environment_.merge(job_.home.SharedStoreVariables());
 }
 
 std::string SlurmProvider::Run(std::vector<std::string> argv, const std::string& input) const {

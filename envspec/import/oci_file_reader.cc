@@ -18,18 +18,6 @@ namespace {
 
 constexpr Bytes kLargestOciDocument = MiB(16);
 
-Digest DigestOfBlobFile(const Path& file) {
-  const Fd input = OpenInput(file);
-  Hasher hasher;
-  std::string buffer(MiB(1).count, '\0');
-  uint64_t offset = 0;
-  while (const size_t count = ReadAt(input.get(), offset, buffer)) {
-    hasher.Add({buffer.data(), count});
-    offset += count;
-  }
-  return hasher.Finish();
-}
-
 // The files of an image, which are in a folder or in a tar archive.
 class ImageFiles {
  public:
@@ -64,8 +52,9 @@ class ImageFiles {
       files[name_of(blob.digest)] = folder / HexOf(blob.digest);
     if (!files.empty()) Provide(files);
     for (const OciDescriptor& blob : blobs) {
-      RequireOciDigest(blob.digest,
-                       Offload([&] { return DigestOfBlobFile(folder / HexOf(blob.digest)); }));
+      RequireOciDigest(blob.digest, Offload([&] {
+                         return DigestOfFile(OpenInput(folder / HexOf(blob.digest)).get());
+                       }));
     }
   }
 

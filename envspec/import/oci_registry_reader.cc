@@ -36,7 +36,10 @@ struct PartialBlob {
 class OciRegistryReader final : public OciReader {
  public:
   OciRegistryReader(const BuildSession& session, const OciImageSource& source)
-      : session_(session), location_(source.location), registry_(RepositoryOf(session, source)) {
+      : session_(session),
+        location_(source.location),
+        registry_(
+            RegistryRepository::Parse(source.WithoutVersion()).AsConfiguredIn(session.home())) {
     if (const auto build = ReadConfig(session.home(), "build")) {
       build->Read("registry_wait", longest_wait_, &Toml::Time);
     }
@@ -65,16 +68,6 @@ class OciRegistryReader final : public OciReader {
   }
 
  private:
-  static RegistryRepository RepositoryOf(const BuildSession& session,
-                                         const OciImageSource& source) {
-    auto repository = RegistryRepository::Parse(source.WithoutVersion());
-    const std::optional<Toml> build = ReadConfig(session.home(), "build");
-    if (const auto hosts = build ? build->Find("insecure_registries") : std::nullopt) {
-      repository.is_insecure |= std::ranges::count(hosts->Strings(), repository.host) > 0;
-    }
-    return repository;
-  }
-
   std::string FetchManifest(const std::string& reference) {
     return Fetch([&] {
       return WebTransfer{.url = "manifests/" + reference, .headers = {kAcceptedManifests}};

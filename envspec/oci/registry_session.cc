@@ -1,5 +1,6 @@
 #include "envspec/oci/registry_session.h"
 
+#include <algorithm>
 #include <vector>
 
 #include <fmt/format.h>
@@ -7,6 +8,7 @@
 #include "base/codec/json.h"
 #include "base/net/url.h"
 #include "base/os/fd.h"
+#include "sdk/config/site_config.h"
 
 namespace dsec::envspec {
 namespace {
@@ -62,6 +64,12 @@ RegistryRepository RegistryRepository::Parse(std::string_view text) {
   return {.host = host,
           .name = std::string(text.substr(slash + 1)),
           .is_insecure = url->host == "localhost" || (address && address->is_loopback())};
+}
+
+RegistryRepository RegistryRepository::AsConfiguredIn(const Home& home) const {
+  const std::optional<Toml> build = ReadConfig(home, "build");
+  const std::optional<Toml> hosts = build ? build->Find("insecure_registries") : std::nullopt;
+  return {host, name, is_insecure || (hosts && std::ranges::count(hosts->Strings(), host) > 0)};
 }
 
 std::optional<std::map<std::string, std::string>> ParseAuthChallenge(std::string_view header,
@@ -173,6 +181,12 @@ WebTransferResult RegistrySession::Send(WebTransfer transfer) {
     if (!authorization) return response;
     connection.authorization = std::move(*authorization);
   }
+}
+
+WebTransferResult RegistrySession::Require(WebTransfer transfer) {
+  WebTransferResult response = Send(std::move(transfer));
+  if (!response.ok()) throw RegistryError(response);
+  return response;
 }
 
 Error RegistryError(const WebTransferResult& response) {

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/net/web_transfer.h"
 #include "envspec/oci/registry_login.h"
+#include "sdk/config/home.h"
 
 namespace dsec::envspec {
 
@@ -23,6 +24,8 @@ struct RegistryRepository {
 
   // Splits "HOST/NAME". As with Docker, a registry on this machine counts as insecure.
   static RegistryRepository Parse(std::string_view text);
+  // Also makes it insecure if `build.insecure_registries` lists its host.
+  [[nodiscard]] RegistryRepository AsConfiguredIn(const Home& home) const;
 };
 
 // The parameters of one scheme in a WWW-Authenticate header, by name in lower case. The result is
@@ -37,6 +40,8 @@ class RegistrySession {
   // The URL of `transfer` is relative to the repository, as in "manifests/latest", or else it is a
   // location that the registry has named. Returns for every status.
   WebTransferResult Send(WebTransfer transfer);
+  // The same, but a failure throws its RegistryError.
+  WebTransferResult Require(WebTransfer transfer);
 
  private:
   struct Connection {

@@ -1,8 +1,9 @@
-// Access to the store that machines share, DSEC_STORE: a folder or a URL with the layout of a local
-// store. ImageStore, LayerStore and RemoteLayer use it.
+// Access to the store that machines share, DSEC_STORE: a folder, a web server, a bucket of S3 or
+// a registry, with the layout of a local store. ImageStore, LayerStore and RemoteLayer use it.
 //
 //   format, images/DIGEST, names/NAME/VERSION, layers/DIGEST/{erofs,index}
 //   layers/DIGEST/profile   the chunks that a first run read
+//   leases/, collecting     see envspec/store/shared_store_lease.h
 //   clusters/ID/layers/     an annex: copies of one gateway's layers. The gateway deletes a copy
 //                           when it deletes the layer
 //
@@ -14,6 +15,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/codec/digest.h"
 #include "base/net/web_file.h"
@@ -22,6 +24,15 @@
 namespace dsec::envspec {
 
 inline constexpr int kFetchTries = 5;
+
+// Runs `body`, and tries again a few times while it throws kUnavailable or kBusy.
+void RetryWhileUnavailable(const std::function<void()>& body);
+
+struct SharedFile {
+  std::string path;
+  Bytes size;
+  double modified = 0;  // Seconds since 1970.
+};
 
 // Reads files from a store with the layout above. A failure throws kUnavailable or kForbidden.
 class StoreReader {
@@ -44,6 +55,8 @@ class SharedStore : public StoreReader {
   virtual void Put(const std::string& path, const Fd& file) = 0;
   // Also removes the file's folder if that becomes empty. A missing file is not an error.
   virtual void Remove(const std::string& path) = 0;
+  // The files at any depth beneath `folder`. A web server cannot list, and throws kUnsupported.
+  virtual std::vector<SharedFile> List(const std::string& folder) = 0;
 
   void PutText(const std::string& path, std::string_view text) {
     Put(path, SealedFile("text", text));

@@ -51,6 +51,14 @@ std::optional<std::string> GatewayStoreClient::FindImage(const std::string& refe
   return IfFound([&] { return CallRoute(*transport_, api::kFindImage, {reference}).text; });
 }
 
+std::vector<ListedImage> GatewayStoreClient::ListImages() {
+  return CallRoute(*transport_, api::kListImages, {}).images;
+}
+
+void GatewayStoreClient::RemoveImage(const ImageName& name) {
+  CallRoute(*transport_, api::kRemoveImage, {name.Text()});
+}
+
 bool GatewayStoreClient::Fetch(LayerStore& into, const Digest& layer, const Holder& holder) {
   const std::shared_ptr<SharedStore> annex_store = annex();
   return (annex_store && into.Fetch(layer, annex_store, holder)) ||

@@ -66,6 +66,12 @@ struct GatewayImageRecord {
   }
 };
 
+struct ProjectImages {
+  std::vector<ListedImage> images;
+
+  static void Fields(auto& self, auto&& field) { field("images", self.images); }
+};
+
 // Every call blocks, so make it on a worker thread. If the server is a node rather than a gateway,
 // it behaves like an empty store.
 class GatewayStoreClient {
@@ -76,6 +82,9 @@ class GatewayStoreClient {
 
   // Returns the JSON of the image that `reference` names on the gateway.
   std::optional<std::string> FindImage(const std::string& reference);
+  // The named images of the token's project.
+  std::vector<ListedImage> ListImages();
+  void RemoveImage(const ImageName& name);
   // Returns false if there is no such layer.
   bool Fetch(LayerStore& into, const Digest& layer, const Holder& holder);
 
@@ -113,6 +122,8 @@ inline constexpr Bytes kMaxUploadPieceSize = MiB(8);
 // clang-format off
 inline constexpr Route<Named, envspec::GatewayImageRecord>         kFindImage{"POST", "/v1/store/find", {Role::kRun, Role::kPublish, Role::kNode}};
 inline constexpr Route<envspec::GatewayImageRecord, Nothing>       kPutImage {"POST", "/v1/store/images", {Role::kPublish, Role::kNode}};
+inline constexpr Route<Nothing, envspec::ProjectImages>            kListImages{"GET", "/v1/store/images", {Role::kRun, Role::kPublish}};
+inline constexpr Route<Named, Nothing>                             kRemoveImage{"POST", "/v1/store/images/remove", {Role::kPublish}};
 inline constexpr Route<envspec::HoldRequest, envspec::MissingLayers> kHold     {"POST", "/v1/store/hold", {Role::kPublish, Role::kNode}};
 inline constexpr Route<Nothing, RawBody>               kGetIndex {"GET",  "/v1/store/layers/{id}/index", {Role::kRun, Role::kPublish, Role::kNode}};
 inline constexpr Route<Nothing, RawBody>               kGetData  {"GET",  "/v1/store/layers/{id}/erofs", {Role::kRun, Role::kPublish, Role::kNode}};

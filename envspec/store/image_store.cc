@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -22,7 +21,6 @@ namespace {
 constexpr std::string_view kDigestScheme = "sha256:";
 constexpr size_t kShortestDigestStart = 12;  // As `dsec images` shows them.
 constexpr int kStoreFormat = 1;
-constexpr const char* kLatest = "latest";
 
 std::optional<Digest> ReadDigest(const Path& file) {
   const std::optional<std::string> text = ReadFileIfPresent(file);
@@ -48,31 +46,6 @@ StoreSettings StoreSettings::Of(const Home& home) {
     table->Read("chunk_cache", settings.chunk_cache, &Toml::Size);
   }
   return settings;
-}
-
-std::vector<std::string> ImageName::Paths() const {
-  std::vector<std::string> paths = {fmt::format("names/{}/{}", name, kLatest)};
-  if (!version.empty()) paths.insert(paths.begin(), fmt::format("names/{}/{}", name, version));
-  return paths;
-}
-
-ImageName ImageName::Parse(std::string_view text) {
-  const size_t colon = text.find(':');
-  ImageName parsed{.name = std::string(text.substr(0, colon))};
-  Validate(parsed.name);
-  if (colon != std::string_view::npos) Validate(parsed.version = text.substr(colon + 1));
-  return parsed;
-}
-
-void ImageName::Validate(std::string_view part) {
-  const auto is_banned = [](unsigned char c) {
-    return c == '/' || c == ':' || std::iscntrl(c) != 0;
-  };
-  if (part.empty() || part.size() > 200 || part[0] == '.' || part == "sha256" ||
-      std::ranges::any_of(part, is_banned)) {
-    throw Error(Code::kInvalid, fmt::format("'{:.200}' cannot name an image or a version", part),
-                "use up to 200 bytes, with no '/' or ':', and no '.' at the start");
-  }
 }
 
 ImageStore::ImageStore(const Home& home, std::shared_ptr<GatewayStoreClient> upstream)
@@ -160,16 +133,10 @@ void ImageStore::Name(const ImageName& name, const Digest& image) {
 
 void ImageStore::RemoveName(const ImageName& name) {
   const FileLock lock = LockNames();
-  const std::vector<std::string> paths = name.Paths();
-  const Path file = root_ / paths.front();
-  const std::optional<Digest> image = ReadDigest(file);
-  if (name.version.empty() ? ListFolder(file.parent_path()).empty() : !image) {
-    throw Error(Code::kNotFound, fmt::format("there is no image '{}'", name.Text()));
+  for (const NamedImage& entry : EntriesToRemove(ReadNameFiles(), name)) {
+    RemoveTree(root_ / entry.name.Paths().front());
   }
-  if (name.version.empty()) RemoveTree(file.parent_path());
-  for (const std::string& path : paths) {
-    if (ReadDigest(root_ / path) == image) RemoveTree(root_ / path);
-  }
+  rmdir((root_ / "names" / name.name).c_str());  // Only if it is empty now.
 }
 
 SharedStore& ImageStore::Shared() const {
@@ -219,28 +186,21 @@ Digest ImageStore::Resolve(const std::string& reference) const {
                   : Suggest(reference, std::vector<std::string_view>(known.begin(), known.end())));
 }
 
-std::vector<NamedImage> ImageStore::ListNames() const {
-  std::vector<NamedImage> images;
+std::vector<NamedImage> ImageStore::ReadNameFiles() const {
+  std::vector<NamedImage> stored;
   for (const std::string& name : ListFolder(root_ / "names")) {
     const Path folder = root_ / "names" / name;
-    std::vector<std::string> versions = ListFolder(folder);
-    if (std::erase(versions, kLatest) > 0) versions.emplace_back(kLatest);
-    const auto first = static_cast<ptrdiff_t>(images.size());
-    for (const std::string& version : versions) {
-      const Digest digest = ReadDigest(folder / version).value_or(Digest());
-      // "latest" is listed only if no version refers to the same image.
-      if (version == kLatest && std::ranges::count(images.begin() + first, images.end(), digest,
-                                                   &NamedImage::digest) > 0) {
-        continue;
-      }
-      images.push_back(
-          {.name = ImageName{name, version == kLatest ? "" : version},
-           .digest = digest,
+    for (const std::string& version : ListFolder(folder)) {
+      stored.push_back(
+          {.name = ImageName{name, version},
+           .digest = ReadDigest(folder / version).value_or(Digest()),
            .named = static_cast<double>(Stat(Open(folder / version, O_PATH).get()).st_mtime)});
     }
   }
-  return images;
+  return stored;
 }
+
+std::vector<NamedImage> ImageStore::ListNames() const { return ArrangeForListing(ReadNameFiles()); }
 
 std::optional<Digest> ImageStore::Cached(const Digest& key) const {
   return ReadDigest(root_ / "cache" / HexOf(key));

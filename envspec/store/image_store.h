@@ -19,34 +19,16 @@
 #include <vector>
 
 #include "envspec/remote/shared_store.h"
+#include "envspec/store/image_name.h"
 #include "envspec/store/layer_store.h"
 #include "sdk/api/image.h"
 #include "sdk/config/home.h"
 
 namespace dsec::envspec {
 
-struct ImageName {
-  std::string name;
-  std::string version;  // Empty for none.
-
-  // "name" or "name:version".
-  static ImageName Parse(std::string_view text);
-  // Throws unless `part` can be a name or a version.
-  static void Validate(std::string_view part);
-  [[nodiscard]] std::string Text() const { return version.empty() ? name : name + ":" + version; }
-  // The store's files that record this name. Lookups read the first.
-  [[nodiscard]] std::vector<std::string> Paths() const;
-};
-
 // Whether `reference`, which ImageStore::Resolve resolved to `image`, is that digest or its start.
 // Otherwise it is a name.
 bool RefersByDigest(std::string_view reference, const Digest& image);
-
-struct NamedImage {
-  ImageName name;
-  Digest digest;
-  double named = 0;  // Seconds since 1970.
-};
 
 // The [store] table of the configuration.
 struct StoreSettings {
@@ -103,6 +85,8 @@ class ImageStore {
   [[nodiscard]] FileLock LockKey(const Digest& key) const;
 
  private:
+  // Every version of every name, "latest" included.
+  [[nodiscard]] std::vector<NamedImage> ReadNameFiles() const;
   void Replace(const Path& file, std::string_view content) const;
 
   Path root_;

@@ -8,6 +8,7 @@
 #include "envspec/layer/layer_format.h"
 #include "envspec/store/gateway_store_client.h"
 #include "envspec/store/layer_lease.h"
+#include "envspec/store/shared_store_lease.h"
 
 namespace dsec::envspec {
 
@@ -18,7 +19,9 @@ void CopyLayer(LayerStore& layers, const Digest& layer, SharedStore& shared) {
   shared.Put(PathOfLayerFile(layer, kLayerIndex), Open(layers.IndexFile(layer), O_RDONLY));
 }
 
-TransferResult PushLayers(ImageStore& store, const Digest& image) {
+namespace {
+
+TransferResult CopyMissingLayers(ImageStore& store, const Digest& image) {
   SharedStore& shared = store.Shared();
   if (!shared.Get("format")) shared.Put("format", Open(store.root() / "format", O_RDONLY));
   TransferResult pushed{.digest = image};
@@ -32,9 +35,17 @@ TransferResult PushLayers(ImageStore& store, const Digest& image) {
   return pushed;
 }
 
+}  // namespace
+
+TransferResult PushLayers(ImageStore& store, const Digest& image) {
+  const PushLease lease(store, image);
+  return CopyMissingLayers(store, image);
+}
+
 TransferResult PushToSharedStore(ImageStore& store, const Digest& image,
                                  const std::optional<ImageName>& name) {
-  TransferResult pushed = PushLayers(store, image);
+  const PushLease lease(store, image);
+  TransferResult pushed = CopyMissingLayers(store, image);
   SharedStore& shared = store.Shared();
   shared.PutText("images/" + HexOf(image), store.ImageText(image));
   if (!name) return pushed;

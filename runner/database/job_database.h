@@ -70,6 +70,8 @@ class JobDatabase {
  public:
   explicit JobDatabase(const Home& home);
 
+  [[nodiscard]] const Home& home() const { return home_; }
+
   Database& database() { return database_; }
 
   // Creates a job in the state kLoading. `regraded` is the job whose work it will grade again, if

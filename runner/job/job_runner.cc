@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/process/child_process.h"
+#include "envspec/store/shared_store_lease.h"
 #include "runner/database/rollout_table.h"
 #include "runner/model/model_server.h"
 #include "runner/rollout/rollout.h"
@@ -170,6 +171,9 @@ void RunJob(const JobRunContext& run_context, const OwnedJob& owned) {
     fibers.Cancel();
   });
   fibers.Spawn([&] { batch.KeepCommitting(); });
+  fibers.Spawn([&] {
+    envspec::KeepSharedStoreLease(jobs.home(), envspec::LeasedLayers::kWithoutLocalData);
+  });
   fibers.Spawn([&] {
     capacity.FollowSupply(
         job, [&] { return unstarted + running; },

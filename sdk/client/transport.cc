@@ -31,9 +31,11 @@ Path SocketOf(const ClientOptions& options) {
   return absolute(Path(options.url.substr(kUnixScheme.size())));
 }
 
-// The node outlives this client, so it gets none of the client's secrets but a proxy's password.
+// The node outlives this client, so of the client's secrets it gets only those for the proxy and
+// the shared store.
 Environment NodeEnvironment(const Home& home) {
   Environment environment = home.AsVariables();
+  environment.merge(home.SharedStoreVariables());
   for (const char* name : {"PATH", "DSEC_LOG_LEVEL", "DSEC_NODE_LOG", "DSEC_SCRATCH",
                            "XDG_RUNTIME_DIR", "SLURM_JOB_ID", "http_proxy", "https_proxy",
                            "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}) {

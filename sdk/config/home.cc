@@ -36,6 +36,22 @@ std::map<std::string, std::string> Home::AsVariables() const {
   return {{"DSEC_HOME", root}, {"DSEC_CONFIG", config}, {"DSEC_STORE", shared_store}};
 }
 
+std::map<std::string, std::string> Home::SharedStoreVariables() const {
+  const bool is_s3 = shared_store.starts_with("s3://");
+  const bool is_registry = shared_store.starts_with("oci");
+  Environment variables = CurrentEnvironment();
+  std::erase_if(variables, [&](const auto& variable) {
+    const std::string& name = variable.first;
+    if (name == "SSL_CERT_FILE") return !Contains(shared_store, "://");
+    if (name == "REGISTRY_AUTH_FILE" || name == "DOCKER_CONFIG" || name == "XDG_CONFIG_HOME")
+      return !is_registry;
+    // A registry's credential helper may need AWS's variables too.
+    const bool is_aws = name.starts_with("AWS_") && !name.starts_with("AWS_BEARER_TOKEN");
+    return !(is_s3 || is_registry) || (name != "HOME" && !is_aws);
+  });
+  return variables;
+}
+
 Path Home::socket() const { return root / ("node-" + HostName() + ".sock"); }
 
 std::string HostName() {

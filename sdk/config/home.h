@@ -21,6 +21,9 @@ struct Home {
   static Home FromEnvironment();
   // The environment variables that make another process use this home.
   [[nodiscard]] std::map<std::string, std::string> AsVariables() const;
+  // Those of this process's variables that another process needs to reach the shared store. They
+  // may be secrets. sdk/python/dsec/_program.py has the same list.
+  [[nodiscard]] std::map<std::string, std::string> SharedStoreVariables() const;
 
   [[nodiscard]] Path database() const { return root / "jobs.db"; }
   [[nodiscard]] Path store() const { return root / "store"; }

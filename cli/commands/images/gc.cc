@@ -11,6 +11,7 @@
 #include "cli/commands/commands.h"
 #include "cli/output/terminal.h"
 #include "cluster/gateway/cluster_store.h"
+#include "envspec/store/shared_store_lease.h"
 #include "runner/job/job_control.h"
 
 namespace dsec::cli {
@@ -62,6 +63,9 @@ int RunGc(const GcOptions& options) {
     PrintMessage(fmt::format("warning: the layer {} is damaged; build or pull its image again",
                              Abbreviate(layer)));
   }
+  BestEffort("tell the shared store which layers are in use", [&] {
+    envspec::RenewSharedStoreLease(home, envspec::LeasedLayers::kWithoutLocalData);
+  });
   TrimLocalNode(home);
   if (options.json) {
     PrintJson(done);
@@ -79,8 +83,8 @@ int RunGc(const GcOptions& options) {
 }  // namespace
 
 void AddGcCommand(CommandLine dsec) {
-  dsec.Add("gc", "Remove unused layers and unused snapshots of booted VMs",
-           "dsec gc --max-size 50GiB", RunGc);
+  AddGcSharedCommand(dsec.Add("gc", "Remove unused layers and unused snapshots of booted VMs",
+                              "dsec gc --max-size 50GiB", RunGc));
 }
 
 }  // namespace dsec::cli

@@ -43,6 +43,27 @@ class ProjectsTest : public ClusterTest {
   }
 };
 
+TEST_F(ProjectsTest, AProjectListsAndRemovesOnlyItsOwnImages) {
+  const std::string own = AddProject("own", {"--roles", "run,publish"});
+  const std::string other = AddProject("other", {"--roles", "run,publish"});
+  const std::string runner = AddProject("runner", {"--roles", "run"});
+  home().folder().Write("root/file", "text");
+  home().folder().Write("env.toml", "name = 'app'\nversion = '1'\nbase.dir = 'root'");
+  ASSERT_EQ(RunAs(own, {"push", "env.toml"}).code, 0);
+  EXPECT_THAT(RunAs(own, {"images", "--project"}).out, HasSubstr("app:1"));
+  EXPECT_THAT(RunAs(other, {"images", "--project"}).out, Not(HasSubstr("app")));
+  EXPECT_THAT(Refusal(other, {"images", "rm", "--project", "app"}), HasSubstr("no image 'app'"));
+  EXPECT_THAT(Refusal(runner, {"images", "rm", "--project", "app"}), HasSubstr("publish"));
+
+  const Path layers = gateway().home().home().store() / "layers";
+  gateway().home().Run({"gc"});
+  const size_t before = ListFolder(layers).size();
+  EXPECT_EQ(RunAs(own, {"images", "rm", "--project", "app:1"}).code, 0);
+  EXPECT_THAT(RunAs(own, {"images", "--project"}).out, Not(HasSubstr("app")));
+  gateway().home().Run({"gc"});
+  EXPECT_THAT(ListFolder(layers), SizeIs(before - 1));
+}
+
 // All that one project has, and a request of each route that is aimed at it.
 class EveryRouteTest : public ProjectsTest {
  protected:
@@ -66,6 +87,7 @@ class EveryRouteTest : public ProjectsTest {
         {api::kReview.path, ToJson(ReviewRequest{.image = kFixtureImage, .snapshot = checkpoint_})},
         {api::kRelease.path, R"({"holder": "saved"})"},
         {api::kFindImage.path, ToJson(Named{image_.text})},
+        {api::kRemoveImage.path, R"({"name": "secret"})"},
         {api::kHold.path, ToJson(envspec::HoldRequest{.layers = {layer}})},
         {api::kPutImage.path, ToJson(envspec::GatewayImageRecord{
                                   ToJson(Image{.layers = {ImageLayer{.digest = layer}}})})},

@@ -25,7 +25,7 @@ std::string TextOfInstance(const Json& row, const std::string& field) {
 // Published rows have each list either as a list or as JSON inside a string.
 std::vector<std::string> TestsOfInstance(const Json& row) {
   std::vector<std::string> tests;
-  for (const char* field : {"FAIL_TO_PASS", "PASS_TO_PASS"}) {
+  for (const std::string field : {"FAIL_TO_PASS", "PASS_TO_PASS"}) {
     const Json& value = FieldAt(row, field);
     Within(field, [&] {
       const std::string list = value.is_string() ? value.get<std::string>() : Dump(value);

@@ -13,7 +13,7 @@ from ._settings import Settings
 from .errors import DsecError, InvalidError, UnfinishedError, UnsupportedError
 
 _EXIT_BAD_INPUT = 2
-# The node outlives its client, so it gets none of the client's secrets.
+# The node outlives its client, so it gets no secrets but those for the proxy and the shared store.
 _NODE_VARIABLES = (
     *("PATH", "DSEC_CONFIG", "DSEC_STORE", "DSEC_SCRATCH", "XDG_RUNTIME_DIR", "SLURM_JOB_ID"),
     *("DSEC_LOG_LEVEL", "DSEC_NODE_LOG", "http_proxy", "https_proxy", "no_proxy"),
@@ -75,9 +75,20 @@ def send_to_gateway(settings: Settings, *images: str) -> None:
         run(settings, "push", image, environment=environment)
 
 
+def _is_for_node(variable: str) -> bool:
+    store = os.environ.get("DSEC_STORE", "")
+    if variable == "SSL_CERT_FILE":
+        return "://" in store
+    if variable in ("REGISTRY_AUTH_FILE", "DOCKER_CONFIG", "XDG_CONFIG_HOME"):
+        return store.startswith("oci")
+    if variable == "HOME" or re.match("AWS_(?!BEARER_TOKEN)", variable):
+        return store.startswith(("s3://", "oci"))
+    return variable in _NODE_VARIABLES
+
+
 def start_node(settings: Settings) -> None:
     """The node closes its output once it listens, having written nothing; or else says why not."""
-    environment = {name: os.environ[name] for name in _NODE_VARIABLES if name in os.environ}
+    environment = {name: value for name, value in os.environ.items() if _is_for_node(name)}
     with spawn(settings, ["node", "serve", "--private"], subprocess.PIPE, environment) as process:
         complaint = process.communicate()[1].decode(errors="replace")
     if complaint.strip():
