@@ -126,9 +126,8 @@ class RunningTransfer {
     Set(CURLOPT_SEEKFUNCTION, SeekInBody);
     Set(CURLOPT_SEEKDATA, this);
     // Waiting for "100 Continue" costs a round trip, and is worth it only before a large body.
-    if (transfer_.body->range.size > MiB(1).count) return;
-    AddHeader("Expect:");
-    Set(CURLOPT_HTTPHEADER, headers_.get());
+    // The header is not suppressed, since libcurl 7 would then sign it for S3 without sending it.
+    if (transfer_.body->range.size <= MiB(1).count) Set(CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
   }
 
   void SetConnection() {

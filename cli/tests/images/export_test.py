@@ -15,7 +15,7 @@ truncate -s 3M sparse; echo end >> sparse
 python3 -c "import os; os.setxattr('one', 'user.note', b'\0kept')"
 """
 LISTING = r"""
-cd /app; find . /var/log /etc/motd -printf '%p %y %m %U:%G %n %l %T@\n' 2>&1 | grep -v ' d ' | sort | od -c
+export LC_ALL=C; cd /app; find . /var/log /etc/motd -printf '%p %y %m %U:%G %n %l %T@\n' 2>&1 | grep -v ' d ' | sort | od -c
 sha256sum sparse one; python3 -c "import os; print(os.getxattr('two', 'user.note'))"
 """
 
