@@ -13,3 +13,4 @@ dsec_fuzzer(spec/dockerfile_fuzz.cc FuzzDockerfile
 dsec_fuzzer(layer/layer_fuzz.cc FuzzLayer layer/layer_format.cc layer/layer_stack.cc layer/file_tree.cc
   remote/chunk_cache.cc layer/content_reader.cc layer/erofs.cc layer/remote_layer.cc
   remote/shared_store.cc layer/sparse_layout.cc)
+dsec_fuzzer(oci/registry_fuzz.cc FuzzRegistry oci/registry_session.cc remote/aws_settings.cc)

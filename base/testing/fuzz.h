@@ -15,6 +15,7 @@ void FuzzDnsMessage(std::string_view input);
 void FuzzDockerfile(std::string_view input);
 void FuzzHttp(std::string_view input);
 void FuzzLayer(std::string_view input);
+void FuzzRegistry(std::string_view input);
 void FuzzRows(std::string_view input);
 void FuzzTemplate(std::string_view input);
 void FuzzToml(std::string_view input);
