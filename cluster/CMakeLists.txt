@@ -6,7 +6,7 @@ dsec_find_sources(.)
 dsec_library(dsec_cluster
   SOURCES ${CMAKE_CURRENT_BINARY_DIR}/languages.cc ${sources}
   USES dsec_backends dsec_envspec
-  PRIVATE PkgConfig::fuse ZLIB::ZLIB)
+  PRIVATE PkgConfig::fuse yaml-cpp ZLIB::ZLIB)
 
 dsec_tests(cluster_test
   SOURCES ${tests}

@@ -95,7 +95,7 @@ struct NodeContact {
 struct Heartbeat {
   NodeInfo node;
   NodeContact contact;
-  std::string allocation;  // The id of the Slurm job that runs the node, if any.
+  std::string allocation;  // The Slurm job or the pod that runs the node, if any.
   bool runs_code = false;
   bool draining = false;
   bool leaving = false;

@@ -14,7 +14,7 @@ install(DIRECTORY cli/assets/schemas DESTINATION ${data}/dsec)
 install(FILES CHANGELOG.md README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(FILES sdk/openapi.yaml DESTINATION ${CMAKE_INSTALL_DOCDIR}/sdk)
-install(DIRECTORY cluster/systemd DESTINATION ${CMAKE_INSTALL_DOCDIR}/cluster)
+install(DIRECTORY cluster/helm cluster/systemd DESTINATION ${CMAKE_INSTALL_DOCDIR}/cluster)
 install(FILES cluster/compat/run_code/languages.toml
   DESTINATION ${CMAKE_INSTALL_DOCDIR}/cluster/compat/run_code)
 install(DIRECTORY testdata/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/testdata

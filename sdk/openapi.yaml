@@ -1500,7 +1500,7 @@ components:
         id: {type: string}
         name: {type: string}
         state: {type: string, enum: [ready, draining, silent]}
-        allocation: {type: string, description: Its Slurm job. It may be empty.}
+        allocation: {type: string, description: Its Slurm job or its pod. It may be empty.}
         cores: {type: integer}
         backends: {type: array, items: {$ref: '#/components/schemas/BackendKind'}}
         sandboxes: {type: integer}

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/rotating_file_sink.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
@@ -112,6 +113,7 @@ class LogFile::Writer {
   void Append(const std::string& line) {
     sink_->log({"", spdlog::level::info, line});
     sink_->flush();
+    if (options_.copies_to_stdout) WriteAll(STDOUT_FILENO, line + "\n");
   }
 
   LogFileOptions options_;

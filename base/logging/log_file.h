@@ -17,6 +17,7 @@ namespace dsec::inline base {
 struct LogFileOptions {
   LogLevel least_level = LogLevel::kInfo;
   Bytes file_size = MiB(8);
+  bool copies_to_stdout = false;  // For a container, whose runtime collects its output.
 
   // The level comes from DSEC_LOG_LEVEL. Throws kInvalid.
   static LogFileOptions FromEnvironment();

@@ -12,6 +12,8 @@
 #include "base/error.h"
 #include "base/fiber/stream.h"
 #include "base/net/host_certificates.h"
+#include "base/net/tcp.h"
+#include "base/net/url.h"
 
 namespace dsec::inline base {
 namespace {
@@ -36,6 +38,54 @@ int StatusOfTransfer(CURL* easy) {
   long status = 0;  // NOLINT(google-runtime-int): libcurl's type.
   curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
   return static_cast<int>(status);
+}
+
+std::optional<double> DateOfTransfer(CURL* easy) {
+  curl_header* header = nullptr;
+  if (curl_easy_header(easy, "Date", 0, CURLH_HEADER, -1, &header) != CURLHE_OK) return {};
+  const time_t date = curl_getdate(header->value, nullptr);
+  return date < 0 ? std::nullopt : std::optional<double>(date);
+}
+
+void SetPemOption(CURL* easy, CURLoption option, std::string pem) {
+  if (pem.empty()) return;
+  curl_blob blob{.data = pem.data(), .len = pem.size(), .flags = CURL_BLOB_COPY};
+  curl_easy_setopt(easy, option, &blob);
+}
+
+void SetTlsOptions(CURL* easy, const WebTlsOptions& tls) {
+  if (!tls.trusted.empty()) {
+    curl_easy_setopt(easy, CURLOPT_CAINFO, nullptr);
+    curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
+  }
+  SetPemOption(easy, CURLOPT_CAINFO_BLOB, tls.trusted);
+  SetPemOption(easy, CURLOPT_SSLCERT_BLOB, tls.client_certificates);
+  SetPemOption(easy, CURLOPT_SSLKEY_BLOB, tls.client_key);
+  if (tls.trusts_any_server) {
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
+  }
+}
+
+// libcurl verifies the host of the URL. So the URL gets the server's name, and the connection is
+// sent to the URL's original host. The returned list must outlive the transfer.
+curl_slist* SetServerName(CURL* easy, const WebRequest& request) {
+  const std::optional<WebUrl> original =
+      request.tls.server_name.empty() ? std::nullopt : WebUrl::Parse(request.url);
+  if (!original) return nullptr;
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  char* renamed = nullptr;
+  if (curl_url_set(url.get(), CURLUPART_URL, request.url.c_str(), 0) != CURLUE_OK ||
+      curl_url_set(url.get(), CURLUPART_HOST, request.tls.server_name.c_str(), 0) != CURLUE_OK ||
+      curl_url_get(url.get(), CURLUPART_URL, &renamed, 0) != CURLUE_OK) {
+    throw Error(Code::kInvalid, "'" + request.tls.server_name + "' is not a host name");
+  }
+  curl_easy_setopt(easy, CURLOPT_URL, renamed);
+  curl_free(renamed);
+  const std::string rule = "::" + HostAndPort{original->host, original->port}.Text();
+  curl_slist* rules = curl_slist_append(nullptr, rule.c_str());
+  curl_easy_setopt(easy, CURLOPT_CONNECT_TO, rules);
+  return rules;
 }
 
 }  // namespace
@@ -144,6 +194,12 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, AppendBody);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(easy, CURLOPT_PRIVATE, &transfer);
+  if (!request.method.empty())
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  if (!request.proxy.empty()) curl_easy_setopt(easy, CURLOPT_PROXY, request.proxy.c_str());
+  SetTlsOptions(easy, request.tls);
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> connect_to(SetServerName(easy, request),
+                                                                      curl_slist_free_all);
   if (!request.body.empty()) {
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, &request.body.front());
     curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE,
@@ -157,7 +213,8 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
   curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &retry_after);
   return {.status = StatusOfTransfer(easy),
           .body = std::move(transfer.body),
-          .retry_after = std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, 3600))};
+          .retry_after = std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, 3600)),
+          .date = DateOfTransfer(easy)};
 }
 
 }  // namespace dsec::inline base

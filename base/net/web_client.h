@@ -1,10 +1,11 @@
-// An HTTP and HTTPS client for fibers, built on libcurl. The runner uses it to call model servers.
+// An HTTP and HTTPS client for fibers, built on libcurl, for model servers and Kubernetes's API.
 // Requests share connections and need no thread of their own.
 
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,15 @@
 #include "base/units.h"
 
 namespace dsec::inline base {
+
+// Certificates and keys are in PEM.
+struct WebTlsOptions {
+  std::string trusted;      // If not empty, only these authorities are trusted.
+  std::string server_name;  // The name in the server's certificate, if it is not the URL's host.
+  bool trusts_any_server = false;
+  std::string client_certificates;
+  std::string client_key;
+};
 
 struct WebRequest {
   std::string url;
@@ -22,12 +32,16 @@ struct WebRequest {
   // Called on the caller's fiber with each piece of the body of a 200 response as it arrives. The
   // response still contains the whole body.
   std::function<void(std::string_view)> on_body;
+  std::string method;  // If not empty, it replaces GET or POST.
+  std::string proxy;   // If not empty, it replaces the proxy that the environment names.
+  WebTlsOptions tls;
 };
 
 struct WebResponse {
   int status = 0;    // 0 if no complete response arrived.
   std::string body;  // If `status` is 0, the error message.
   Duration retry_after{};
+  std::optional<double> date;  // The server's clock, in seconds since 1970.
 };
 
 class WebClient {

@@ -13,6 +13,7 @@
 #include "base/process/child_process.h"
 #include "cli/commands/commands.h"
 #include "cli/output/terminal.h"
+#include "cluster/scaling/scaling_settings.h"
 #include "runner/database/job_database.h"
 
 namespace dsec::cli {
@@ -102,7 +103,7 @@ struct JobLogsOptions : LogViewOptions {
   void Declare(CommandLine command) {
     command.JobArgument(job);
     LogViewOptions::Declare(command);
-    command.Flag("--nodes", nodes, "Also print the logs of the nodes that the job got from Slurm");
+    command.Flag("--nodes", nodes, "Also print the logs of the job's Slurm or Kubernetes nodes");
   }
 };
 
@@ -134,7 +135,7 @@ struct GatewayLogsOptions : LogViewOptions {
 
   void Declare(CommandLine command) {
     LogViewOptions::Declare(command);
-    command.Flag("--nodes", nodes, "Also print the logs of the nodes that it got from Slurm");
+    command.Flag("--nodes", nodes, "Also print the logs of its Slurm or Kubernetes nodes");
   }
 };
 
@@ -145,7 +146,10 @@ int PrintGatewayLogs(const GatewayLogsOptions& options) {
       "run this command on the gateway's machine, with the DSEC_HOME that the gateway has");
   return PrintLogs(options, if_none, [&] {
     std::vector<Path> files = LogsIn(home.logs(), "gateway-");
-    if (options.nodes) std::ranges::copy(LogsIn(SlurmNodeLogs(home), ""), back_inserter(files));
+    if (!options.nodes) return files;
+    for (const std::string_view engine : AllNames<cluster::NodeProviderKind>()) {
+      std::ranges::copy(LogsIn(GatewayNodeLogs(home, engine), ""), back_inserter(files));
+    }
     return files;
   });
 }
@@ -162,7 +166,7 @@ Path LayerServerLogFile(const Home& home) {
   return file.replace_filename(file.stem().native() + "-layers.log");
 }
 
-Path SlurmNodeLogs(const Home& home) { return home.logs() / "slurm"; }
+Path GatewayNodeLogs(const Home& home, std::string_view engine) { return home.logs() / engine; }
 
 Path RunnerLogFile(const Home& home, const std::string& job) {
   return home.job_logs(job) / "runner.log";

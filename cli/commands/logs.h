@@ -13,8 +13,8 @@ namespace dsec::cli {
 Path NodeLogFile(const Home& home);
 // The layer server is a separate process, so it has its own log file beside the node's.
 Path LayerServerLogFile(const Home& home);
-// The folder with the logs of the nodes that `dsec cluster serve` gets from Slurm.
-Path SlurmNodeLogs(const Home& home);
+// The folder with the logs of the nodes that `dsec cluster serve` gets from `engine`.
+Path GatewayNodeLogs(const Home& home, std::string_view engine);
 Path RunnerLogFile(const Home& home, const std::string& job);
 
 // Prints a server's message to standard error, and logs it.

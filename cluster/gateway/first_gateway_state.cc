@@ -45,7 +45,7 @@ FirstGatewayState::FirstGatewayState(const FirstGatewayOptions& options, const N
       node_timeout_(options.node_timeout),
       database_(OpenGatewayDatabase(options.folder)),
       cluster_(database_.Value<std::string>("SELECT id FROM cluster").value_or("")),
-      project_admin_(database_, directory, options.admin, options.nodes),
+      project_admin_(database_, directory, options.admin, options.nodes, options.viewer),
       cluster_store_(options.home, database_, cluster_, options.root_holder_naming),
       registry_(options.node_timeout, LoadNodeHistory(database_), notify) {}
 

@@ -13,8 +13,10 @@ struct FirstGatewayOptions {
   Home home;    // Contains the store.
   Path folder;  // Contains the gateway's database.
   Digest admin;
-  // The digest of an optional token with the role 'node'. Like `admin`, it is not stored.
+  // The digests of optional tokens with the roles 'node' and 'view'. Like `admin`, they are not
+  // stored.
   Digest nodes;
+  Digest viewer;
   Duration node_timeout = kDefaultNodeTimeout;
   RootProjectHolderPrefix root_holder_naming = RootProjectHolderPrefix::kPrefixed;
 };

@@ -206,10 +206,9 @@ void GatewayService::ThrowNoCapacity(const NodeRequirements& requirements,
     throw demand_tracker.scaling_error.value_or(Error(Code::kBusy, "the cluster has no node yet"));
   }
   if (requirements.gpus > 0) {
-    throw Error(
-        Code::kBusy,
-        fmt::format("no node has enough GPUs for gpus = {}; on Slurm, set cluster.gpus_per_node",
-                    requirements.gpus));
+    throw Error(Code::kBusy, fmt::format("no node has enough GPUs for gpus = {}; on Slurm or "
+                                         "Kubernetes, set cluster.gpus_per_node",
+                                         requirements.gpus));
   }
   const std::string offer =
       requirements.backend ? fmt::format(" has the backend '{}' and", NameOf(*requirements.backend))
@@ -382,7 +381,7 @@ MetricsPage GatewayService::CollectMetrics(const AuthenticatedCaller& caller) co
     states[std::string(NameOf(state))] = Count(state);
   }
   metrics.Add("nodes", "Nodes.", "state", states);
-  metrics.Add("nodes_wanted", "Nodes that the scaler wants from Slurm.",
+  metrics.Add("nodes_wanted", "Nodes that the scaler wants from its engine.",
               static_cast<double>(cluster_state_.demand_tracker.wanted_nodes));
   metrics.Add("nodes_lost_total", "Nodes that were declared lost.",
               static_cast<double>(registry_.losses()));

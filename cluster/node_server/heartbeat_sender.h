@@ -14,9 +14,12 @@ namespace dsec::cluster {
 struct JoinOptions {
   ClientOptions gateway;
   NodeContact contact;
-  std::string allocation;  // The id of the Slurm job that runs the node, if any.
+  std::string
+      allocation;  // The id of the Slurm job, or the name of the pod, that runs the node, if any.
   // How long the node keeps running while it cannot reach a gateway. If unset, there is no limit.
   std::optional<Duration> orphan_timeout;
+  // How long a node that is asked to stop waits for its sandboxes to move away.
+  Duration drain_timeout = 1min;
 };
 
 class HeartbeatSender {

@@ -30,10 +30,9 @@ FileLock LockHome(const Home& home) {
 
 // Slurm ends a job by sending SIGCONT and then SIGTERM to every process, including those in
 // sandboxes. A command that these signals interrupt has no valid result. So after SIGCONT, replies
-// are delayed by this long, which lets SIGTERM cancel them.
+// are delayed by this long, which lets SIGTERM cancel them. systemd sends the same two signals to
+// every process of a pod when its machine shuts down.
 constexpr Duration kDelayAfterSigcont = 2s;
-// How long a node of a cluster that is asked to stop waits for its sandboxes to move away.
-constexpr Duration kDrainTimeout = 1min;
 
 // SIGUSR1 is the notice of a preemption or of a time limit.
 [[noreturn]] void HandleSignals(SignalReader& signals, Node& node, Deadline& delay_replies_until,
@@ -48,19 +47,20 @@ constexpr Duration kDrainTimeout = 1min;
   }
 }
 
-// Waits for `serving` to end. If this fiber is cancelled, a node in a cluster drains first. A node
-// in a Slurm job does not, because its sandboxes got the same signal.
+// Waits for `serving` to end. If this fiber is cancelled, a node in a cluster drains first,
+// unless SIGCONT shows that its sandboxes got the same signal.
 void JoinOrDrain(FiberGroup& serving, Node& node, const std::optional<JoinOptions>& join,
-                 const Notify& notify) {
+                 const Deadline& delay_replies_until, const Notify& notify) {
   try {
     serving.Join();
   } catch (const Cancelled&) {
-    if (!join || !join->allocation.empty() || node.empty()) throw;
-    notify("draining for up to " + Format(kDrainTimeout) + "; a second signal stops at once");
+    if (!join || join->drain_timeout == 0s || node.empty()) throw;
+    notify("draining for up to " + Format(join->drain_timeout) + "; a second signal stops at once");
     node.Drain();
     const CancellationShield shield;
-    for (const Deadline end = After(kDrainTimeout); !node.empty() && Clock::now() < end;) {
-      SleepFor(kLingerCheck);
+    // `serving` ends once the node is empty, or has been without its gateway for too long.
+    for (const Deadline end = After(join->drain_timeout); Clock::now() < end;) {
+      if (Clock::now() < delay_replies_until || serving.Join(0, After(kLingerCheck))) break;
     }
     throw;
   }
@@ -160,7 +160,7 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
       serving.Cancel();
     });
   }
-  JoinOrDrain(serving, node, options.join, notify);
+  JoinOrDrain(serving, node, options.join, delay_replies_until, notify);
 }
 
 }  // namespace

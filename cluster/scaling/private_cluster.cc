@@ -1,5 +1,8 @@
 #include "cluster/scaling/private_cluster.h"
 
+#include "base/net/url.h"
+#include "cluster/kubernetes/kubeconfig.h"
+
 namespace dsec::cluster {
 namespace {
 
@@ -32,6 +35,18 @@ TokenListener ListenOnPreviousPort(const Path& folder, const std::string& listen
   return listener;
 }
 
+// Pods can seldom resolve this machine's name, and never that of another pod.
+std::string AddressForPods(const KubernetesSettings& settings) {
+  const WebUrl server = WebUrl::Parse(FindKubernetesAccess(settings.context).server).value();
+  std::string address = HostName();
+  BestEffort("find this machine's address towards Kubernetes", [&] {
+    const IpAddress own =
+        OwnAddressTowards(ResolveEndpoint(HostAndPort{server.host, server.port}.Text()).front());
+    if (!own.is_loopback()) address = own.Text();
+  });
+  return address;
+}
+
 }  // namespace
 
 PrivateCluster::PrivateCluster(const Home& home, const Path& folder, const Path& node_logs,
@@ -49,17 +64,17 @@ PrivateCluster::PrivateCluster(const Home& home, const Path& folder, const Path&
       gateway_(cluster_state_, AnswerAsFirstGateway(cluster_state_)),
       node_listener_(ListenOnPreviousPort(folder, settings.listen, identity_)),
       local_listener_(ListenerConfig{"127.0.0.1:0"}),
-      provider_(
-          cluster_state_.cluster(),
-          SlurmNodeJob{
-              .settings = settings,
-              .home = home,
-              .logs = node_logs,
-              .gateway = ServerUrl{HostAndPort{host_, node_listener_.url().address.port}, true},
-              .token = TokenForNodes(token_),
-              .trusted = identity_.certificates,
-              .is_on_loopback = node_listener_.is_on_loopback()}),
-      scaler_(cluster_state_.registry(), cluster_state_.demand_tracker, provider_, settings,
+      provider_(MakeNodeProvider(
+          {.settings = settings,
+           .cluster_id = cluster_state_.cluster(),
+           .home = home,
+           .logs = node_logs,
+           .gateway = ServerUrl{HostAndPort{host_, node_listener_.url().address.port}, true},
+           .token = TokenForNodes(token_),
+           .trusted = identity_.certificates,
+           .is_on_loopback = node_listener_.is_on_loopback()},
+          notify)),
+      scaler_(cluster_state_.registry(), cluster_state_.demand_tracker, *provider_, settings,
               notify) {
   serving_.Spawn([this] { cluster_state_.RunLoop(); });
   serving_.Spawn([this] { gateway_.Serve(node_listener_); });
@@ -76,7 +91,9 @@ PrivateCluster::~PrivateCluster() {
 std::string AdvertisedHost(const std::string& listen, const ScalingSettings& settings) {
   if (!settings.advertise.empty()) return settings.advertise;
   const HostAndPort address = HostAndPort::Parse(listen);
-  return address.is_any() ? HostName() : address.host;
+  if (!address.is_any()) return address.host;
+  return settings.engine == NodeProviderKind::kKubernetes ? AddressForPods(settings.kubernetes)
+                                                          : HostName();
 }
 
 }  // namespace dsec::cluster

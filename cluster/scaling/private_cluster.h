@@ -1,15 +1,14 @@
-// The temporary Slurm cluster that the CLI starts for one job, if the job's manifest asks for Slurm
-// in its [cluster] table.
+// The temporary cluster that the CLI starts for one job, if the job's manifest names an engine in
+// its [cluster] table.
 
 #pragma once
 
 #include "cluster/gateway/gateway.h"
 #include "cluster/scaling/scaler.h"
-#include "cluster/scaling/slurm_provider.h"
 
 namespace dsec::cluster {
 
-// Runs a gateway in this process, on fibers, and gets nodes from Slurm until it is destroyed.
+// Runs a gateway in this process, on fibers, and gets nodes from the engine until it is destroyed.
 //
 // The gateway uses the home's own store, so a job's checkpoints and final changes are stored as a
 // local job's are. `folder` keeps the gateway's TLS key and port. If the process is killed, the
@@ -35,7 +34,7 @@ class PrivateCluster {
   Gateway gateway_;
   TokenListener node_listener_;
   TokenListener local_listener_;
-  SlurmProvider provider_;
+  std::unique_ptr<NodeProvider> provider_;
   Scaler scaler_;
   FiberGroup serving_;
   FiberGroup scaling_;

@@ -13,10 +13,12 @@ namespace {
 
 constexpr Duration kReconcileInterval = 250ms;
 constexpr Duration kListInterval = 5s;  // An engine's controller is shared by all its users.
+// While a node has joined from a machine that is listed as pending. A provider may have to start
+// copying that node's log.
+constexpr Duration kOutdatedListInterval = 1s;
 constexpr Duration kBackoffAfterError = 30s;
 constexpr Duration kReleaseTimeout = 1min;
 constexpr int kMaxFailedAllocations = 3;
-constexpr double kBurstThreshold = 0.8;
 
 int64_t CountReady(const NodeRegistry& registry) {
   return std::ranges::count_if(registry.members(), [](const auto& member) {
@@ -40,6 +42,7 @@ void Scaler::RunLoop() {
 }
 
 void Scaler::Step() {
+  if (!registry_.members().empty()) last_had_nodes_ = now_();
   if (now_() < backoff_until_) return;
   try {
     demand_tracker_.scaling_error.reset();
@@ -51,7 +54,12 @@ void Scaler::Step() {
 
 void Scaler::Reconcile() {
   const bool is_new = refreshed_ == Deadline();
-  if (is_new || (!machines_.empty() && now_() > refreshed_ + kListInterval)) Refresh();
+  const bool is_outdated =
+      std::ranges::any_of(machines_ | std::views::values, [](const TrackedAllocation& each) {
+        return each.has_joined && each.machine.state == RequestedMachine::State::kPending;
+      });
+  const Duration interval = is_outdated ? kOutdatedListInterval : kListInterval;
+  if (is_new || (!machines_.empty() && now_() > refreshed_ + interval)) Refresh();
   for (const auto& [id, node] : registry_.members()) {
     const auto found = machines_.find(node->reported.allocation);
     if (found == machines_.end() || std::exchange(found->second.has_joined, true)) continue;
@@ -59,6 +67,8 @@ void Scaler::Reconcile() {
     failures_ = 0;
     demand_tracker_.NoteFreeCapacity();
   }
+  MoveMachinesToBurstPool();
+  ReleaseMachinesThatCannotStart();
   const int64_t wanted = CountWantedNodes();
   const int64_t have = CountReady(registry_) + CountStartingNodes();
   const int64_t allowed = settings_.max_nodes - std::ssize(machines_);
@@ -81,11 +91,46 @@ void Scaler::Refresh() {
         (!old || old.mapped().machine.reason != machine.reason) && registry_.members().empty()) {
       notify_(fmt::format("{} waits: {}", machine.name, machine.reason));
     }
-    machines_[machine.id] = {machine, old && old.mapped().has_joined};
+    machines_[machine.id] = {machine, old && old.mapped().has_joined,
+                             old && old.mapped().is_released};
+    has_had_machines_ = true;
   }
   for (const auto& [id, tracked] : gone) {
-    if (!tracked.has_joined) NoteFailure(tracked.machine);
+    if (!tracked.has_joined && !tracked.is_released) NoteFailure(tracked.machine);
   }
+}
+
+void Scaler::Release(TrackedAllocation& pending) {
+  provider_.ReleaseIfPending(pending.machine.id);
+  pending.is_released = true;
+}
+
+void Scaler::MoveMachinesToBurstPool() {
+  for (auto& [id, tracked] : machines_) {
+    if (!tracked.is_pending() || !tracked.machine.should_move_to_burst_pool) continue;
+    Release(tracked);
+    Submit(NodePool::kBurst);
+  }
+}
+
+// Throws the failure of one such machine. Machines that were requested at different times would
+// each be replaced while another is still pending, and the failure would never reach a client. So
+// if no node joins between repeated failures, all pending machines are released.
+void Scaler::ReleaseMachinesThatCannotStart() {
+  std::optional<Error> failure;
+  for (auto& [id, tracked] : machines_) {
+    if (!tracked.is_pending() || !tracked.machine.start_failure) continue;
+    failure = tracked.machine.start_failure;
+    Release(tracked);
+  }
+  if (!failure) return;
+  if (registry_.members().empty() && ++failures_ >= kMaxFailedAllocations) {
+    failures_ = 0;
+    for (auto& [id, tracked] : machines_) {
+      if (tracked.is_pending()) Release(tracked);
+    }
+  }
+  throw Error(*failure);
 }
 
 void Scaler::NoteFailure(const RequestedMachine& machine) {
@@ -101,9 +146,14 @@ void Scaler::NoteFailure(const RequestedMachine& machine) {
 }
 
 // If no node is starting, requests that find the cluster empty fail with `error` and stop waiting.
+// Not so just after the cluster has had nodes: the engine may have refused only because those still
+// counted against a quota.
 void Scaler::BackOffAfter(const Error& error) {
   backoff_until_ = now_() + kBackoffAfterError;
-  if (CountStartingNodes() == 0) demand_tracker_.scaling_error = error;
+  if (CountStartingNodes() == 0 && now_() >= last_had_nodes_ + kBackoffAfterError) {
+    // This code stops a job. Another could be taken for the fault of one rollout.
+    demand_tracker_.scaling_error = Error(Code::kUnsupported, error.message(), error.hint());
+  }
   notify_("warning: cannot get nodes: " + error.message());
 }
 
@@ -111,10 +161,8 @@ int64_t Scaler::CountWantedNodes() {
   const int64_t sandboxes =
       std::max(demand_tracker_.TotalDemand(), registry_.UsedBy({kRootProject}).sandboxes);
   if (sandboxes == 0 && !demand_tracker_.is_full()) return 0;
-  if (cores_per_node_ == 0) {  // An estimate, until the first node has joined.
-    const PartitionUsage use = provider_.UsageOf(settings_.partition);
-    cores_per_node_ = use.nodes > 0 ? std::max(use.cpus / use.nodes, 1) : INT32_MAX;
-  }
+  // An estimate, until the first node has joined.
+  if (cores_per_node_ == 0) cores_per_node_ = provider_.EstimateCoresPerMachine();
   const int64_t per_node = int64_t{cores_per_node_} * settings_.sandboxes_per_core;
   // Nodes refuse sandboxes by real resource usage, which the count cannot predict. So a full
   // cluster always wants one more node.
@@ -124,59 +172,42 @@ int64_t Scaler::CountWantedNodes() {
 
 int64_t Scaler::CountStartingNodes() const {
   return std::ranges::count_if(machines_ | std::views::values, [](const TrackedAllocation& each) {
-    return !each.has_joined && each.machine.state != RequestedMachine::State::kEnding;
+    return !each.has_joined && !each.is_released &&
+           each.machine.state != RequestedMachine::State::kEnding;
   });
 }
 
-bool Scaler::IsBurst(const RequestedMachine& machine) const {
-  return !settings_.burst_partition.empty() && machine.partition == settings_.burst_partition;
+void Scaler::Submit(NodePool pool) {
+  // Finish submitting even during shutdown, so that the machine can be released.
+  const CancellationShield shield;
+  has_had_machines_ = true;
+  const RequestedMachine machine = provider_.Request(pool);
+  machines_[machine.id] = {machine};
+  notify_(fmt::format("submitted {}{}{}", machine.name, machine.pool_name.empty() ? "" : " to ",
+                      machine.pool_name));
 }
 
-// Uses the burst partition when the main partition's utilisation is above kBurstThreshold. That
-// figure includes all users' running work, and this cluster's pending machines.
 void Scaler::ScaleUp(int64_t count) {
-  PartitionUsage main;
-  if (!settings_.burst_partition.empty()) {
-    main = provider_.UsageOf(settings_.partition);
-    Refresh();
-  }
-  for (; count > 0; --count) {
-    const auto waiting =
-        std::ranges::count_if(machines_ | std::views::values, [&](const TrackedAllocation& each) {
-          return each.machine.state == RequestedMachine::State::kPending && !IsBurst(each.machine);
-        });
-    const bool spills = main.cpus > 0 && 1 - (1.0 * main.idle_cpus / main.cpus) +
-                                                 (static_cast<double>(waiting) / main.nodes) >
-                                             kBurstThreshold + 1e-9;
-    const std::string& partition = spills ? settings_.burst_partition : settings_.partition;
-    // Finish submitting even during shutdown, so that the machine can be released.
-    const CancellationShield shield;
-    const RequestedMachine machine = provider_.Request(partition);
-    machines_[machine.id] = {machine};
-    notify_(
-        fmt::format("submitted {}{}{}", machine.name, partition.empty() ? "" : " to ", partition));
-    if (IsCancelled()) return;
+  const int64_t room = provider_.CountRoomInMainPool();
+  for (int64_t submitted = 0; submitted < count && !IsCancelled(); ++submitted) {
+    Submit(submitted < room ? NodePool::kMain : NodePool::kBurst);
   }
 }
 
-// Releases pending machines first, and then drains empty nodes. In both cases the burst
-// partition goes first.
+// Releases pending machines first, and then drains empty nodes. In both cases the burst pool goes
+// first.
 void Scaler::ScaleDown(int64_t count) {
-  for (const bool bursts : {true, false}) {
+  for (const NodePool pool : {NodePool::kBurst, NodePool::kMain}) {
     for (auto& [id, tracked] : machines_) {
-      RequestedMachine& machine = tracked.machine;
-      if (count <= 0 || tracked.has_joined || machine.state != RequestedMachine::State::kPending ||
-          IsBurst(machine) != bursts)
-        continue;
-      provider_.ReleaseIfPending(id);
-      tracked.has_joined = true;  // So that its end is not counted as a failure.
+      if (count <= 0 || !tracked.is_pending() || tracked.machine.pool != pool) continue;
+      Release(tracked);
       --count;
     }
   }
-  for (const bool bursts : {true, false}) {
+  for (const NodePool pool : {NodePool::kBurst, NodePool::kMain}) {
     for (const auto& [id, node] : registry_.members()) {
       const auto found = machines_.find(node->reported.allocation);
-      if (count <= 0 || found == machines_.end() || IsBurst(found->second.machine) != bursts ||
+      if (count <= 0 || found == machines_.end() || found->second.machine.pool != pool ||
           node->state() != NodeState::kReady || node->Load() > 0) {
         continue;
       }
@@ -187,7 +218,9 @@ void Scaler::ScaleDown(int64_t count) {
 }
 
 void Scaler::ReleaseAll() {
-  if (machines_.empty()) return;
+  if (!has_had_machines_) return;
+  // Nobody is left to move the sandboxes, so a node that drains must not wait for that.
+  for (const auto& [id, node] : registry_.members()) node->must_evict = true;
   try {
     provider_.ReleaseAll();
     for (const Deadline end = now_() + kReleaseTimeout; !provider_.List().empty() && now_() < end;)

@@ -27,17 +27,25 @@ class Scaler {
   struct TrackedAllocation {
     RequestedMachine machine;
     bool has_joined = false;
+    bool is_released = false;  // So its end is no failure.
+
+    [[nodiscard]] bool is_pending() const {
+      return !has_joined && !is_released && machine.state == RequestedMachine::State::kPending;
+    }
   };
 
   void Reconcile();
   void Refresh();
+  void MoveMachinesToBurstPool();
+  void ReleaseMachinesThatCannotStart();
+  void Release(TrackedAllocation& pending);
   void NoteFailure(const RequestedMachine& machine);
   void BackOffAfter(const Error& error);
   int64_t CountWantedNodes();
   [[nodiscard]] int64_t CountStartingNodes() const;
+  void Submit(NodePool pool);
   void ScaleUp(int64_t count);
   void ScaleDown(int64_t count);
-  [[nodiscard]] bool IsBurst(const RequestedMachine& machine) const;
 
   NodeRegistry& registry_;
   DemandTracker& demand_tracker_;
@@ -48,7 +56,9 @@ class Scaler {
   std::map<std::string, TrackedAllocation> machines_;
   Deadline refreshed_;
   int cores_per_node_ = 0;
-  int failures_ = 0;  // Allocations in a row that ended without joining.
+  int failures_ = 0;  // Allocations in a row that ended without joining, or could not start.
+  bool has_had_machines_ = false;
+  Deadline last_had_nodes_;
   Deadline backoff_until_;
   Deadline last_needed_;     // The last time at which there were no surplus nodes.
   int64_t most_wanted_ = 0;  // The highest number of nodes wanted since `last_needed_`.

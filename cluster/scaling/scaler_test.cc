@@ -13,11 +13,10 @@ using testing::SizeIs;
 // Its machines are numbered from 1, and stay pending until a test changes them.
 class FakeNodeProvider final : public NodeProvider {
  public:
-  RequestedMachine Request(const std::string& partition) override {
+  RequestedMachine Request(NodePool pool) override {
     const std::string id = std::to_string(++requests);
     if (refusal) throw Error(*refusal);
-    return machines.emplace_back(
-        RequestedMachine{.id = id, .name = "machine " + id, .partition = partition});
+    return machines.emplace_back(RequestedMachine{.id = id, .name = "machine " + id, .pool = pool});
   }
   std::vector<RequestedMachine> List() override { return machines; }
   void ReleaseIfPending(const std::string& id) override {
@@ -26,11 +25,12 @@ class FakeNodeProvider final : public NodeProvider {
     });
   }
   void ReleaseAll() override { machines.clear(); }
-  PartitionUsage UsageOf(const std::string& /*partition*/) override { return usage; }
+  int EstimateCoresPerMachine() override { return 2; }
+  int64_t CountRoomInMainPool() override { return room; }
   [[nodiscard]] std::string HintForFailedNodes() const override { return "check the machines"; }
 
   std::vector<RequestedMachine> machines;
-  PartitionUsage usage{.nodes = 5, .cpus = 10, .idle_cpus = 10};
+  int64_t room = INT64_MAX;
   std::optional<Error> refusal;
   int requests = 0;
 };
@@ -67,11 +67,16 @@ class ScalerTest : public testing::Test {
     registry_.ReplaceMembers(nodes_);
   }
 
-  [[nodiscard]] std::vector<std::string> Partitions() const {
-    std::vector<std::string> partitions;
-    partitions.reserve(provider_.machines.size());
-    for (const RequestedMachine& each : provider_.machines) partitions.push_back(each.partition);
-    return partitions;
+  [[nodiscard]] std::vector<NodePool> Pools() const {
+    std::vector<NodePool> pools;
+    pools.reserve(provider_.machines.size());
+    for (const RequestedMachine& each : provider_.machines) pools.push_back(each.pool);
+    return pools;
+  }
+
+  void FailToStart(size_t index) {
+    provider_.machines.at(index).start_failure = Error(Code::kUnsupported, "no such image");
+    Advance(6s);
   }
 
   [[nodiscard]] std::vector<std::string> Draining() const {
@@ -152,11 +157,12 @@ TEST_F(ScalerTest, DemandThatReturnsRestartsTheIdleTimeout) {
 
 TEST_F(ScalerTest, BacksOffAfterARefusalAndThenRecovers) {
   StartScaler({});
-  provider_.refusal = Error(Code::kUnsupported, "no such partition");
+  provider_.refusal = Error(Code::kNotFound, "no such partition");
   Want(1);
   Advance(25s);
   EXPECT_EQ(provider_.requests, 1);
   EXPECT_EQ(demand_.scaling_error.value_or(Error()).message(), "no such partition");
+  EXPECT_EQ(demand_.scaling_error.value_or(Error()).code(), Code::kUnsupported);
   provider_.refusal.reset();
   Advance(10s);
   EXPECT_THAT(provider_.machines, SizeIs(1));
@@ -176,11 +182,65 @@ TEST_F(ScalerTest, BacksOffWhenThreeMachinesInARowEndWithoutJoining) {
   EXPECT_EQ(demand_.scaling_error.value_or(Error()).hint(), "check the machines");
 }
 
-TEST_F(ScalerTest, TheBurstPartitionIsUsedAboveFourFifthsAndReleasedFirst) {
-  provider_.usage.idle_cpus = 4;
-  StartScaler({.partition = "main", .burst_partition = "burst", .max_nodes = 4});
+TEST_F(ScalerTest, AMachineThatCannotStartFailsRequestsWithTheEnginesReason) {
+  StartScaler({});
+  Want(1);
+  FailToStart(0);
+  EXPECT_THAT(provider_.machines, IsEmpty());
+  EXPECT_EQ(demand_.scaling_error.value_or(Error()).message(), "no such image");
+}
+
+TEST_F(ScalerTest, AMachineThatCannotStartIsOnlyReplacedWhileAnotherNodeWorks) {
+  StartScaler({.max_nodes = 2});
+  Want(16);
+  Join("1", 8);
+  FailToStart(1);
+  EXPECT_FALSE(demand_.scaling_error);
+  Advance(35s);
+  EXPECT_EQ(provider_.requests, 3);
+}
+
+TEST_F(ScalerTest, MachinesThatFailToStartInTurnsFailRequestsToo) {
+  StartScaler({.max_nodes = 2});
+  Want(16);
+  for (int i = 0; i < 2; ++i) {
+    FailToStart(0);
+    EXPECT_FALSE(demand_.scaling_error);
+    Advance(35s);
+  }
+  FailToStart(0);
+  EXPECT_TRUE(demand_.scaling_error);
+}
+
+TEST_F(ScalerTest, ARefusalWhileANodeIsLeavingDoesNotFailRequests) {
+  StartScaler({.max_nodes = 2});
+  Want(8);
+  Join("1", 8);
+  Advance(1s);
+  provider_.refusal = Error(Code::kUnsupported, "exceeded quota");
+  registry_.ReplaceMembers({});
+  Advance(25s);
+  EXPECT_EQ(provider_.requests, 2);
+  EXPECT_FALSE(demand_.scaling_error);
+  Advance(10s);
+  EXPECT_TRUE(demand_.scaling_error);
+}
+
+TEST_F(ScalerTest, AMachineThatTheMainPoolHasNoRoomForMovesToTheBurstPool) {
+  StartScaler({});
+  Want(1);
+  provider_.machines.front().should_move_to_burst_pool = true;
+  Advance(1min);
+  EXPECT_THAT(Pools(), ElementsAre(NodePool::kBurst));
+  EXPECT_EQ(provider_.requests, 2);
+}
+
+TEST_F(ScalerTest, TheBurstPoolIsUsedWhenTheMainPoolIsFullAndReleasedFirst) {
+  provider_.room = 2;
+  StartScaler({.max_nodes = 4});
   Want(32);
-  EXPECT_THAT(Partitions(), ElementsAre("main", "main", "burst", "burst"));
+  EXPECT_THAT(Pools(),
+              ElementsAre(NodePool::kMain, NodePool::kMain, NodePool::kBurst, NodePool::kBurst));
   for (const char* id : {"1", "2", "3", "4"}) Join(id);
   Want(16);
   Advance(70s);

@@ -7,7 +7,7 @@ ScalingSettings ScalingSettings::Of(const std::optional<Toml>& table) {
   if (!table) return settings;
   table->Allow({"engine", "partition", "burst_partition", "max_nodes", "sbatch_args",
                 "sandboxes_per_core", "gpus_per_node", "idle_timeout", "node_timeout",
-                "orphan_timeout", "listen", "advertise", "program"});
+                "orphan_timeout", "listen", "advertise", "program", "kubernetes"});
   table->Read("engine", settings.engine, &Toml::Enum<NodeProviderKind>);
   table->Read("partition", settings.partition, &Toml::String);
   table->Read("burst_partition", settings.burst_partition, &Toml::String);
@@ -29,8 +29,15 @@ ScalingSettings ScalingSettings::Of(const std::optional<Toml>& table) {
     throw table->Require("node_timeout").ValueError("must be at least " + Format(kLeast));
   }
   // Without `engine`, work that is meant for a cluster would silently run on this machine.
+  if (!table->Find("engine") && table->Find("kubernetes")) {
+    throw table->ValueError("expected 'engine'", "add: engine = \"kubernetes\"");
+  }
   if (!table->Find("engine") && (table->Find("partition") || table->Find("max_nodes"))) {
     throw table->ValueError("expected 'engine'", "add: engine = \"slurm\"");
+  }
+  if (table->Find("kubernetes") || settings.engine == NodeProviderKind::kKubernetes) {
+    settings.kubernetes =
+        KubernetesSettings::Of(table->Require("kubernetes"), settings.gpus_per_node);
   }
   return settings;
 }

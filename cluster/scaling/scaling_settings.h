@@ -9,11 +9,14 @@
 
 #include "base/codec/toml.h"
 #include "cluster/gateway/node_registry.h"
+#include "cluster/kubernetes/kubernetes_settings.h"
 
 namespace dsec::cluster {
 
-enum class NodeProviderKind : uint8_t { kNone, kSlurm };
-constexpr auto Names(NodeProviderKind /*unused*/) { return std::array{"none", "slurm"}; }
+enum class NodeProviderKind : uint8_t { kNone, kSlurm, kKubernetes };
+constexpr auto Names(NodeProviderKind /*unused*/) {
+  return std::array{"none", "slurm", "kubernetes"};
+}
 
 struct ScalingSettings {
   NodeProviderKind engine = NodeProviderKind::kNone;
@@ -28,7 +31,8 @@ struct ScalingSettings {
   Duration orphan_timeout = 2min;
   std::string listen = "0.0.0.0:0";  // For a private gateway.
   std::string advertise;
-  Path program;  // The dsec program that nodes run. If empty, the running executable.
+  Path program;  // The dsec program that Slurm runs. If empty, the running executable.
+  KubernetesSettings kubernetes;
 
   static ScalingSettings Of(const std::optional<Toml>& table);
 };

@@ -50,7 +50,7 @@ std::vector<std::string> SlurmNodeJob::Options(const std::string& partition) con
 // node ran as a step, every process in its sandboxes would get that signal too. So the job's only
 // step just sleeps, and when that step is killed, the script sends SIGUSR1 to the node.
 std::string SlurmNodeJob::Script() const {
-  const Path config = home.config.empty() ? home.root / "config.toml" : home.config;
+  const Path config = ConfigFile();
   return fmt::format(
       R"(#!/bin/sh
 (
@@ -88,10 +88,6 @@ void SlurmNodeJob::RemoveOldLogs(const std::set<std::string>& running, size_t ke
     for (const std::string& name : files_of_ended_jobs.begin()->second) RemoveTree(logs / name);
     files_of_ended_jobs.erase(files_of_ended_jobs.begin());
   }
-}
-
-std::string TokenForNodes(const std::string& admin_token) {
-  return "dsec-" + HexOf(Hasher().AddField("nodes").AddField(admin_token).Finish());
 }
 
 }  // namespace dsec::cluster

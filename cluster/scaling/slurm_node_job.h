@@ -5,20 +5,11 @@
 
 #include <set>
 
-#include "cluster/scaling/scaling_settings.h"
-#include "sdk/config/home.h"
+#include "cluster/scaling/node_provider.h"
 
 namespace dsec::cluster {
 
-struct SlurmNodeJob {
-  ScalingSettings settings;  // Its `program` must be set.
-  Home home;                 // The gateway's home. Nodes use its configuration and shared store.
-  Path logs;                 // The folder for each node's log, stdout and stderr.
-  ServerUrl gateway;
-  std::string token;
-  std::string trusted;  // The certificates with which nodes verify the gateway.
-  bool is_on_loopback = false;
-
+struct SlurmNodeJob : NodeLaunchOptions {
   // The arguments for sbatch.
   [[nodiscard]] std::vector<std::string> Options(const std::string& partition) const;
   [[nodiscard]] std::string Script() const;
@@ -29,9 +20,5 @@ struct SlurmNodeJob {
   // Removes the logs of ended jobs, except for the newest `kept`. Jobs in `running` keep theirs.
   void RemoveOldLogs(const std::set<std::string>& running, size_t kept) const;
 };
-
-// The token for the nodes that Slurm starts. It is derived from the gateway's own token, so it need
-// not be stored.
-std::string TokenForNodes(const std::string& admin_token);
 
 }  // namespace dsec::cluster

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -13,6 +14,7 @@ namespace dsec::cluster {
 namespace {
 
 constexpr size_t kMaxLogsOfEndedJobs = 100;
+constexpr double kBurstThreshold = 0.8;
 
 // The environment for Slurm's commands. Submitted jobs inherit it, so it omits the user's secrets,
 // such as a model's API key. It also omits variables that describe a Slurm job in which this
@@ -37,8 +39,15 @@ RequestedMachine::State StateNamed(std::string_view name) {
 
 }  // namespace
 
-SlurmProvider::SlurmProvider(const std::string& cluster_id, SlurmNodeJob job)
-    : job_name_("dsec-" + cluster_id), job_(std::move(job)), environment_(SlurmEnvironment()) {
+int64_t PartitionUsage::CountRoom(int64_t pending) const {
+  if (cpus == 0) return INT64_MAX;
+  const double taken = 1 - (1.0 * idle_cpus / cpus);
+  const int64_t machines = std::llround(std::floor((kBurstThreshold + 1e-9 - taken) * nodes)) + 1;
+  return std::max<int64_t>(machines - pending, 0);
+}
+
+SlurmProvider::SlurmProvider(SlurmNodeJob job)
+    : job_name_("dsec-" + job.cluster_id), job_(std::move(job)), environment_(SlurmEnvironment()) {
   FindProgram("sbatch", "slurm-client");
   MakeFolders(job_.logs);
   environment_.merge(job_.home.SharedStoreVariables());
@@ -57,11 +66,15 @@ std::string SlurmProvider::Run(std::vector<std::string> argv, const std::string&
 
 RequestedMachine SlurmProvider::Track(const std::string& id, std::string_view partition) {
   job_ids_.insert(id);
-  return {id, "Slurm job " + id, job_.OutputOf(id), std::string(partition)};
+  const bool bursts = !partition.empty() && partition == job_.settings.burst_partition;
+  return {id, "Slurm job " + id, job_.OutputOf(id), bursts ? NodePool::kBurst : NodePool::kMain,
+          std::string(partition)};
 }
 
 // The script is passed on stdin, because it contains a token.
-RequestedMachine SlurmProvider::Request(const std::string& partition) {
+RequestedMachine SlurmProvider::Request(NodePool pool) {
+  const std::string& partition =
+      pool == NodePool::kBurst ? job_.settings.burst_partition : job_.settings.partition;
   std::vector<std::string> options = job_.Options(partition);
   options.insert(options.begin(), "sbatch");
   // The last --job-name wins.
@@ -100,7 +113,21 @@ void SlurmProvider::ReleaseAll() {
   std::ignore = Run({"scancel", fmt::format("--user={}", getuid()), "--name=" + job_name_});
 }
 
-PartitionUsage SlurmProvider::UsageOf(const std::string& partition) {
+int SlurmProvider::EstimateCoresPerMachine() {
+  const PartitionUsage use = UsageOfMainPartition();
+  return use.nodes > 0 ? std::max(use.cpus / use.nodes, 1) : INT32_MAX;
+}
+
+int64_t SlurmProvider::CountRoomInMainPool() {
+  if (job_.settings.burst_partition.empty()) return INT64_MAX;
+  const PartitionUsage use = UsageOfMainPartition();
+  return use.CountRoom(std::ranges::count_if(List(), [](const RequestedMachine& each) {
+    return each.state == RequestedMachine::State::kPending && each.pool == NodePool::kMain;
+  }));
+}
+
+PartitionUsage SlurmProvider::UsageOfMainPartition() const {
+  const std::string& partition = job_.settings.partition;
   std::vector<std::string> argv = {"sinfo", "--noheader", "--format=%P/%D/%C"};
   if (!partition.empty()) argv.push_back("--partition=" + partition);
   const std::string printed = Run(std::move(argv));

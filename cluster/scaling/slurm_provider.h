@@ -9,21 +9,34 @@
 
 namespace dsec::cluster {
 
+// Counts the work of all of Slurm's users.
+struct PartitionUsage {
+  int nodes = 0;
+  int cpus = 0;
+  int idle_cpus = 0;
+
+  // How many more jobs to submit before the burst partition is used. Each of the `pending` jobs,
+  // and each new one, counts as taking a machine.
+  [[nodiscard]] int64_t CountRoom(int64_t pending) const;
+};
+
 class SlurmProvider final : public NodeProvider {
  public:
-  SlurmProvider(const std::string& cluster_id, SlurmNodeJob job);
+  explicit SlurmProvider(SlurmNodeJob job);
 
-  RequestedMachine Request(const std::string& partition) override;
+  RequestedMachine Request(NodePool pool) override;
   std::vector<RequestedMachine> List() override;
   void ReleaseIfPending(const std::string& id) override;
   void ReleaseAll() override;
-  PartitionUsage UsageOf(const std::string& partition) override;
+  int EstimateCoresPerMachine() override;
+  int64_t CountRoomInMainPool() override;
   [[nodiscard]] std::string HintForFailedNodes() const override;
 
  private:
   // A command that fails throws kUnsupported.
   [[nodiscard]] std::string Run(std::vector<std::string> argv, const std::string& input = "") const;
   RequestedMachine Track(const std::string& id, std::string_view partition);
+  [[nodiscard]] PartitionUsage UsageOfMainPartition() const;
 
   std::string job_name_;
   SlurmNodeJob job_;

@@ -140,7 +140,7 @@ struct NodeStatus {
   std::string id;
   std::string name;
   NodeState state = NodeState::kReady;
-  std::string allocation;  // The Slurm job that runs the node, if any.
+  std::string allocation;  // The Slurm job or the pod that runs the node, if any.
   int cores = 0;
   std::vector<BackendKind> backends;
   int64_t sandboxes = 0;

@@ -38,7 +38,7 @@ struct Home {
   // What a private node prints outside its log, such as a crash message.
   [[nodiscard]] Path node_output() const { return node_log().replace_extension(".stderr"); }
   [[nodiscard]] Path gateway_log() const { return logs() / ("gateway-" + HostName() + ".log"); }
-  // The folder with the log of a job's runner, and those of its nodes on Slurm.
+  // The folder with the log of a job's runner, and those of its private cluster's nodes.
   [[nodiscard]] Path job_logs(const std::string& job) const { return logs() / "jobs" / job; }
 };
 

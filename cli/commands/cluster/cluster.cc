@@ -28,8 +28,8 @@ int ShowCluster(const ClusterStatusOptions& options) {
     PrintJson(status);
     return kExitDone;
   }
-  TextTable nodes(
-      {"NODE", "ID", "STATE", "CORES", "GPUS", "SANDBOXES", "LOAD", "BACKENDS", "SLURM JOB"});
+  TextTable nodes({"NODE", "ID", "STATE", "CORES", "GPUS", "SANDBOXES", "LOAD", "BACKENDS",
+                   "SLURM JOB OR POD"});
   for (const NodeStatus& node : status.nodes) {
     nodes.Add({node.name, node.id, std::string(NameOf(node.state)), std::to_string(node.cores),
                std::to_string(node.gpus), std::to_string(node.sandboxes),

@@ -1,4 +1,4 @@
-// `dsec cluster serve`: runs a gateway. If the settings ask for Slurm, the first gateway of a
+// `dsec cluster serve`: runs a gateway. If the settings name an engine, the first gateway of a
 // cluster also starts and stops nodes there.
 
 #include <fmt/format.h>
@@ -19,6 +19,7 @@ namespace {
 struct GatewayOptions {
   ListenOptions listen;
   std::string first_gateway_url;
+  std::string probe_address;
   bool e2b = false;
   std::vector<std::string> overrides;
 
@@ -27,6 +28,8 @@ struct GatewayOptions {
     command.Optional(
         "--join", first_gateway_url,
         "Run as an extra gateway of the one at this URL, sharing its projects and tokens");
+    command.Optional("--probe-listen", probe_address,
+                     "Answer health probes at HOST:PORT, over plain HTTP and without a token");
     command.Flag("--e2b", e2b, "Also serve E2B's API, whose keys are this cluster's tokens");
     command.Overrides(overrides);
   }
@@ -57,6 +60,22 @@ FileLock OpenGatewayLog(LogFile& log, const Home& home) {
   }
 }
 
+// Answers every request with an empty 200, which shows only that the gateway's thread is running.
+[[noreturn]] void AnswerProbes(TokenListener& listener) {
+  listener.Serve([](const Digest&) { return false; }, nullptr, KiB(1),
+                 [](const HttpRequest&, const auto&) { return std::optional(HttpResponse()); });
+}
+
+// An optional token with only the role 'view', which an installer can give to Prometheus too.
+Digest ViewTokenDigest(const Digest& admin) {
+  const std::string token(Trim(WithoutByteOrderMark(Getenv("DSEC_VIEW_TOKEN"))));
+  if (token.empty()) return {};
+  if (DigestOf(token) == admin || Words(token).size() > 1) {
+    throw Error(Code::kInvalid, "DSEC_VIEW_TOKEN must be one word, and differ from DSEC_TOKEN");
+  }
+  return DigestOf(token);
+}
+
 int ServeGateway(const GatewayOptions& options) {
   if (options.listen.address.empty()) {
     throw Error(Code::kInvalid, "a gateway needs an address", "add: --listen 127.0.0.1:8700");
@@ -66,6 +85,13 @@ int ServeGateway(const GatewayOptions& options) {
   const Digest admin = RequireToken(own.token);
   const ListenerConfig listening = options.listen.Resolve();
   TokenListener listener(listening);
+  std::optional<TokenListener> probe_listener;
+  if (!options.probe_address.empty()) {
+    Within("--probe-listen", [&] {
+      probe_listener.emplace(
+          ListenerConfig{.address = options.probe_address, .insecure_http = true});
+    });
+  }
   RaiseOpenFileLimit();
   std::optional<FileLock> log_lock;
   LogFile log;
@@ -77,7 +103,7 @@ int ServeGateway(const GatewayOptions& options) {
 
   const Path folder = own.home.root / "gateway";
   const bool scales =
-      settings.engine == cluster::NodeProviderKind::kSlurm && options.first_gateway_url.empty();
+      settings.engine != cluster::NodeProviderKind::kNone && options.first_gateway_url.empty();
   std::unique_ptr<cluster::ClusterStateProvider> cluster_state;
   cluster::FirstGatewayRoutes first_gateway_routes;
   if (options.first_gateway_url.empty()) {
@@ -87,6 +113,7 @@ int ServeGateway(const GatewayOptions& options) {
             .folder = folder,
             .admin = admin,
             .nodes = scales ? DigestOf(cluster::TokenForNodes(own.token)) : Digest(),
+            .viewer = ViewTokenDigest(admin),
             .node_timeout = settings.node_timeout},
         PrintAndLog);
     first_gateway_routes = cluster::AnswerAsFirstGateway(*first);
@@ -98,21 +125,22 @@ int ServeGateway(const GatewayOptions& options) {
     first_gateway_routes = cluster::ForwardToFirstGateway(*follower, own);
     cluster_state = std::move(follower);
   }
-  std::optional<cluster::SlurmProvider> provider;
+  std::unique_ptr<cluster::NodeProvider> provider;
   std::optional<cluster::Scaler> scaler;
   if (scales) {
     ServerUrl url = listener.url();
     url.address.host = cluster::AdvertisedHost(options.listen.address, settings);
-    provider.emplace(cluster_state->cluster(),
-                     cluster::SlurmNodeJob{.settings = settings,
-                                           .home = own.home,
-                                           .logs = SlurmNodeLogs(own.home),
-                                           .gateway = url,
-                                           .token = cluster::TokenForNodes(own.token),
-                                           .trusted = own.trusted.empty() && listening.tls
-                                                          ? listening.tls->certificates
-                                                          : own.trusted,
-                                           .is_on_loopback = listener.is_on_loopback()});
+    provider = cluster::MakeNodeProvider(
+        {.settings = settings,
+         .cluster_id = cluster_state->cluster(),
+         .home = own.home,
+         .logs = GatewayNodeLogs(own.home, NameOf(settings.engine)),
+         .gateway = url,
+         .token = cluster::TokenForNodes(own.token),
+         .trusted =
+             own.trusted.empty() && listening.tls ? listening.tls->certificates : own.trusted,
+         .is_on_loopback = listener.is_on_loopback()},
+        PrintAndLog);
     scaler.emplace(cluster_state->registry(), cluster_state->demand_tracker, *provider, settings,
                    PrintAndLog);
   }
@@ -136,6 +164,7 @@ int ServeGateway(const GatewayOptions& options) {
   if (build_listener) serving.Spawn([&] { gateway.Serve(*build_listener); });
   serving.Spawn([&] { cluster_state->RunLoop(); });
   serving.Spawn([&] { gateway.Serve(listener, e2b_adapter ? &*e2b_adapter : nullptr); });
+  if (probe_listener) serving.Spawn([&] { AnswerProbes(*probe_listener); });
   if (scaler) serving.Spawn([&] { scaler->RunLoop(); });
   WarnIfExposed(listener);
   PrintAndLog(

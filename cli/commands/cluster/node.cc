@@ -17,6 +17,7 @@
 #include "cli/output/terminal.h"
 #include "cluster/compat/e2b/templates/template_builder.h"
 #include "cluster/node/layers/layer_server.h"
+#include "cluster/node_server/pod_setup.h"
 #include "cluster/node_server/systemd_scope.h"
 #include "envspec/build/environment_resolver.h"
 
@@ -84,8 +85,8 @@ void RedirectOutput(const Home& home) {
   for (const int target : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), target);
 }
 
-void AnnounceNode(const cluster::NodeServerOptions& plan, const NodeInfo& node,
-                  const SandboxInfo* trial) {
+void AnnounceNode(const cluster::NodeServerOptions& plan, const Notify& notify,
+                  const NodeInfo& node, const SandboxInfo* trial) {
   LogInfo(fmt::format("node {} has started: dsec {}, process {}", node.id, node.version, node.pid));
   if (plan.lifetime == cluster::NodeExitPolicy::kWhileNeeded) {
     RedirectOutput(plan.node.home);
@@ -93,28 +94,33 @@ void AnnounceNode(const cluster::NodeServerOptions& plan, const NodeInfo& node,
   }
   if (trial != nullptr) {
     WarnOfUnenforcedLimits(*trial);
-    PrintAndLog(fmt::format("/run_code runs on image {}, with the {} backend and {}",
-                            Abbreviate(trial->digest), NameOf(trial->backend),
-                            CountWithNoun(plan.run_code->settings.slots, "slot")));
+    notify(fmt::format("/run_code runs on image {}, with the {} backend and {}",
+                       Abbreviate(trial->digest), NameOf(trial->backend),
+                       CountWithNoun(plan.run_code->settings.slots, "slot")));
   }
-  PrintAndLog(fmt::format("node {} listens on unix:{}", node.id, plan.node.home.socket().native()));
+  notify(fmt::format("node {} listens on unix:{}", node.id, plan.node.home.socket().native()));
   if (!plan.listener) return;
   WarnIfExposed(*plan.listener);
-  PrintAndLog(fmt::format("node {} listens on {}", node.id, plan.listener->url().Text()));
+  notify(fmt::format("node {} listens on {}", node.id, plan.listener->url().Text()));
 }
 
 int RunNodeServe(const NodeServeArguments& options) {
   if (options.is_private && !options.in_scope) Detach();
-  LogFile log;
+  if (options.in_pod) cluster::SetUpPod();
+  // A pod's output is its log, so notices are not printed a second time.
+  LogFileOptions logging = LogFileOptions::FromEnvironment();
+  logging.copies_to_stdout = options.in_pod;
+  LogFile log(logging);
+  const Notify notify = options.in_pod ? Notify(LogNotice) : Notify(PrintAndLog);
   std::optional<ScratchFolder> temporary_home;
   cluster::NodeServerOptions plan = MakeNodeServerOptions(options, temporary_home);
   if (envspec::IsSpecPath(options.run_code)) BuildAndExecuteAgain(options, plan.node.home);
-  if (!options.in_scope) ExecuteInSystemdScope(options);
+  if (!options.in_scope && !options.in_pod) ExecuteInSystemdScope(options);
   RunInterruptibly([&] {
     try {
-      cluster::ServeNode(plan, log, std::bind_front(AnnounceNode, std::cref(plan)), PrintAndLog);
+      cluster::ServeNode(plan, log, std::bind_front(AnnounceNode, std::cref(plan), notify), notify);
     } catch (const Cancelled&) {
-      if (!options.is_private) PrintMessage("stopped by a signal");
+      if (!options.is_private && !options.in_pod) PrintMessage("stopped by a signal");
     } catch (const Error& error) {
       // A private node exits quietly if another node is running, since its client can use that
       // node.

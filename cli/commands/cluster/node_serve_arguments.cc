@@ -71,13 +71,19 @@ void AddJoinOptions(const NodeServeArguments& options, cluster::NodeServerOption
       .gateway = ClientOptions::FromEnvironment(),
       .contact = cluster::NodeContact{url.Text(), listening.tls ? listening.tls->certificates : "",
                                       RandomHex(48)},
-      .allocation = Getenv("SLURM_JOB_ID")};
+      .allocation = options.in_pod ? options.name : Getenv("SLURM_JOB_ID")};
   join.gateway.url = options.join;
   join.gateway.patience = kGatewayReconnectTimeout;
   if (!options.orphan_timeout.empty()) {
     join.orphan_timeout =
         Within("--orphan-timeout", [&] { return ParseDuration(options.orphan_timeout); });
   }
+  if (!options.drain_timeout.empty()) {
+    join.drain_timeout =
+        Within("--drain-timeout", [&] { return ParseDuration(options.drain_timeout); });
+  }
+  // Slurm sends its SIGTERM to the sandboxes too, so they have nothing left to save.
+  if (!options.in_pod && !join.allocation.empty()) join.drain_timeout = 0s;
   plan.node.upstream = std::make_shared<envspec::GatewayStoreClient>(join.gateway);
   plan.join = std::move(join);
 }
@@ -98,6 +104,8 @@ void NodeServeArguments::Declare(CommandLine command) {
                    "The host name or address at which the gateway reaches this node");
   command.Optional("--orphan-timeout", orphan_timeout,
                    "Stop once the gateway has been unreachable for this long");
+  command.Optional("--drain-timeout", drain_timeout,
+                   "After SIGTERM, wait this long for sandboxes to move away (default: 1m)");
   command.Optional("--name", name,
                    "The node's name in results and in a cluster (default: the host name)");
   command.Repeated("--backends", backends, "Enable only these backends, such as: container,fncall");
@@ -108,6 +116,7 @@ void NodeServeArguments::Declare(CommandLine command) {
   command.Flag("--private", is_private, "");
   command.Flag("--in-scope", in_scope, "");
   command.Flag("--passing-home", temporary_home, "");
+  command.Flag("--in-pod", in_pod, "");
 }
 
 std::vector<std::string> NodeServeArguments::AppendedTo(std::vector<std::string> argv) const {
@@ -119,6 +128,7 @@ std::vector<std::string> NodeServeArguments::AppendedTo(std::vector<std::string>
   add("--join", join);
   add("--advertise", advertise);
   add("--orphan-timeout", orphan_timeout);
+  add("--drain-timeout", drain_timeout);
   add("--name", name);
   for (const std::string& each : backends) add("--backends", each);
   add("--run-code", run_code);
@@ -127,6 +137,7 @@ std::vector<std::string> NodeServeArguments::AppendedTo(std::vector<std::string>
   if (is_private) argv.emplace_back("--private");
   if (in_scope) argv.emplace_back("--in-scope");
   if (temporary_home) argv.emplace_back("--passing-home");
+  if (in_pod) argv.emplace_back("--in-pod");
   return argv;
 }
 
@@ -140,6 +151,8 @@ cluster::NodeServerOptions MakeNodeServerOptions(const NodeServeArguments& optio
   RequireTogether(joins, "--join", listens, "an address", "--listen 0.0.0.0:8701");
   RequireTogether(!options.advertise.empty(), "--advertise", joins, "a gateway", "--join URL");
   RequireTogether(!options.orphan_timeout.empty(), "--orphan-timeout", joins, "a gateway",
+                  "--join URL");
+  RequireTogether(!options.drain_timeout.empty(), "--drain-timeout", joins, "a gateway",
                   "--join URL");
   if (options.run_code.empty() && !options.overrides.empty()) {
     throw Error(Code::kInvalid, "--set is for the environment of --run-code");

@@ -13,6 +13,7 @@ struct NodeServeArguments {
   std::string join;
   std::string advertise;
   std::string orphan_timeout;
+  std::string drain_timeout;
   std::string name;
   std::vector<std::string> backends;
   std::string run_code;
@@ -21,6 +22,7 @@ struct NodeServeArguments {
   bool is_private = false;      // Started by a client, which reads our output until we close it.
   bool in_scope = false;        // Already detached, and in the cgroup of a systemd scope.
   bool temporary_home = false;  // Use a home on the local disk, and delete it on exit.
+  bool in_pod = false;          // The main process of the Kubernetes pod that `name` names.
 
   void Declare(CommandLine command);
   // Returns `argv`, followed by the `dsec node serve` command line that has these options.

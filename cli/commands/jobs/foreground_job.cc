@@ -20,10 +20,10 @@ namespace {
 // How long a job keeps retrying an unreachable gateway or remote node before it stops.
 constexpr Duration kServerReconnectTimeout = 5min;
 
-// Runs the job's rollouts on a private cluster of Slurm nodes. Images are not built on that
+// Runs the job's rollouts on a private cluster. Images are not built on that
 // cluster, but on the usual node.
-void RunOnSlurm(const runner::JobRunContext& run_context, const runner::OwnedJob& owned,
-                const cluster::ScalingSettings& settings) {
+void RunOnPrivateCluster(const runner::JobRunContext& run_context, const runner::OwnedJob& owned,
+                         const cluster::ScalingSettings& settings) {
   const Home home = Home::FromEnvironment();
   const cluster::PrivateCluster cluster(home, home.cluster(owned.job.id.text),
                                         home.job_logs(owned.job.id.text), settings,
@@ -123,8 +123,11 @@ int RunJobInForeground(
                       HostName()));
   progress.Begin(at_start);
   try {
-    cluster.engine == cluster::NodeProviderKind::kSlurm ? RunOnSlurm(run_context, owned, cluster)
-                                                        : runner::RunJob(run_context, owned);
+    if (cluster.engine == cluster::NodeProviderKind::kNone) {
+      runner::RunJob(run_context, owned);
+    } else {
+      RunOnPrivateCluster(run_context, owned, cluster);
+    }
   } catch (...) {
     progress.End();
     runner::JobSummary summary = runner::Summarize(jobs, job);

@@ -41,8 +41,10 @@ int ShowPlan(const runner::Manifest& manifest, bool json) {
   envspec::EnvironmentResolver environments(Home::FromEnvironment(), client, PrintMessage);
   const runner::JobPlan plan = runner::PlanJob(manifest, environments);
   json ? PrintJson(plan) : PrintJobPlan(plan);
-  if (!json && cluster.engine == cluster::NodeProviderKind::kSlurm) {
-    Print("\nSlurm would be asked for up to " + CountWithNoun(cluster.max_nodes, "node"));
+  if (!json && cluster.engine != cluster::NodeProviderKind::kNone) {
+    Print(fmt::format("\n{} would be asked for up to {}",
+                      cluster.engine == cluster::NodeProviderKind::kSlurm ? "Slurm" : "Kubernetes",
+                      CountWithNoun(cluster.max_nodes, "node")));
   }
   const int64_t refused = plan.tasks - plan.runnable_tasks;
   const int64_t errors = refused * plan.rollouts.value_or(plan.tasks) / plan.tasks;

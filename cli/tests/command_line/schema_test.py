@@ -92,6 +92,8 @@ VARIANTS = {
         """cluster = { engine = "none", partition = "x", burst_partition = "x", max_nodes = 1, \
         sbatch_args = "x", sandboxes_per_core = 1, idle_timeout = 1, node_timeout = 60, \
         orphan_timeout = 1, listen = "127.0.0.1:0", advertise = "x", program = "x" }""",
+        """cluster = { engine = "kubernetes", kubernetes = { image = "x", tolerations = [], \
+        burst = { tolerations = [] } } }""",
         'tasks = { dirs = "x", fields = {} }',
         'tasks = { dataset = "x", config = "x", revision = "x", split = "x", shard = "1/2" }',
         'tasks = { harbor = "x", pass_env = "x" }',

@@ -72,6 +72,7 @@ class ChaosTest : private Disks,
   bool Strike() {
     static constexpr std::array kFaults = {std::pair{"runner killed", &ChaosTest::KillRunner},
                                            std::pair{"node killed", &ChaosTest::KillNode},
+                                           std::pair{"node evicted", &ChaosTest::EvictNode},
                                            std::pair{"gateway killed", &ChaosTest::KillGateway},
                                            std::pair{"builder killed", &ChaosTest::KillBuilder},
                                            std::pair{"disk filled", &ChaosTest::FillDisk},
@@ -257,6 +258,19 @@ class ChaosTest : private Disks,
              killed_nodes_[client().Node().id] = &home();
              home().KillNode();
            });
+  }
+
+  // As a kubelet evicts a pod: SIGTERM, and SIGKILL at the end of a grace period that is often too
+  // short for the node to drain.
+  bool EvictNode() {
+    if (GetParam() != Deployment::kCluster) return false;
+    DsecServer& node = *Any(nodes_);
+    killed_nodes_[node.id()] = &node.home();
+    node.Signal(SIGTERM);
+    SleepUpTo(2s);
+    node.Kill();
+    node.Restart();
+    return true;
   }
 
   bool KillGateway() {

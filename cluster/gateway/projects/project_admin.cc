@@ -65,11 +65,12 @@ void RequireQuotaWithin(const Project& inner, const Project& outer) {
 }  // namespace
 
 ProjectAdmin::ProjectAdmin(Database& database, ProjectDirectory& directory, Digest admin,
-                           Digest nodes)
+                           Digest nodes, Digest viewer)
     : database_(database),
       directory_(directory),
       admin_(std::move(admin)),
-      nodes_(std::move(nodes)) {
+      nodes_(std::move(nodes)),
+      viewer_(std::move(viewer)) {
   Reload();
 }
 
@@ -214,6 +215,8 @@ void ProjectAdmin::Reload() {
   contents.tokens.push_back({admin_, TokenInfo{.project = root.name, .roles = root.roles}});
   if (!nodes_.empty())
     contents.tokens.push_back({nodes_, TokenInfo{.project = root.name, .roles = {Role::kNode}}});
+  if (!viewer_.empty())
+    contents.tokens.push_back({viewer_, TokenInfo{.project = root.name, .roles = {Role::kView}}});
   directory_.Replace(std::move(contents));
 }
 

@@ -13,8 +13,10 @@ namespace dsec::cluster {
 class ProjectAdmin {
  public:
   // `admin` is the digest of the gateway's own token. `nodes`, if set, is the digest of the token
-  // for the nodes that the gateway starts. Neither is stored in the database.
-  ProjectAdmin(Database& database, ProjectDirectory& directory, Digest admin, Digest nodes);
+  // for the nodes that the gateway starts, and `viewer` of a token that can only view. None is
+  // stored in the database.
+  ProjectAdmin(Database& database, ProjectDirectory& directory, Digest admin, Digest nodes,
+               Digest viewer);
 
   Project Add(const AuthenticatedCaller& caller, Project project);
   Project Set(const AuthenticatedCaller& caller, Project project);
@@ -34,6 +36,7 @@ class ProjectAdmin {
   ProjectDirectory& directory_;
   Digest admin_;
   Digest nodes_;
+  Digest viewer_;
 };
 
 }  // namespace dsec::cluster
