@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -42,6 +43,8 @@ struct SandboxPlan {
   // Both outlive the sandbox.
   EgressProxy* egress = nullptr;
   IncidentLog* incidents = nullptr;
+  // Decides whether a container may allocate that much with fallocate(2). It may wait.
+  std::function<bool(Sandbox&, Bytes)> may_allocate;
   bool unconfined_network = false;  // Use the host's network, which bypasses `egress`.
   // A sandbox of the same backend whose network and processes this sandbox joins.
   Sandbox* neighbour = nullptr;
@@ -132,6 +135,8 @@ class Sandbox {
   [[nodiscard]] virtual bool can_capture() const { return false; }
   // The usage that counts against the disk limit. May stop counting once it exceeds `stop_above`.
   virtual Bytes DiskUsed(Bytes stop_above) = 0;
+  // Whether the sandbox may hold deleted files that DiskUsed cannot count. Killing it frees them.
+  virtual bool MayHoldUnmeasuredFiles() { return false; }
   [[nodiscard]] virtual bool writes_to_memory() const { return false; }
 
   // Unlike the destructor, this does not wait for the processes to exit.

@@ -3,6 +3,9 @@
 
 #pragma once
 
+#include <deque>
+
+#include "base/fiber/semaphore.h"
 #include "base/os/file.h"
 
 namespace dsec::cluster {
@@ -11,6 +14,8 @@ namespace dsec::cluster {
 inline constexpr Bytes kDiskReserve = MiB(256);
 
 Bytes FreeDisk(const Path& folder);
+// The free space, or less if the disk would run out of inodes first.
+Bytes RoomOnDisk(const Path& folder);
 
 // Remembers when the disk on which sandboxes write was last full. Without this, a write that failed
 // at that time would look like the sandbox's own failure.
@@ -24,10 +29,17 @@ class DiskFullMonitor {
   void Read();
   // Calls Read() first.
   bool WasFullSince(Deadline start);
+  // Returns whether a sandbox can allocate `size` at once and leave kDiskReserve free. It may wait
+  // for earlier allocations to show in the free space.
+  bool ReserveForAllocation(Bytes size);
+  [[nodiscard]] Bytes Free() const { return FreeDisk(folder_); }
 
  private:
   Path folder_;
   std::optional<Deadline> last_full_;
+  std::deque<std::pair<Deadline, Bytes>> recent_allocations_;
+  Bytes recently_allocated_;
+  Semaphore allocation_turn_;
 };
 
 }  // namespace dsec::cluster

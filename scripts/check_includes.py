@@ -24,7 +24,7 @@ DEPENDENCIES = {
 SUBFOLDER_ORDER = {
     "base": ". os codec fiber process net database logging",
     "sdk": "api config client server .",
-    "backends": "host gpu timing network live_view guest/protocol guest/node_side guest/in_vm "
+    "backends": "host disk gpu timing network live_view guest/protocol guest/node_side guest/in_vm "
     "guest/files guest/in_sandbox spawner seccomp . container fncall vm",
     "envspec": "oci remote layer store step spec import import/dockerfile export vm build review",
     "cluster": ". node/layers node/sandbox node ports compat/run_code "

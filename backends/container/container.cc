@@ -9,9 +9,10 @@
 
 #include <fmt/format.h>
 
-#include "backends/container/disk_usage.h"
 #include "backends/container/gpu_mounts.h"
 #include "backends/container/shared_folder.h"
+#include "backends/disk/disk_usage.h"
+#include "backends/disk/unmeasured_files.h"
 #include "backends/live_view/live_view.h"
 #include "base/defer.h"
 #include "base/fiber/dedicated_thread.h"
@@ -135,9 +136,12 @@ void Container::AssignPlan(const SandboxPlan& plan, std::vector<Capability> warn
           return guest;
         });
   }
-  supervision_.Spawn([this, &egress = *plan.egress] {
+  SyscallHandlers handlers{*plan.egress, *plan.incidents};
+  if (plan.may_allocate)
+    handlers.may_allocate = std::bind_front(plan.may_allocate, std::ref(*this));
+  supervision_.Spawn([this, handlers] {
     BestEffort("supervise a container's system calls",
-               [&] { resources_->Supervise(pidfd(), egress, *incidents_); });
+               [&] { resources_->Supervise(pidfd(), handlers); });
   });
 }
 
@@ -259,10 +263,19 @@ WritableLayer Container::ReadWritableLayer() {
 }
 
 Bytes Container::DiskUsed(Bytes stop_above) {
+  if (root_->has_hard_limit()) return Offload([&] { return root_->UsedOfHardLimit(); });
   const Path proc = ProcFolder();
   const Bytes used = Offload([&] { return MeasureDiskUsage(root_->upper(), proc, stop_above); });
   if (used > stop_above) has_crashed_ = true;
   return used;
+}
+
+bool Container::MayHoldUnmeasuredFiles() {
+  if (killed_ || root_->has_hard_limit() || writes_to_memory()) return false;
+  const Path proc = ProcFolder();
+  bool may_hold = false;
+  Offload([&] { Succeeds([&] { may_hold = backend::MayHoldUnmeasuredFiles(proc); }); });
+  return may_hold;
 }
 
 void Container::Kill() {

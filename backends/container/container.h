@@ -29,7 +29,7 @@ class ContainerResourceProvider {
   // the processes of a neighbour.
   virtual ChildProcess Spawn(const Fd& channel, const Fd& root) = 0;
   // Answers intercepted system calls until the fiber is cancelled. `pidfd` is the guest's.
-  virtual void Supervise(int pidfd, EgressProxy& egress, IncidentLog& incidents) = 0;
+  virtual void Supervise(int pidfd, const SyscallHandlers& handlers) = 0;
   // Returns this container's name server, for another sandbox that joins its network.
   virtual std::shared_ptr<NameServer> ShareNetwork() = 0;
   // Decides whether the resources can be reused. Called on a worker thread, after the processes
@@ -82,6 +82,7 @@ class Container final : public Sandbox {
   OomKillCause TakeOomKillCause() override;
   WritableLayer ReadWritableLayer() override;
   Bytes DiskUsed(Bytes stop_above) override;
+  bool MayHoldUnmeasuredFiles() override;
   [[nodiscard]] bool writes_to_memory() const override {
     return storage_ == WritableLayerLocation::kMemory;
   }

@@ -80,9 +80,8 @@ class DedicatedResources final : public ContainerResourceProvider {
         .Spawn(plan, fds);
   }
 
-  void Supervise(int pidfd, EgressProxy& egress, IncidentLog& incidents) override {
-    ReceiveListenerAndSupervise(std::move(listener_socket_), pidfd, name_server_, egress,
-                                incidents);
+  void Supervise(int pidfd, const SyscallHandlers& handlers) override {
+    ReceiveListenerAndSupervise(std::move(listener_socket_), pidfd, name_server_, handlers);
   }
 
   std::shared_ptr<NameServer> ShareNetwork() override { return name_server_; }

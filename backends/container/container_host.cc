@@ -72,6 +72,8 @@ ContainerHost::ContainerHost(const Path& state, const SandboxIdRange& ids,
     : ids_(ids),
       cgroups_(cgroups),
       has_core_scheduling_(HasCoreScheduling()),
+      obstacle_to_quotas_(ids.rootless ? "only root can set project quotas"
+                                       : ProjectQuota::FindObstacle(state)),
       mounts_(state / "mounts"),
       confined_system_files_(
           WriteSystemFilesLayer(ids, "confined", "127.0.0.1 localhost\n::1 localhost",
@@ -124,6 +126,13 @@ std::vector<Capability> ContainerHost::FitPlanToHost(SandboxPlan& plan) const {
 ProcessLimits ContainerHost::ProcessLimitsOf(const ResourceLimits& limits) const {
   const bool has_cgroup = cgroups_.Has(CgroupController::kPids);
   return {limits.disk, has_cgroup ? std::nullopt : std::optional(limits.pids)};
+}
+
+Capability ContainerHost::DescribeDiskLimit() const {
+  if (has_project_quotas()) return {"disk limit", FeatureSupportLevel::kFull, "project quotas"};
+  return {"disk limit", FeatureSupportLevel::kPartial,
+          "measured, so a container can pass it before it is ended, but cannot fill the disk: " +
+              *obstacle_to_quotas_};
 }
 
 std::vector<Capability> ContainerHost::Capabilities() const {

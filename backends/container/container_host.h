@@ -36,6 +36,7 @@ class ContainerHost {
   // The limits that no cgroup enforces, and that are set with setrlimit instead.
   [[nodiscard]] ProcessLimits ProcessLimitsOf(const ResourceLimits& limits) const;
   [[nodiscard]] std::vector<Capability> Capabilities() const;
+  [[nodiscard]] Capability DescribeDiskLimit() const;
 
   SpawnerClient& SpawnerFor(Qos qos) {
     return UsesCoreScheduling(qos) ? best_effort_spawner_ : spawner_;
@@ -51,6 +52,7 @@ class ContainerHost {
   [[nodiscard]] const SandboxIdRange& ids() const { return ids_; }
   [[nodiscard]] const CgroupTree& cgroups() const { return cgroups_; }
   [[nodiscard]] LandlockSupport landlock() const { return landlock_; }
+  [[nodiscard]] bool has_project_quotas() const { return !obstacle_to_quotas_; }
   // Limits concurrent starts, because a starting container holds extra file descriptors.
   Semaphore& start_limiter() { return start_limiter_; }
   LayerMounts& layers() { return layers_; }
@@ -74,6 +76,7 @@ class ContainerHost {
   const CgroupTree& cgroups_;
   bool has_core_scheduling_;
   LandlockSupport landlock_ = FindLandlockSupport();
+  std::optional<std::string> obstacle_to_quotas_;
   MountFolder mounts_;
   std::string confined_system_files_;
   std::string unconfined_system_files_;

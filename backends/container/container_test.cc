@@ -232,6 +232,12 @@ TEST_P(ContainerTest, FillingTheDiskEndsTheSandbox) {
   EXPECT_TRUE(Create().Exec({.script = files}).ok());
   for (const std::string& script : {files, deleted}) {
     const OwnedSandbox sandbox = Create({.disk = MiB(16)});
+    if (OutputOf(sandbox, "df --output=size -BM / | tail -1 | tr -d ' '") == "16M\n") {
+      // The layer has a tmpfs or a quota of that size, so the limit is hard.
+      EXPECT_THAT(OutputOf(sandbox, script),
+                  testing::ContainsRegex("No space left|quota exceeded"));
+      continue;
+    }
     sandbox.WriteFile("filling", "");
     EXPECT_NE(InNodesFolder("find . -maxdepth 4 -name filling 2>/dev/null || true"), "");
     EXPECT_THAT(FailureOf([&] { sandbox.Exec({.script = script + "; sleep 60"}); }),

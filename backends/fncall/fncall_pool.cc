@@ -37,8 +37,8 @@ class FnCallPool::SlotResources final : public ContainerResourceProvider {
     return slot_->Spawn(plan_, channel, root);
   }
 
-  void Supervise(int pidfd, EgressProxy& egress, IncidentLog& incidents) override {
-    slot_->Supervise(pidfd, egress, incidents);
+  void Supervise(int pidfd, const SyscallHandlers& handlers) override {
+    slot_->Supervise(pidfd, handlers);
   }
 
   std::shared_ptr<NameServer> ShareNetwork() override { return slot_->ShareNetwork(); }

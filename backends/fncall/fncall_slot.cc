@@ -32,8 +32,8 @@ ChildProcess FnCallSlot::Spawn(const FnCallSpawnRequest& plan, const Fd& channel
   return member_.process().Clone(Encode(plan), std::array{channel.get(), root.get()});
 }
 
-void FnCallSlot::Supervise(int pidfd, EgressProxy& egress, IncidentLog& incidents) {
-  SyscallSupervisor supervisor(pidfd, name_server_, egress, incidents);
+void FnCallSlot::Supervise(int pidfd, const SyscallHandlers& handlers) {
+  SyscallSupervisor supervisor(pidfd, name_server_, handlers);
   supervisor_ = &supervisor;
   const Defer leave([&] {
     supervisor_ = nullptr;

@@ -31,7 +31,7 @@ class FnCallSlot {
 
   ChildProcess Spawn(const FnCallSpawnRequest& plan, const Fd& channel, const Fd& root);
   // Answers the call's intercepted system calls until the fiber is cancelled.
-  void Supervise(int pidfd, EgressProxy& egress, IncidentLog& incidents);
+  void Supervise(int pidfd, const SyscallHandlers& handlers);
   // Answers a system call from a fork of the interpreter that runs in this slot.
   void Take(const InterceptedSyscall& call);
   std::shared_ptr<NameServer> ShareNetwork();

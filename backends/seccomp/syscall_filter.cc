@@ -1,6 +1,7 @@
 #include "backends/seccomp/syscall_filter.h"
 
 #include <fcntl.h>
+#include <linux/falloc.h>
 #include <linux/net.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -67,6 +68,16 @@ constexpr std::array<uint32_t, 10> kRefusedIoctls = {
     0x40585883,  // XFS_IOC_COMMIT_RANGE
     0xC020F509,  // F2FS_IOC_MOVE_RANGE
     0xC01CF509,  // The same, from a 32-bit program.
+};
+
+// These would get around the disk limit. They are given by type and number, without the size of
+// the argument, which differs in a 32-bit program.
+constexpr std::array<uint16_t, 5> kUnsupportedDiskIoctls = {
+    0x5828,  // FS_IOC_RESVSP. This and the next two allocate as fallocate does.
+    0x582A,  // FS_IOC_RESVSP64
+    0x5839,  // FS_IOC_ZERO_RANGE
+    0x5820,  // FS_IOC_FSSETXATTR. On a lower folder, overlayfs lets this and the next clear the
+    0x6602,  // FS_IOC_SETFLAGS     project, on which the quota depends.
 };
 
 // The kernel reads these arguments as 32 bits, so the upper half must not hide a match.
@@ -137,6 +148,13 @@ std::string CompileSyscallFilter(SyscallFilterProfile profile, FilterBypassToken
   for (const uint32_t request : kRefusedIoctls) {
     filter.Intercept("ioctl", {Low32Equals(1, request)});
   }
+  for (const uint16_t request : kUnsupportedDiskIoctls) {
+    filter.Refuse(
+        "ioctl", EOPNOTSUPP,
+        {{.arg = 1, .op = SCMP_CMP_MASKED_EQ, .datum_a = UINT16_MAX, .datum_b = request}});
+  }
+  filter.Intercept("fallocate",
+                   {{.arg = 1, .op = SCMP_CMP_MASKED_EQ, .datum_a = FALLOC_FL_PUNCH_HOLE}});
   if (profile == SyscallFilterProfile::kContainer) {
     for (const uint32_t family : kRefusedFamilies) {
       filter.Refuse("socket", EAFNOSUPPORT, {Low32Equals(0, family)});
@@ -190,7 +208,7 @@ std::string SyscallName(const seccomp_data& call) {
 
 std::optional<SyscallRefusal> RefusalOf(const seccomp_data& call) {
   const std::string name = SyscallName(call);
-  if (name == "connect") return std::nullopt;
+  if (name == "connect" || name == "fallocate") return std::nullopt;
   if (name == "setrlimit") return SyscallRefusal();  // Of a pinned core limit, so it succeeds.
   if (name == "prlimit64" && static_cast<pid_t>(call.args[0]) != 1) {
     const bool is_pinned =

@@ -1,5 +1,6 @@
 #include "backends/seccomp/syscall_supervisor.h"
 
+#include <linux/audit.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -66,8 +67,8 @@ bool IsSandboxLocalAddress(const IpAddress& address) {
 }  // namespace
 
 void ReceiveListenerAndSupervise(Fd listener_socket, int pidfd,
-                                 std::shared_ptr<NameServer>& name_server, EgressProxy& egress,
-                                 IncidentLog& incidents) {
+                                 std::shared_ptr<NameServer>& name_server,
+                                 const SyscallHandlers& handlers) {
   std::vector<Fd> fds = [](Stream stream) {
     stream.AwaitReadable();
     return ReceivePacket(stream.fd()).fds;
@@ -75,16 +76,17 @@ void ReceiveListenerAndSupervise(Fd listener_socket, int pidfd,
   if (fds.empty()) return;  // It failed to start.
   if (fds.size() > 1) name_server = std::make_shared<NameServer>(std::move(fds[1]));
   Stream listener(std::move(fds[0]));
-  SyscallSupervisor(pidfd, name_server, egress, incidents).Serve(listener);
+  SyscallSupervisor(pidfd, name_server, handlers).Serve(listener);
 }
 
 SyscallSupervisor::SyscallSupervisor(int pidfd, std::shared_ptr<NameServer> name_server,
-                                     EgressProxy& egress, IncidentLog& incidents)
+                                     const SyscallHandlers& handlers)
     : pidfd_(pidfd),
       name_server_(std::move(name_server)),
-      egress_(egress),
-      incidents_(incidents),
-      dns_registration_(name_server_ ? name_server_->AddClient(egress) : nullptr) {}
+      egress_(handlers.egress),
+      incidents_(handlers.incidents),
+      may_allocate_(handlers.may_allocate),
+      dns_registration_(name_server_ ? name_server_->AddClient(egress_) : nullptr) {}
 
 void SyscallSupervisor::Serve(Stream& listener) {
   for (; const std::optional<InterceptedSyscall> call = InterceptedSyscall::Await(listener);
@@ -111,11 +113,29 @@ void SyscallSupervisor::Answer(const InterceptedSyscall& call) {
     if (++refusals_ > 100) SleepFor(1ms);  // Throttle a flood, which costs the node's CPU time.
   } else if (SyscallName(call.data) == "connect") {
     Connect(call);
+  } else if (SyscallName(call.data) == "fallocate") {
+    Allocate(call);
   } else if (SyscallName(call.data) == "prlimit64") {
     AnswerLimitChange(call, pidfd_);
   } else {
     has_used_network_ = true;
     call.ContinueInKernel();
+  }
+}
+
+// The decision rests on the length alone, since the caller could swap the file after a check.
+void SyscallSupervisor::Allocate(const InterceptedSyscall& call) {
+  const auto& arguments = call.data.args;
+  // A 32-bit program passes the offset and the length in two halves each.
+  const Bytes length{(call.data.arch & __AUDIT_ARCH_64BIT) != 0
+                         ? arguments[3]
+                         : (arguments[5] << 32U) | static_cast<uint32_t>(arguments[4])};
+  bool is_allowed = !may_allocate_;
+  if (may_allocate_) BestEffort("check an allocation", [&] { is_allowed = may_allocate_(length); });
+  if (is_allowed) {
+    call.ContinueInKernel();
+  } else {
+    call.Finish(ENOSPC);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -17,17 +18,25 @@
 
 namespace dsec::backend {
 
+// The parts of the node that decide on a sandbox's system calls, and that record them.
+struct SyscallHandlers {
+  EgressProxy& egress;
+  IncidentLog& incidents;
+  // Whether fallocate(2) may allocate that much. If it is empty, every call may.
+  std::function<bool(Bytes)> may_allocate;
+};
+
 // Receives a container's seccomp listener on `listener_socket` (spawner/spawn_protocol.h), and
 // supervises the container until it exits. Sets `name_server` if the container has its own network.
 void ReceiveListenerAndSupervise(Fd listener_socket, int pidfd,
-                                 std::shared_ptr<NameServer>& name_server, EgressProxy& egress,
-                                 IncidentLog& incidents);
+                                 std::shared_ptr<NameServer>& name_server,
+                                 const SyscallHandlers& handlers);
 
 class SyscallSupervisor {
  public:
   // `pidfd` is the container's PID 1. `name_server` is null if it uses the host's network.
-  SyscallSupervisor(int pidfd, std::shared_ptr<NameServer> name_server, EgressProxy& egress,
-                    IncidentLog& incidents);
+  SyscallSupervisor(int pidfd, std::shared_ptr<NameServer> name_server,
+                    const SyscallHandlers& handlers);
 
   // Answers the system calls from one filter, until no process uses the filter any more.
   void Serve(Stream& listener);
@@ -39,6 +48,7 @@ class SyscallSupervisor {
 
  private:
   void Answer(const InterceptedSyscall& call);
+  void Allocate(const InterceptedSyscall& call);
   void Connect(const InterceptedSyscall& call);
   void ConnectOutside(const InterceptedSyscall& call, const IpEndpoint& asked);
   void ProxySocket(Fd socket, const InterceptedSyscall& call, const EgressDestination& destination);
@@ -48,6 +58,7 @@ class SyscallSupervisor {
   std::shared_ptr<NameServer> name_server_;
   EgressProxy& egress_;
   IncidentLog& incidents_;
+  std::function<bool(Bytes)> may_allocate_;
   std::shared_ptr<void> dns_registration_;
   // The calls that wait for a connection in progress, by the inode of their socket. Before Linux
   // 5.19 a signal interrupts such a call, and the program or the kernel then repeats it.

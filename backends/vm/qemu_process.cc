@@ -57,8 +57,8 @@ QemuProcess::QemuProcess(ContainerHost& host, Launch launch) {
   watching_.Spawn(
       [this, &egress = launch.egress, socket = std::make_shared<Fd>(std::move(handover))] {
         BestEffort("supervise QEMU's system calls", [&] {
-          ReceiveListenerAndSupervise(std::move(*socket), process_->pidfd(), names_, egress,
-                                      own_incidents_);
+          ReceiveListenerAndSupervise(std::move(*socket), process_->pidfd(), names_,
+                                      {egress, own_incidents_});
         });
       });
   watching_.Spawn(

@@ -65,7 +65,7 @@ void AdmissionControl::Measure() {
            .sandboxes_memory = std::max(cgroups_.WorkingSet(), polled_memory_.used),
            .sandboxes_memory_limit = cgroups_.memory(),
            .memory_stall = MemoryStall(),
-           .disk_free = FreeDisk(scratch_)};
+           .disk_free = RoomOnDisk(scratch_)};
   measured_ = Clock::now();
 }
 
@@ -82,7 +82,7 @@ void AdmissionControl::Admit(uint64_t sandboxes, uint64_t later, uint64_t extra_
 }
 
 void AdmissionControl::AdmitToReservedPlace() {
-  RequireFreeDisk(FreeDisk(scratch_));
+  RequireFreeDisk(RoomOnDisk(scratch_));
   admitted_.push_back(Clock::now());
 }
 

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/disk/project_quota.h"
 #include "base/process/child_process.h"
 #include "cluster/layer_sync.h"
 #include "envspec/layer/vm_paths.h"
@@ -33,6 +34,7 @@ void SweepDeadNodes(const Path& scratch, envspec::ImageStore& store) {
         node));
     const bool swept = BestEffort("clean up after node " + node, [&] {
       backend::CgroupTree::Sweep(state.path());
+      backend::ProjectQuota::Sweep(state.path());
       store.layers().Release({"nodes/" + node});
     });
     if (!swept) state.Abandon();
@@ -78,9 +80,6 @@ Node::Node(const NodeOptions& plan, const backend::SandboxIdRange& ids)
   layers_.ChooseMountedOrUnpacked(container_host_);
   capabilities_.push_back(layers_.Describe());
   for (Capability& limit : cgroups_.Capabilities()) capabilities_.push_back(std::move(limit));
-  capabilities_.push_back(
-      {"disk limit", FeatureSupportLevel::kPartial,
-       "soft: usage is watched, so a fast writer passes it before it is stopped"});
   sweeping_.Spawn([this] {
     SleepFor(kNodeExitDelay);
     BestEffort("clean up after dead nodes",
@@ -462,6 +461,8 @@ NodeInfo Node::Describe() const {
                 .sandboxes = static_cast<int>(sandbox_table_.all().size()),
                 .capabilities = capabilities_,
                 .gpus = gpus_.size()};
+  // It is no sandbox's warning, as the limit holds either way.
+  info.capabilities.push_back(container_host_.DescribeDiskLimit());
   if (info.gpus > 0)
     info.capabilities.push_back({"gpus", FeatureSupportLevel::kFull, gpus_.Describe()});
   std::ranges::move(backends_.Capabilities(), std::back_inserter(info.capabilities));

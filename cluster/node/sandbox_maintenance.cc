@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "cluster/disk_full_monitor.h"
-
 namespace dsec::cluster {
 namespace {
 
@@ -17,27 +15,14 @@ void LogExpiry(const SandboxInfo& sandbox) {
              Format(sandbox.idle_timeout));
 }
 
-// Runs `work` on a sandbox and logs any failure, unless the sandbox has ended, which is already
-// logged.
-void Maintain(HostedSandboxEntry& entry, std::string_view action,
-              const std::function<void()>& work) {
-  const LogContext context = SandboxLogContext(entry.sandbox->info().id);
-  try {
-    work();
-  } catch (const std::exception& failure) {
-    const bool is_alive = Succeeds([&] { entry.sandbox->handle().RequireAlive(); });
-    if (is_alive) LogIgnoredFailure(action, failure);
-  }
-}
-
 }  // namespace
 
 SandboxMaintenance::SandboxMaintenance(SandboxTable& sandbox_table, Path scratch)
-    : sandbox_table_(sandbox_table), scratch_(std::move(scratch)) {
+    : sandbox_table_(sandbox_table), disk_guard_(sandbox_table, std::move(scratch)) {
   Repeat("stop idle sandboxes", [this] { ExpireIdle(); });
   Repeat("end the lifetimes of sandboxes", [this] { ExpireLifetimes(); });
   Repeat("reclaim the memory of idle sandboxes", [this] { ReclaimIdleMemory(); });
-  Repeat("check disk limits", [this] { WatchDisk(); });
+  Repeat("check disk limits", [this] { disk_guard_.MeasureActiveSandboxes(); });
 }
 
 void SandboxMaintenance::Repeat(std::string action, std::function<void()> task, Duration interval) {
@@ -120,45 +105,12 @@ void SandboxMaintenance::ReclaimIdleMemory() {
       entry->last_reclaim = now;
       // In parallel, because a sandbox that is starved of CPU can take long to respond.
       reclaiming_.Spawn([entry] {
-        Maintain(*entry, "reclaim memory", [&] { entry->sandbox->handle().ReclaimMemory(); });
+        entry->Maintain("reclaim memory", [&] { entry->sandbox->handle().ReclaimMemory(); });
       });
     }
     Yield();
     reclaiming_.Join(kMaxConcurrentReclaims);
   }
-}
-
-// Measures the sandboxes that may have written: those in use, and all of them whenever free space
-// has dropped noticeably. At most a twentieth of the time is spent on measuring any one sandbox.
-void SandboxMaintenance::WatchDisk() {
-  const Bytes free = FreeDisk(scratch_);
-  const bool filling =
-      free.count + MiB(64).count < free_at_last_full_scan_.count || free < kDiskReserve;
-  if (filling || free > free_at_last_full_scan_) free_at_last_full_scan_ = free;
-
-  std::vector<std::shared_ptr<HostedSandboxEntry>> due;
-  for (const auto& [id, entry] : sandbox_table_.all()) {
-    const Duration since = Clock::now() - entry->last_measured;
-    const bool used = entry->requests > 0 || entry->last_request > entry->last_measured;
-    if (since > std::max(kMaintenanceInterval, 20 * entry->measure_duration) &&
-        (used || filling || since > 1min)) {
-      due.push_back(entry);
-    }
-  }
-  for (const std::shared_ptr<HostedSandboxEntry>& entry : due) {
-    entry->last_measured = Clock::now();
-    entry->disk_used = {};
-    Maintain(*entry, "measure the disk in use",
-             [&] { entry->disk_used = entry->sandbox->handle().EnforceDiskLimit(); });
-    entry->measure_duration = Clock::now() - entry->last_measured;
-  }
-
-  if (due.empty() || FreeDisk(scratch_) >= kDiskReserve) return;
-  const auto largest =
-      std::ranges::max(due, {}, [](const auto& entry) { return entry->disk_used; });
-  if (largest->disk_used < MiB(16)) return;  // Someone else has filled the disk.
-  largest->sandbox->handle().End({Code::kLost, "the host ran out of disk"});
-  largest->sandbox->handle().ReleaseResources();
 }
 
 }  // namespace dsec::cluster

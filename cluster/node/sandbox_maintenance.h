@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "cluster/node/sandbox_table.h"
+#include "cluster/node/disk_guard.h"
 
 namespace dsec::cluster {
 
@@ -22,12 +22,10 @@ class SandboxMaintenance {
   void ExpireIdle();
   void ExpireLifetimes();
   void ReclaimIdleMemory();
-  void WatchDisk();
 
   SandboxTable& sandbox_table_;
-  Path scratch_;
+  DiskGuard disk_guard_;
   Deadline last_idle_check_ = Clock::now();
-  Bytes free_at_last_full_scan_;
   FiberGroup reclaiming_;
   FiberGroup repeating_;
 };

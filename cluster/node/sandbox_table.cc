@@ -4,6 +4,16 @@
 
 namespace dsec::cluster {
 
+void HostedSandboxEntry::Maintain(std::string_view action,
+                                  const std::function<void()>& work) const {
+  const LogContext context = SandboxLogContext(sandbox->info().id);
+  try {
+    work();
+  } catch (const std::exception& failure) {
+    if (!sandbox->handle().has_ended()) LogIgnoredFailure(action, failure);
+  }
+}
+
 void SandboxTable::Add(std::shared_ptr<HostedSandbox> sandbox, const OperationId& creation,
                        std::shared_ptr<SandboxGroup> group) {
   if (group && group->has_ended()) {

@@ -29,7 +29,10 @@ struct HostedSandboxEntry {
   Deadline last_measured = Clock::now();
   Deadline last_reclaim;
   Duration measure_duration{};  // How long the last measurement of disk usage took.
-  Bytes disk_used;
+
+  // Runs background `work` on the sandbox and logs any failure, unless the sandbox has ended, which
+  // is already logged.
+  void Maintain(std::string_view action, const std::function<void()>& work) const;
 };
 
 // A `caller` sees only the sandboxes of its own project and of that project's descendants.

@@ -180,7 +180,8 @@ TEST_F(RunCodeTest, WritesAndFetchesFiles) {
 }
 
 TEST_F(RunCodeTest, WhatTheCodeDoesIsAFailureOfItsOwn) {
-  Serve({"--run-code", kFixtureImage, "--set", "runtime.disk=1MiB"});
+  Serve({"--run-code", kFixtureImage, "--set", "runtime.disk=1MiB", "--set",
+         "runtime.backend=container"});
   EXPECT_EQ(Verdict(RunCode("python", "raise SystemExit(127)")), "Failed Finished 127 ");
   EXPECT_EQ(Verdict(RunCode("bash", "kill -SEGV $$")), "Failed Finished -11 ");
   EXPECT_EQ(Verdict(RunCode("bash", "sleep 1000", R"({"run_timeout": 0.1})")),

@@ -169,7 +169,9 @@ TEST_F(SandboxCommandTest, DoctorSaysWhatIsEnforced) {
   const Json diagnosis = Dsec({"doctor", "--json"});
   EXPECT_EQ(diagnosis["ok"], true);
   EXPECT_THAT(diagnosis["checks"].get<std::vector<Json>>(),
-              testing::Contains(HasMembers(R"({"name": "disk limit", "status": "partial"})")));
+              testing::Contains(HasMembers(R"({"name": "disk limit"})")));
+  EXPECT_THAT(Create().info().warnings,
+              testing::Each(testing::Field(&Capability::name, testing::Ne("disk limit"))));
 }
 
 TEST_F(SandboxCommandTest, BadUsageExitsWithTwo) {

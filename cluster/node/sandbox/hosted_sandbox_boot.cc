@@ -84,6 +84,7 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
       .runtime = runtime(),
       .egress = &egress_,
       .incidents = &incidents_,
+      .may_allocate = std::bind_front(&SandboxDiskLimit::MayAllocate, &handle_.disk()),
       .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
       .neighbour = neighbour_sandbox.get(),
       .captured = parent != nullptr ? parent->captured : nullptr};

@@ -22,6 +22,26 @@ void LogEnd(const SandboxInfo& sandbox, const Error& end_error) {
 
 }  // namespace
 
+void SandboxAccessController::Open(std::unique_ptr<backend::Sandbox> sandbox) {
+  *has_resources_ = true;
+  sandbox_.reset(sandbox.release(), [has_resources = has_resources_](backend::Sandbox* unused) {
+    std::default_delete<backend::Sandbox>()(unused);
+    *has_resources = false;
+  });
+}
+
+void SandboxAccessController::WhileNotRunning(const std::function<void()>& body) {
+  const auto lock = LockExclusive();
+  if (info_.state == SandboxState::kPaused) {
+    body();
+    return;
+  }
+  WhileFrozen([&](backend::Sandbox& /*frozen*/) {
+    body();
+    return Nothing();
+  });
+}
+
 Paused SandboxAccessController::Pause() {
   const auto lock = LockExclusive();
   return Use([&](backend::Sandbox& held) {
@@ -96,22 +116,20 @@ void SandboxAccessController::RequireHealthyHost(Deadline since, Duration timed_
   if (const std::optional<std::string> fault = layers_.FindFault(timed_out_after)) {
     Fail({Code::kLost, *fault});
   }
-  if (!disk_.WasFullSince(since)) return;
-  if (const auto held = sandbox()) RequireWithinDiskLimit(*held);  // It may have filled the disk.
-  Fail({Code::kLost, "the host ran out of disk"});
+  // A diagnosis that is under way may have killed the sandbox, and its result must come first.
+  if (disk_diagnosis_.taken() > 0 || disk_.HasHostLackedSpaceSince(since)) FailForLackOfDisk();
 }
 
-Bytes SandboxAccessController::EnforceDiskLimit() {
+void SandboxAccessController::EnforceDiskLimit() {
   RequireAlive();
   const auto held = sandbox();
-  const Bytes used = RequireWithinDiskLimit(*held);
-  return held->writes_to_memory() ? Bytes() : used;
+  if (const std::optional<Error> over_limit = disk_.Measure(*held)) Fail(*over_limit);
 }
 
-Bytes SandboxAccessController::RequireWithinDiskLimit(backend::Sandbox& held) {
-  const Bytes used = held.DiskUsed(disk_limit_);
-  if (used <= disk_limit_) return used;
-  Fail({Code::kCrashed, "the sandbox went past its disk limit of " + Format(disk_limit_)});
+void SandboxAccessController::FailForLackOfDisk() {
+  const auto turn = disk_diagnosis_.Take();
+  const auto held = sandbox();
+  Fail(end_error_ ? *end_error_ : disk_.DiagnoseLackOfSpace(*held));
 }
 
 void SandboxAccessController::End(const Error& end_error) {

@@ -12,7 +12,7 @@
 
 #include "backends/backend.h"
 #include "base/fiber/semaphore.h"
-#include "cluster/disk_full_monitor.h"
+#include "cluster/node/sandbox/sandbox_disk_limit.h"
 #include "cluster/node/sandbox/sandbox_layers.h"
 #include "sdk/api/sandbox_lifecycle.h"
 
@@ -26,15 +26,15 @@ class SandboxAccessController {
   // The handle keeps `info.state` and `info.expires` up to date.
   SandboxAccessController(SandboxInfo& info, SandboxLayers& layers, DiskFullMonitor& disk,
                           Bytes disk_limit, std::function<void()> on_end)
-      : info_(info),
-        layers_(layers),
-        disk_(disk),
-        disk_limit_(disk_limit),
-        on_end_(std::move(on_end)) {}
+      : info_(info), layers_(layers), disk_(disk, disk_limit), on_end_(std::move(on_end)) {}
 
-  void Open(std::unique_ptr<backend::Sandbox> sandbox) { sandbox_ = std::move(sandbox); }
+  void Open(std::unique_ptr<backend::Sandbox> sandbox);
   // Null after ReleaseResources().
   [[nodiscard]] std::shared_ptr<backend::Sandbox> sandbox() const { return sandbox_; }
+  [[nodiscard]] bool has_ended() const { return end_error_.has_value(); }
+  // Whether the backend's sandbox, and so its files, are still on the host.
+  [[nodiscard]] bool has_resources() const { return *has_resources_; }
+  SandboxDiskLimit& disk() { return disk_; }
 
   // Runs `body` with the backend's sandbox, which is not destroyed until `body` returns.
   template <class Body>
@@ -108,6 +108,10 @@ class SandboxAccessController {
     });
   }
 
+  // Runs `body` while the sandbox is frozen. Unlike WhileFrozen, it takes the lock itself, and
+  // leaves a paused sandbox paused.
+  void WhileNotRunning(const std::function<void()>& body);
+
   Paused Pause();
   void Wake();
   void RestartLifetime();
@@ -118,8 +122,10 @@ class SandboxAccessController {
   // Ends the sandbox and throws if a layer could not be read, or if the host's disk was full at any
   // time after `since`. A result from such a period cannot be trusted.
   void RequireHealthyHost(Deadline since, Duration timed_out_after = {});
-  // Ends the sandbox if it is over its disk limit. Otherwise returns its usage of the host's disk.
-  Bytes EnforceDiskLimit();
+  // Ends the sandbox if it is over its disk limit.
+  void EnforceDiskLimit();
+  // Ends the sandbox because the host lacks disk space, as crashed if it is over its own limit.
+  [[noreturn]] void FailForLackOfDisk();
 
   // Kills the sandbox. If it has already ended, the earlier error is kept.
   void End(const Error& end_error);
@@ -145,15 +151,15 @@ class SandboxAccessController {
 
   void RunOrPostpone(std::function<void(guest::GuestChannel&)> request);
   void ThawIfPaused(backend::Sandbox& held);
-  Bytes RequireWithinDiskLimit(backend::Sandbox& held);
 
   SandboxInfo& info_;
   SandboxLayers& layers_;
-  DiskFullMonitor& disk_;
-  Bytes disk_limit_;
+  SandboxDiskLimit disk_;
+  Semaphore disk_diagnosis_;
   std::function<void()> on_end_;
   Semaphore turn_;
   std::shared_ptr<backend::Sandbox> sandbox_;
+  std::shared_ptr<bool> has_resources_ = std::make_shared<bool>(false);
   std::optional<Error> end_error_;
   FiberCondition unpaused_;
   std::vector<std::function<void(guest::GuestChannel&)>> postponed_;

@@ -1,4 +1,4 @@
-#include "backends/container/disk_usage.h"
+#include "backends/disk/disk_usage.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -15,9 +15,6 @@
 
 namespace dsec::backend {
 namespace {
-
-// Even an empty file takes an inode, and the host has only so many.
-constexpr uint64_t kMinBytesPerFile = KiB(4).count;
 
 // Linux rejects paths of 4,096 bytes, so a deeper folder is opened relative to an open base folder.
 constexpr size_t kMaxRelativePathLength = 3500;
@@ -37,7 +34,7 @@ class DiskUsageCounter {
     const bool seen_before =
         !S_ISDIR(status.st_mode) && status.st_nlink != 1 && !inodes_.insert(status.st_ino).second;
     const uint64_t allocated = static_cast<uint64_t>(status.st_blocks) * 512;
-    total_.count += std::max(seen_before ? 0 : allocated, kMinBytesPerFile);
+    total_.count += std::max(seen_before ? 0 : allocated, kMinBytesPerFile.count);
   }
 
   [[nodiscard]] Bytes total() const { return total_; }
@@ -49,17 +46,21 @@ class DiskUsageCounter {
 
 void AddDeletedFiles(const Path& folder, DiskUsageCounter& used) {
   for (const std::string& name : ListFolder(folder)) {
-    const Path link = folder / name;
-    struct stat status{};
-    struct statfs filesystem{};
-    if (stat(link.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 0 &&
-        statfs(link.c_str(), &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC) {
-      used.Add(status);
-    }
+    if (const auto file = StatIfDeleted(folder / name)) used.Add(*file);
   }
 }
 
 }  // namespace
+
+std::optional<struct stat> StatIfDeleted(const Path& link) {
+  struct stat status{};
+  struct statfs filesystem{};
+  if (stat(link.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 0 &&
+      statfs(link.c_str(), &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC) {
+    return status;
+  }
+  return std::nullopt;
+}
 
 Bytes MeasureDiskUsage(const Path& upper, const Path& proc, Bytes stop_above) {
   DiskUsageCounter used;
