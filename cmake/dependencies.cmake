@@ -20,6 +20,7 @@ pkg_check_modules(fuse REQUIRED IMPORTED_TARGET fuse3)
 pkg_check_modules(git2 REQUIRED IMPORTED_TARGET libgit2)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 if(DSEC_TESTS)
   find_package(GTest REQUIRED CONFIG)

@@ -36,7 +36,7 @@ install_build_packages() {
   if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=1.81; fi
   install_packages g++ cmake ninja-build pkg-config ca-certificates \
     "libboost$boost-dev" "libboost-context$boost-dev" "libboost-url$boost-dev" \
-    libarchive-dev libcli11-dev libcsv-dev libre2-dev \
+    libarchive-dev libcli11-dev libcsv-dev libre2-dev libzstd-dev \
     libcurl4-openssl-dev libfmt-dev libfuse3-dev libgit2-dev libseccomp-dev libsqlite3-dev libssl-dev \
     libpugixml-dev libspdlog-dev libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev \
     mmdebstrap debian-archive-keyring uidmap qemu-system-x86 qemu-utils kmod e2fsprogs

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "cli/testing/local_server.h"
 #include "cli/testing/measure.h"
+#include "cli/testing/web_server.h"
 
 namespace dsec::cli {
 namespace {
@@ -92,7 +93,7 @@ void ColdNode(benchmark::State& state) {
     unpacked = NumberFromScript(home, "du -sB1 root; rm -r root; sync");
   }
   const double size = NumberFromScript(home, "du -sb shared/root/store/layers");
-  state.counters = {{"image_MB", size / 1e6},
+  state.counters = {{"stored_MB", size / 1e6},
                     {"fetched_percent", 100 * fetched / size},
                     {"written_percent", 100 * written / unpacked},
                     {"dsec_ms", dsec_times.Median()},
@@ -100,6 +101,78 @@ void ColdNode(benchmark::State& state) {
                     {"times_sooner", unpack.Median() / dsec_times.Median()}};
 }
 BENCHMARK(ColdNode)->Iterations(3);
+
+// Serves ranges of the files in `folder`, each after `delay`. It refuses uploads, so that no run
+// leaves a profile for the next.
+HttpResponse ServeWithDelay(const Path& folder, Duration delay, const HttpRequest& request) {
+  SleepFor(delay);
+  const Path file = folder / request.target.substr(1);
+  if (request.method != "GET") return {.status = 405};
+  if (!exists(file)) return {.status = 404};
+  const std::string range(request.Header("range"));
+  if (range.empty()) return {.body = ReadFile(file)};
+  const std::vector<std::string_view> ends = Words(range, "bytes=-");
+  const uint64_t first = ParseNumber<uint64_t>(ends.at(0)).value();
+  std::string body(ParseNumber<uint64_t>(ends.at(1)).value() + 1 - first, '\0');
+  body.resize(ReadAt(OpenInput(file).get(), first, body));
+  return {.status = 206, .body = std::move(body)};
+}
+
+// An empty home runs Python in an image of 1 GB, from a store that answers each request after the
+// argument's milliseconds. The baselines are `dsec pull` of that image, and the same start from a
+// store whose layers are uncompressed, as release 0.1.0 wrote them.
+void DistantStore(benchmark::State& state) {
+  TestHome home;
+  const Path folder = home.folder().path();
+  Build(home, "large", "toolbox",
+        "workspace.run = 'head -c 384M /dev/urandom | base64 | split -b 1M'");
+  const auto push = [&](const std::string& image, const std::string& store) {
+    home.environment()["DSEC_STORE"] = folder / store;
+    return ParseJson(StdoutOrThrow(home.Run({"push", image, "--json"})))["bytes_copied"]
+        .get<double>();
+  };
+  const double debian_size = push(kToolboxImage, "debian");
+  const double size = push("large", "compressed");
+  push("large", "profiled");
+  HostShell(
+      "cp -al compressed plain; for layer in $(ls plain/layers); do rm "
+      "plain/layers/$layer/erofs.zst; "
+      "ln home/store/layers/$layer/erofs plain/layers/$layer; done; sync",
+      folder);
+  const WebServer server(std::bind_front(ServeWithDelay, folder, 1ms * state.range(0)));
+
+  const auto time_on_cold_node = [&](const std::string& store,
+                                     const std::vector<std::string>& command) {
+    TestHome cold;
+    RemoveTree(cold.home().store());
+    cold.environment()["DSEC_STORE"] = store;
+    const Duration time = TimeOf([&] { StdoutOrThrow(cold.Run(command)); });
+    cold.Run({"node", "stop"});
+    return time;
+  };
+  const std::vector<std::string> start = {"shell", "large", "--", "sh", "-c", kPythonTask};
+  time_on_cold_node(folder / "profiled", start);
+  const std::string url = "http://" + server.address();
+  TimingSamples first;
+  TimingSamples profiled;
+  TimingSamples uncompressed;
+  TimingSamples pull;
+  while (state.KeepRunning()) {
+    first.Add(time_on_cold_node(url + "/compressed", start));
+    uncompressed.Add(time_on_cold_node(url + "/plain", start));
+    profiled.Add(time_on_cold_node(url + "/profiled", start));
+    pull.Add(time_on_cold_node(url + "/compressed", {"pull", "large"}));
+  }
+  state.counters = {{"image_MB", size / 1e6},
+                    {"debian_percent", 100 * NumberFromScript(home, "du -sb debian") / debian_size},
+                    {"first_ms", first.Median()},
+                    {"uncompressed_ms", uncompressed.Median()},
+                    {"profiled_ms", profiled.Median()},
+                    {"pull_ms", pull.Median()},
+                    {"first_of_pull", first.Median() / pull.Median()},
+                    {"profiled_of_pull", profiled.Median() / pull.Median()}};
+}
+BENCHMARK(DistantStore)->Arg(30)->Arg(0)->Iterations(5);
 
 // Fifty sandboxes, one after another, get the fixture image's /usr as their workspace and read a
 // file of it. In the baseline each unpacks a tar.gz that it can already see.

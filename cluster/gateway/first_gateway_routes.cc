@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cluster/operation_cache.h"
+#include "envspec/remote/compressed_chunks.h"
 
 namespace dsec::cluster {
 namespace {
@@ -10,6 +11,13 @@ namespace {
 uint64_t NumericHeader(const HttpRequest& request, std::string_view header) {
   if (const auto number = ParseNumber<uint64_t>(request.Header(header))) return *number;
   throw Error(Code::kInvalid, fmt::format("the header {} must be a number", header));
+}
+
+bool UsesCompression(const HttpRequest& request) {
+  const std::string compression(request.Header(api::kCompressionHeader));
+  if (compression.empty() || compression == api::kZstd) return !compression.empty();
+  throw Error(Code::kInvalid,
+              fmt::format("the header {} can only be {}", api::kCompressionHeader, api::kZstd));
 }
 
 HttpResponse RawReply(std::string bytes) {
@@ -91,10 +99,15 @@ class FirstGatewayAdapter {
     } else if (call.Matches(api::kGetData)) {
       const ByteRange range{NumericHeader(request, api::kOffsetHeader),
                             NumericHeader(request, api::kSizeHeader)};
-      call.Answer(RawReply(store.ReadData(own, DigestFromHex(call.id()), range)));
+      std::string data = store.ReadData(own, DigestFromHex(call.id()), range);
+      if (UsesCompression(request)) data = Offload([&] { return envspec::CompressQuickly(data); });
+      call.Answer(RawReply(std::move(data)));
     } else if (call.Matches(api::kUpload)) {
+      const auto decompress = [&] {
+        return envspec::Decompress(request.body, api::kMaxUploadPieceSize);
+      };
       store.Upload(caller.project, call.id(), NumericHeader(request, api::kOffsetHeader),
-                   request.body);
+                   UsesCompression(request) ? Offload(decompress) : request.body);
       call.Answer(ReplyWith(Nothing()));
     } else if (call.Matches(api::kPutIndex)) {
       const auto header = FromJson<envspec::UploadHeader>(request.Header(api::kUploadHeaderName));

@@ -20,6 +20,8 @@
 namespace dsec::envspec {
 
 inline constexpr const char* kLayerErofs = "erofs";
+// A shared store has this in place of kLayerErofs. See remote/compressed_chunks.h.
+inline constexpr const char* kLayerCompressedErofs = "erofs.zst";
 inline constexpr const char* kLayerIndex = "index";
 inline constexpr size_t kLayerChunkSize = KiB(256).count;
 

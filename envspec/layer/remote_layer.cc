@@ -8,12 +8,19 @@
 #include "base/defer.h"
 #include "base/error.h"
 #include "base/fiber/backoff.h"
+#include "base/fiber/parallel.h"
 #include "base/text.h"
 
 namespace dsec::envspec {
 namespace {
 
-constexpr size_t kMaxChunksPerRequest = 32;  // In chunks.
+constexpr size_t kMaxChunksPerRequest = 32;
+// A distant store is asked for more at once: about as much as could arrive during one round trip.
+constexpr Duration kTimeToTransferChunk = 4ms;
+constexpr size_t kMaxChunksPerWindow = 16;
+constexpr size_t kConcurrentDownloads = 4;
+// Prefetching asks for small pieces, so it waits for round trips and not for bytes.
+constexpr size_t kConcurrentPrefetches = 8;
 
 }  // namespace
 
@@ -35,12 +42,14 @@ void RemoteLayer::Read(uint64_t offset, std::span<char> buffer) {
 }
 
 void RemoteLayer::CopyTo(const Fd& file) {
-  for (size_t first = 0; first < index_header_.chunks.size(); first += kMaxChunksPerRequest) {
-    for (const auto& chunk :
-         FetchChecked(first, std::min(kMaxChunksPerRequest, index_header_.chunks.size() - first))) {
-      WriteAll(file.get(), *chunk);
+  const size_t chunks = index_header_.chunks.size();
+  const size_t requests = (chunks + kMaxChunksPerRequest - 1) / kMaxChunksPerRequest;
+  ForEachInParallel(requests, kConcurrentDownloads, [&](size_t request) {
+    size_t index = request * kMaxChunksPerRequest;
+    for (const auto& chunk : FetchChecked(index, std::min(kMaxChunksPerRequest, chunks - index))) {
+      WriteAt(file.get(), index++ * kLayerChunkSize, *chunk);
     }
-  }
+  });
 }
 
 void RemoteLayer::FetchMetadata() {
@@ -89,20 +98,28 @@ ChunkCache::Chunk RemoteLayer::ChunkAt(size_t index) {
     fetched_.wait(lock, [&] { return !claimed_.contains(index); });
     lock.unlock();
     if (ChunkCache::Chunk chunk = cache_->Get(digest)) return chunk;
-    if (TryClaimChunk(index)) return FetchFrom(index, (in_order + 1) / 2);
+    if (TryClaimChunk(index)) return FetchAround(index, (in_order + 1) / 2);
     lock.lock();
   }
 }
 
 void RemoteLayer::FetchMissing(const std::vector<size_t>& indexes) {
-  for (size_t i = 0; i < indexes.size(); ++i) {
-    size_t run = 1;
-    while (run < kMaxChunksPerRequest && i + run < indexes.size() &&
-           indexes[i + run] == indexes[i] + run) {
-      ++run;
+  std::vector<ChunkRange> runs;
+  for (const size_t index : indexes) {
+    if (cache_->Has(index_header_.chunks[index])) continue;
+    if (!runs.empty() && runs.back().end == index &&
+        index - runs.back().first < kMaxChunksPerRequest) {
+      ++runs.back().end;
+    } else {
+      runs.push_back({index, index + 1});
     }
-    if (TryClaimChunk(indexes[i])) FetchFrom(indexes[i], run);
   }
+  ForEachInParallel(runs.size(), kConcurrentPrefetches, [&](size_t number) {
+    const auto [first, end] = runs[number];
+    for (size_t index = first; index < end; ++index) {
+      if (TryClaimChunk(index)) Fetch(index, {index, end});
+    }
+  });
 }
 
 // Returns false if the chunk is cached, or if another thread is fetching it.
@@ -112,39 +129,91 @@ bool RemoteLayer::TryClaimChunk(size_t index) {
          claimed_.insert(index).second;
 }
 
-ChunkCache::Chunk RemoteLayer::FetchFrom(size_t first, size_t most) {
-  size_t count = 1;
-  while (count < most && TryClaimChunk(first + count)) ++count;
+void RemoteLayer::NoteRequestTime(Duration time) {
+  const std::lock_guard lock(mutex_);
+  fastest_request_ = std::min(fastest_request_.value_or(time), time);
+}
+
+// The files of one folder are stored together, so the chunks on both sides may soon be read too.
+ChunkCache::Chunk RemoteLayer::FetchAround(size_t index, size_t read_ahead) {
+  std::unique_lock lock(mutex_);
+  const size_t window = std::clamp<size_t>(
+      fastest_request_.value_or(Duration()) / kTimeToTransferChunk, 1, kMaxChunksPerWindow);
+  lock.unlock();
+  const size_t first = index - (index % window);
+  return Fetch(index, {first, std::max(first + window, index + read_ahead)});
+}
+
+ChunkCache::Chunk RemoteLayer::Fetch(size_t index, ChunkRange widest) {
+  size_t first = index;
+  size_t end = index + 1;
+  while (first > widest.first && TryClaimChunk(first - 1)) --first;
+  while (end < widest.end && end - first < kMaxChunksPerRequest && TryClaimChunk(end)) ++end;
   const Defer release([&] {
     const std::lock_guard lock(mutex_);
-    claimed_.erase(claimed_.find(first), claimed_.lower_bound(first + count));
+    claimed_.erase(claimed_.find(first), claimed_.lower_bound(end));
     fetched_.notify_all();
   });
-  const std::vector<ChunkCache::Chunk> chunks = FetchChecked(first, count);
-  for (size_t i = 0; i < count; ++i) cache_->Put(index_header_.chunks[first + i], chunks[i]);
-  return chunks.front();
+  const std::vector<ChunkCache::Chunk> chunks = FetchChecked(first, end - first);
+  for (size_t i = first; i < end; ++i) cache_->Put(index_header_.chunks[i], chunks[i - first]);
+  return chunks[index - first];
+}
+
+std::shared_ptr<const CompressedChunkTable> RemoteLayer::FetchTableOnce() {
+  const std::lock_guard lock(table_mutex_);
+  if (has_fetched_table_) return table_;
+  const size_t chunks = index_header_.chunks.size();
+  const Deadline start = Clock::now();
+  const std::optional<std::string> bytes = origin_->Get(
+      PathOfLayerFile(digest_, kLayerCompressedErofs), CompressedChunkTable::RangeOfTable(chunks));
+  table_ =
+      bytes ? std::make_shared<const CompressedChunkTable>(*bytes, chunks, Bytes{kLayerChunkSize})
+            : nullptr;
+  has_fetched_table_ = true;
+  NoteRequestTime(Clock::now() - start);
+  return table_;
+}
+
+std::vector<std::string> RemoteLayer::FetchUnchecked(size_t first, size_t count) {
+  const std::shared_ptr<const CompressedChunkTable> table = FetchTableOnce();
+  const auto range_of = [&](size_t index, size_t chunks) {
+    if (table) return table->RangeOfChunks(index, chunks);
+    const uint64_t offset = index * kLayerChunkSize;
+    return ByteRange{offset, std::min(chunks * kLayerChunkSize, size().count - offset)};
+  };
+  const ByteRange whole = range_of(first, count);
+  const Deadline start = Clock::now();
+  const std::optional<std::string> bytes =
+      origin_->Get(PathOfLayerFile(digest_, table ? kLayerCompressedErofs : kLayerErofs), whole);
+  NoteRequestTime(Clock::now() - start);
+  if (!bytes) throw Error(Code::kUnavailable, "its data file is missing");
+  if (bytes->size() < whole.size) throw Error(Code::kUnavailable, "its data file is cut short");
+  std::vector<std::string> chunks;
+  for (size_t index = first; index < first + count; ++index) {
+    const ByteRange range = range_of(index, 1);
+    const auto stored = std::string_view(*bytes).substr(range.offset - whole.offset, range.size);
+    chunks.push_back(table ? Decompress(stored, {kLayerChunkSize}) : std::string(stored));
+  }
+  return chunks;
 }
 
 std::vector<ChunkCache::Chunk> RemoteLayer::FetchChecked(size_t first, size_t count) {
-  const ByteRange range{
-      first * kLayerChunkSize,
-      std::min(count * kLayerChunkSize, index_header_.size.count - (first * kLayerChunkSize))};
   Backoff backoff(50ms, 2s);
   for (int tries = 1;; ++tries, backoff.Sleep()) {
     try {
-      const std::optional<std::string> bytes =
-          origin_->Get(PathOfLayerFile(digest_, kLayerErofs), range);
-      if (!bytes) throw Error(Code::kUnavailable, "its data file is missing");
       std::vector<ChunkCache::Chunk> chunks;
-      for (size_t i = 0; i < count; ++i) {
-        chunks.push_back(std::make_shared<const std::string>(
-            *bytes, std::min(i * kLayerChunkSize, bytes->size()), kLayerChunkSize));
-        if (DigestOf(*chunks.back()) != index_header_.chunks[first + i]) {
-          throw Error(Code::kUnavailable, fmt::format("its chunk {} is corrupt", first + i));
+      for (std::string& chunk : FetchUnchecked(first, count)) {
+        const size_t index = first + chunks.size();
+        if (DigestOf(chunk) != index_header_.chunks[index]) {
+          throw Error(Code::kUnavailable, fmt::format("its chunk {} is corrupt", index));
         }
+        chunks.push_back(std::make_shared<const std::string>(std::move(chunk)));
       }
       return chunks;
     } catch (const Error& error) {
+      // Another machine may have written the layer again, with other frames.
+      const std::lock_guard lock(table_mutex_);
+      has_fetched_table_ = false;
       if (tries < kFetchTries) continue;
       throw Error(Code::kUnavailable, fmt::format("the shared store does not give the layer {}: {}",
                                                   Abbreviate(digest_), error.message()));

@@ -2,8 +2,9 @@
 // layer without downloading all of it.
 //
 // Shared stores are fast at large reads and slow at small reads. So each request is for whole
-// chunks, and the read-ahead grows while reads are sequential. Each chunk is checked against the
-// index, and is fetched once even if several threads want it.
+// chunks, and for more of them if the store is distant or if reads are sequential. Each chunk is
+// checked against the index, and is fetched once even if several threads want it. The store has the
+// file compressed (remote/compressed_chunks.h), unless release 0.1.0 wrote it.
 
 #pragma once
 
@@ -14,6 +15,7 @@
 
 #include "envspec/layer/layer_format.h"
 #include "envspec/remote/chunk_cache.h"
+#include "envspec/remote/compressed_chunks.h"
 #include "envspec/remote/shared_store.h"
 
 namespace dsec::envspec {
@@ -25,6 +27,7 @@ class RemoteLayer {
               std::shared_ptr<ChunkCache> cache);
 
   [[nodiscard]] Bytes size() const { return index_header_.size; }
+  [[nodiscard]] uint64_t entries() const { return index_header_.entries; }
   // Fills `buffer`, which must lie within the file.
   void Read(uint64_t offset, std::span<char> buffer);
   // Writes the whole EROFS file to `file`, bypassing the chunk cache.
@@ -39,12 +42,21 @@ class RemoteLayer {
   size_t CountRead();
 
  private:
+  struct ChunkRange {
+    size_t first;
+    size_t end;
+  };
+
   ChunkCache::Chunk ChunkAt(size_t index);
   void FetchMissing(const std::vector<size_t>& indexes);
-  // Fetches the chunk `first`, which the caller has claimed, and the missing chunks that directly
-  // follow it, up to `most` chunks in all.
-  ChunkCache::Chunk FetchFrom(size_t first, size_t most);
+  // Both fetch the chunk `index`, which the caller has claimed, and missing chunks next to it.
+  ChunkCache::Chunk FetchAround(size_t index, size_t read_ahead);
+  ChunkCache::Chunk Fetch(size_t index, ChunkRange widest);
+  void NoteRequestTime(Duration time);
   std::vector<ChunkCache::Chunk> FetchChecked(size_t first, size_t count);
+  std::vector<std::string> FetchUnchecked(size_t first, size_t count);
+  // Returns null if the origin has the file uncompressed.
+  std::shared_ptr<const CompressedChunkTable> FetchTableOnce();
   bool TryClaimChunk(size_t index);
 
   Digest digest_;
@@ -56,6 +68,11 @@ class RemoteLayer {
   std::condition_variable fetched_;
   std::set<size_t> claimed_;
   std::set<size_t> read_;
+  std::optional<Duration> fastest_request_;
+
+  std::mutex table_mutex_;
+  bool has_fetched_table_ = false;
+  std::shared_ptr<const CompressedChunkTable> table_;
 };
 
 }  // namespace dsec::envspec

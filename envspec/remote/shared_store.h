@@ -1,7 +1,8 @@
 // Access to the store that machines share, DSEC_STORE: a folder, a web server, a bucket of S3 or
 // a registry, with the layout of a local store. ImageStore, LayerStore and RemoteLayer use it.
 //
-//   format, images/DIGEST, names/NAME/VERSION, layers/DIGEST/{erofs,index}
+//   format, images/DIGEST, names/NAME/VERSION, layers/DIGEST/index
+//   layers/DIGEST/erofs.zst  see compressed_chunks.h. Release 0.1.0 wrote `erofs` instead
 //   layers/DIGEST/profile   the chunks that a first run read
 //   leases/, collecting     see envspec/store/shared_store_lease.h
 //   clusters/ID/layers/     an annex: copies of one gateway's layers. The gateway deletes a copy

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "envspec/layer/layer_format.h"
+#include "envspec/remote/compressed_chunks.h"
 #include "envspec/store/layer_lease.h"
 #include "sdk/client/route_caller.h"
 
@@ -25,12 +26,18 @@ class GatewayReader final : public StoreReader {
   explicit GatewayReader(std::shared_ptr<Transport> transport) : transport_(std::move(transport)) {}
 
   std::optional<std::string> Get(const std::string& path, std::optional<ByteRange> range) override {
+    // A gateway keeps its layers uncompressed, and compresses each range that it sends.
+    if (path.ends_with(kLayerCompressedErofs)) return std::nullopt;
     HttpRequest request{.method = "GET", .target = "/v1/store/" + path};
     if (range) {
       request.headers.emplace(api::kOffsetHeader, std::to_string(range->offset));
       request.headers.emplace(api::kSizeHeader, std::to_string(range->size));
+      request.headers.emplace(api::kCompressionHeader, api::kZstd);
     }
-    return IfFound([&] { return BodyOrThrow(transport_->Exchange(std::move(request))); });
+    return IfFound([&] {
+      const std::string body = BodyOrThrow(transport_->Exchange(std::move(request)));
+      return range ? Decompress(body, {range->size}) : body;
+    });
   }
 
  private:
@@ -127,8 +134,9 @@ std::string GatewayStoreClient::SendData(LayerStore& layers, const Digest& layer
     BodyOrThrow(transport_->Exchange(
         {.method = std::string(api::kUpload.method),
          .target = Replace(api::kUpload.path, "{id}", upload),
-         .headers = HttpHeaders{{std::string(api::kOffsetHeader), std::to_string(offset)}},
-         .body = std::move(piece)}));
+         .headers = HttpHeaders{{std::string(api::kOffsetHeader), std::to_string(offset)},
+                                {std::string(api::kCompressionHeader), std::string(api::kZstd)}},
+         .body = CompressQuickly(piece)}));
   }
   return upload;
 }

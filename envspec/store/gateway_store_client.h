@@ -117,6 +117,10 @@ namespace dsec::api {
 inline constexpr std::string_view kUploadHeaderName = "dsec-parcel";
 inline constexpr std::string_view kOffsetHeader = "dsec-offset";
 inline constexpr std::string_view kSizeHeader = "dsec-size";
+// With the value kZstd, the body of kUpload or the reply of kGetData is compressed. Offsets and
+// sizes still count the uncompressed bytes.
+inline constexpr std::string_view kCompressionHeader = "dsec-compression";
+inline constexpr std::string_view kZstd = "zstd";
 inline constexpr Bytes kMaxUploadPieceSize = MiB(8);
 
 // clang-format off

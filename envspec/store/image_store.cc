@@ -10,6 +10,7 @@
 
 #include "base/codec/json.h"
 #include "base/fiber/fiber.h"
+#include "base/fiber/parallel.h"
 #include "base/text.h"
 #include "envspec/layer/layer_format.h"
 #include "envspec/store/gateway_store_client.h"
@@ -20,6 +21,7 @@ namespace {
 
 constexpr std::string_view kDigestScheme = "sha256:";
 constexpr size_t kShortestDigestStart = 12;  // As `dsec images` shows them.
+constexpr size_t kConcurrentIndexFetches = 8;
 constexpr int kStoreFormat = 1;
 
 std::optional<Digest> ReadDigest(const Path& file) {
@@ -28,11 +30,15 @@ std::optional<Digest> ReadDigest(const Path& file) {
   return Digest{std::string(Trim(*text))};
 }
 
-void RequireKnownFormat(const std::optional<std::string>& format, std::string_view store) {
-  if (!format || ParseNumber<int>(*format) == kStoreFormat) return;
+void RequireKnownFormat(const std::optional<std::string>& format, int newest,
+                        std::string_view store) {
+  if (!format) return;
+  if (const auto version = ParseNumber<int>(*format);
+      version && *version >= 1 && *version <= newest)
+    return;
   throw Error(Code::kInvalid,
-              fmt::format("{} has format version {:.20}, and this dsec reads version {}", store,
-                          Trim(*format), kStoreFormat),
+              fmt::format("{} has format version {:.20}, and this dsec reads up to version {}",
+                          store, Trim(*format), newest),
               "upgrade dsec");
 }
 
@@ -54,7 +60,7 @@ ImageStore::ImageStore(const Home& home, std::shared_ptr<GatewayStoreClient> ups
       upstream_(std::move(upstream)),
       layers_(root_, home.shared_store, StoreSettings::Of(home).chunk_cache) {
   const std::optional<std::string> format = ReadFileIfPresent(root_ / "format");
-  RequireKnownFormat(format, "the store '" + root_.native() + "'");
+  RequireKnownFormat(format, kStoreFormat, "the store '" + root_.native() + "'");
   MakeFolders(root_ / "layers");
   if (!format) Replace(root_ / "format", fmt::format("{}\n", kStoreFormat));
   ScratchFolder::Abandoned(root_ / "tmp");
@@ -104,9 +110,13 @@ Image ImageStore::GetImage(const Digest& digest) const {
 
 Image ImageStore::Hold(const Digest& digest, const Holder& holder) {
   Image image = GetImage(digest);
-  for (const Digest& layer : image.digests()) {
-    if (!HoldLayer(layer, holder)) layers_.KeepInCache(layer);
-  }
+  std::vector<Digest> lacking = image.digests();
+  std::erase_if(
+      lacking, [&](const Digest& layer) { return Succeeds([&] { layers_.Hold(layer, holder); }); });
+  const size_t threads = shared_ ? kConcurrentIndexFetches : 1;
+  ForEachInParallel(lacking.size(), threads, [&](size_t number) {
+    if (!HoldLayer(lacking[number], holder)) layers_.KeepInCache(lacking[number]);
+  });
   return image;
 }
 
@@ -143,7 +153,7 @@ SharedStore& ImageStore::Shared() const {
   if (!shared_) {
     throw Error(Code::kInvalid, "there is no shared store", "set DSEC_STORE to a folder or a URL");
   }
-  RequireKnownFormat(shared_->Get("format"), "the shared store");
+  RequireKnownFormat(shared_->Get("format"), kSharedStoreFormat, "the shared store");
   return *shared_;
 }
 

@@ -26,6 +26,9 @@
 
 namespace dsec::envspec {
 
+// In version 2, a shared store's layers may be compressed. A local store has its own version.
+inline constexpr int kSharedStoreFormat = 2;
+
 // Whether `reference`, which ImageStore::Resolve resolved to `image`, is that digest or its start.
 // Otherwise it is a name.
 bool RefersByDigest(std::string_view reference, const Digest& image);

@@ -177,7 +177,7 @@ void LayerStore::Unhold(const Digest& layer, const Holder& holder) {
     if (exists(FolderOf(layer) / kAnnex)) {
       BestEffort("remove a layer's copy from the shared store", [&] {
         const std::shared_ptr<SharedStore> annex = OriginOf(FolderOf(layer));
-        for (const char* file : {kLayerIndex, kLayerErofs})
+        for (const char* file : {kLayerIndex, kLayerCompressedErofs, kLayerErofs})
           annex->Remove(PathOfLayerFile(layer, file));
       });
     }
@@ -216,7 +216,8 @@ void LayerStore::AddRemoteLayer(const Digest& layer, std::string_view index, con
   // Checked under the lock, since a release of the same layer may just have removed the annex copy.
   const bool is_here = IsIntact(layer);
   if (!annex.empty() && !is_here &&
-      !OriginOf(draft.path())->Get(PathOfLayerFile(layer, kLayerErofs), ByteRange{0, 1})) {
+      !OriginOf(draft.path())
+           ->Get(PathOfLayerFile(layer, kLayerCompressedErofs), ByteRange{0, 1})) {
     throw Error(Code::kNotFound, "the shared store lacks the layer " + Abbreviate(layer));
   }
   RecordHold(FolderOf(holder), layer);

@@ -6,6 +6,7 @@
 
 #include "base/codec/json.h"
 #include "envspec/layer/layer_format.h"
+#include "envspec/remote/compressed_chunks.h"
 #include "envspec/store/gateway_store_client.h"
 #include "envspec/store/layer_lease.h"
 #include "envspec/store/shared_store_lease.h"
@@ -15,7 +16,10 @@ namespace dsec::envspec {
 void CopyLayer(LayerStore& layers, const Digest& layer, SharedStore& shared) {
   layers.DownloadData(layer);
   layers.Verify(layer);
-  shared.Put(PathOfLayerFile(layer, kLayerErofs), Open(layers.File(layer), O_RDONLY));
+  const ScratchFolder scratch = layers.Scratch();
+  const Fd compressed = Open(scratch.path() / kLayerCompressedErofs, O_RDWR | O_CREAT);
+  WriteCompressedChunks(Open(layers.File(layer), O_RDONLY), {kLayerChunkSize}, compressed);
+  shared.Put(PathOfLayerFile(layer, kLayerCompressedErofs), compressed);
   shared.Put(PathOfLayerFile(layer, kLayerIndex), Open(layers.IndexFile(layer), O_RDONLY));
 }
 
@@ -23,7 +27,11 @@ namespace {
 
 TransferResult CopyMissingLayers(ImageStore& store, const Digest& image) {
   SharedStore& shared = store.Shared();
-  if (!shared.Get("format")) shared.Put("format", Open(store.root() / "format", O_RDONLY));
+  // An older store gets the new version too, so that an older dsec says why it cannot read it.
+  if (const std::string format = fmt::format("{}\n", kSharedStoreFormat);
+      shared.Get("format") != format) {
+    shared.PutText("format", format);
+  }
   TransferResult pushed{.digest = image};
   const LayerLease lease(store.layers());
   for (const Digest& layer : store.Hold(image, lease.holder()).digests()) {

@@ -74,18 +74,28 @@ TEST_F(SharedStoreTest, ANodeFetchesOnlyWhatIsReadAndOnlyOnce) {
   for (DsecProcess& reader : readers) EXPECT_EQ(reader.Wait().out, DataDigest());
   cold.Run({"node", "stop"});
   const uint64_t once = fetched();
-  EXPECT_EQ(once, SizeOfChunks(cold));
+  EXPECT_LT(once, SizeOfChunks(cold));
+  EXPECT_GT(once, MiB(20).count);
   // Sequential reading asks for more and more at once.
   EXPECT_LT(std::stoi(HostShell("grep -c 'GET .*erofs' log", shared())),
             once / envspec::kLayerChunkSize / 2);
   EXPECT_EQ(cold.Run({"shell", "data", "--", "sha256sum", "/data"}).out, DataDigest());
   cold.Run({"node", "stop"});
-  EXPECT_EQ(fetched(), SizeOfChunks(cold));
+  EXPECT_LT(fetched(), once + MiB(1).count);
 
   // Another machine gets what that one read without asking for it.
   TestHome& next = ColdHome();
   const std::string id(Trim(next.Run({"sandbox", "create", "data"}).out));
   EXPECT_TRUE(Eventually([&] { return SizeOfChunks(next) > MiB(20).count; })) << id;
+}
+
+TEST_F(SharedStoreTest, DebianTakesUnderHalfItsSizeAndComesBackUnchanged) {
+  home().environment()["DSEC_STORE"] = shared();
+  const double size = Dsec({"push", kFixtureImage, "--json"})["bytes_copied"];
+  EXPECT_LT(std::stod(HostShell("du -sb .", shared())), 0.45 * size);
+  TestHome& cold = ColdHome();
+  EXPECT_EQ(cold.Run({"pull", kFixtureImage}).code, 0);
+  EXPECT_THAT(cold.Run({"gc", "--verify", "--json"}).out, HasSubstr(R"("damaged":[])"));
 }
 
 TEST_F(SharedStoreTest, TheCacheOfChunksIsBounded) {
@@ -99,7 +109,7 @@ TEST_F(SharedStoreTest, TheCacheOfChunksIsBounded) {
 TEST_F(SharedStoreTest, ACorruptChunkIsAnErrorAndNeverARewardOfZero) {
   Publish(shared());
   const std::string flip =
-      "for f in $(find . -name erofs -size +19M); do python3 -c \"import sys; f = "
+      "for f in $(find . -name erofs.zst -size +19M); do python3 -c \"import sys; f = "
       "open(sys.argv[1], 'r+b'); "
       "f.seek(10**7); b = f.read(1); f.seek(10**7); f.write(bytes([b[0] ^ 1]))\" $f; done";
   HostShell(flip, shared());

@@ -88,6 +88,38 @@ def test_an_image_runs(runnable):
     assert Path("etc/é note").read_text() == "from the base\n"
 
 
+def test_its_store_serves_as_a_shared_store_and_takes_new_images(facts, home, monkeypatch):
+    """A release's shared store had the files of its local store, without the holds."""
+
+    def read_note(machine):
+        monkeypatch.setenv("DSEC_HOME", str(Path(machine).absolute()))
+        try:
+            sandbox = dsec("sandbox", "create", "notes:1")["id"]
+            copy = ["dsec", "sandbox", "cp", f"{sandbox}:/etc/é note", "note"]
+            subprocess.run(copy, check=True)
+        finally:
+            subprocess.run(["dsec", "node", "stop"], check=True)
+        assert Path("note").read_text() == "from the base\n"
+        assert dsec("pull", "notes:1")["layers_copied"] == 2
+        assert dsec("gc", "--verify")["damaged"] == []
+
+    shared = home / "store"
+    monkeypatch.setenv("DSEC_STORE", str(shared))
+    read_note("first")
+
+    Path("files").mkdir()
+    Path("files/new").write_text("new")
+    Path("env.toml").write_text("name = 'new'\nbase.dir = 'files'")
+    assert dsec("push", "env.toml")["layers_copied"] == 1
+    assert (shared / "format").read_text() == "2\n"
+    read_note("second")
+    assert dsec("pull", "new")["layers_copied"] == 1
+
+    (shared / "format").write_text("3\n")
+    refused = subprocess.run(["dsec", "pull", "new"], capture_output=True, text=True)
+    assert "has format version 3" in refused.stderr and "upgrade dsec" in refused.stderr
+
+
 def test_saved_work_is_graded_again_as_it_was(runnable):
     def grades(job):
         keys = ("task", "reward", "raw_reward", "attempts")
