@@ -14,7 +14,7 @@ struct SandboxIdRange {
   // sandbox has no such id, and its first 268 million ids are below that on the host too.
   uint32_t first = 0x70010000;
   uint32_t count = 1U << 31U;
-  // The node is root only of a user namespace, and so can mount neither layers nor FUSE.
+  // The node is root only of a user namespace, and so cannot mount EROFS.
   bool rootless = false;
   uint32_t first_on_host = first;
 

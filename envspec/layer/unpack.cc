@@ -88,18 +88,12 @@ class TreeUnpacker {
 
   // The owner is set first, because changing it clears setuid bits and capabilities.
   void ApplyMetadata(const char* path, const TreeEntry& entry) const {
-    const uint32_t substitute = kNobodyId < ids_ ? kNobodyId : 0;
-    const auto id = [&](uint32_t own) { return first_id_ + (own < ids_ ? own : substitute); };
+    const auto id = [&](uint32_t own) { return UnpackedOwner(own, first_id_, ids_); };
     Check(fchownat(root_.get(), path, id(entry.uid), id(entry.gid), AT_SYMLINK_NOFOLLOW),
           "set the owner of", path);
     if (entry.kind != EntryKind::kLink) {
       const std::string whole = PathOf(root_.get()) + "/" + path;
-      std::map<std::string, std::string> xattrs = entry.xattrs;
-      if (entry.opaque) xattrs[opaque_mark_] = "y";
-      if (const auto granted = xattrs.find("security.capability"); granted != xattrs.end()) {
-        ConfineFileCapabilities(granted->second, first_id_);
-      }
-      for (const auto& [name, value] : xattrs) {
+      for (const auto& [name, value] : UnpackedXattrs(entry, first_id_, opaque_mark_)) {
         Check(lsetxattr(whole.c_str(), name.c_str(), value.data(), value.size(), 0),
               "set an attribute of", path);
       }
@@ -119,6 +113,23 @@ class TreeUnpacker {
 };
 
 }  // namespace
+
+uint32_t UnpackedOwner(uint32_t owner, uint32_t first_id, uint32_t ids) {
+  const uint32_t substitute = kNobodyId < ids ? kNobodyId : 0;
+  return first_id + (owner < ids ? owner : substitute);
+}
+
+std::map<std::string, std::string> UnpackedXattrs(const TreeEntry& entry, uint32_t first_id,
+                                                  const char* opaque_mark) {
+  std::map<std::string, std::string> xattrs = entry.xattrs;
+  // An index may come from anywhere, and must not give overlayfs orders of its own.
+  std::erase_if(xattrs, [](const auto& xattr) { return !IsKeptXattr(xattr.first); });
+  if (entry.opaque) xattrs[opaque_mark] = "y";
+  if (const auto granted = xattrs.find("security.capability"); granted != xattrs.end()) {
+    ConfineFileCapabilities(granted->second, first_id);
+  }
+  return xattrs;
+}
 
 void UnpackTree(const FileTree& tree, const Path& folder, uint32_t first_id, uint32_t ids,
                 const char* opaque_mark) {

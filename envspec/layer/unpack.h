@@ -12,4 +12,9 @@ namespace dsec::envspec {
 void UnpackTree(const FileTree& tree, const Path& folder, uint32_t first_id, uint32_t ids,
                 const char* opaque_mark);
 
+// The user or group id, and the extended attributes, that UnpackTree gives a file.
+uint32_t UnpackedOwner(uint32_t owner, uint32_t first_id, uint32_t ids);
+std::map<std::string, std::string> UnpackedXattrs(const TreeEntry& entry, uint32_t first_id,
+                                                  const char* opaque_mark);
+
 }  // namespace dsec::envspec

@@ -1,12 +1,13 @@
 // Turns layers into paths that a backend can mount: the store's own file, a FUSE file that is
-// fetched on demand, or an unpacked folder where files cannot be mounted. Node owns one, and
-// SandboxLayers and VmImageProvider use it.
+// fetched on demand, or where files cannot be mounted a folder, which is unpacked or in FUSE. Node
+// owns one, and SandboxLayers and VmImageProvider use it.
 
 #pragma once
 
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "backends/container/container_host.h"
 #include "base/process/child_process.h"
@@ -33,7 +34,7 @@ class LayerProvider {
   void ChooseMountedOrUnpacked(backend::ContainerHost& host);
 
   // These block, and are thread-safe.
-  PreparedLayer PrepareImageLayer(const Digest& layer);
+  std::vector<PreparedLayer> PrepareImage(const std::vector<Digest>& layers);
   PreparedLayer PrepareChangesLayer(const Digest& layer);
   // Returns an EROFS file even without root, for a virtual machine whose own kernel mounts it.
   PreparedLayer PrepareErofsFile(const Digest& layer);
@@ -42,22 +43,28 @@ class LayerProvider {
   // Removes the unpacked layers that the store no longer has.
   void Trim();
 
-  // Whether PrepareImageLayer would return without blocking.
+  // Whether PrepareImage would get the layer without blocking.
   [[nodiscard]] bool IsReadyNow(const Digest& layer) const;
   [[nodiscard]] bool IsOnDemand(const PreparedLayer& layer) const;
   [[nodiscard]] Capability Describe() const;
 
  private:
+  PreparedLayer PrepareImageLayer(const Digest& layer);
+  // `name` is a file or folder of the layer server.
+  PreparedLayer PrepareOnDemand(const std::string& name);
   // Starts a layer server unless one is running, and returns its mount point.
   Path EnsureLayerServer();
 
   Home home_;
   envspec::ImageStore& store_;
+  backend::SandboxIdRange ids_;
   Path state_;
   Path scratch_;
   std::optional<std::string> obstacle_to_mounting_;
   std::optional<UnpackedLayers> unpacked_;
-  bool has_fuse_;
+  std::optional<std::string> obstacle_to_fuse_;
+  std::mutex prepared_before_mutex_;
+  std::set<Digest> prepared_before_;  // Only layers without local data.
   std::mutex mutex_;
   int servers_ = 0;  // The number of servers started so far. Each has its own mount point.
   std::unique_ptr<ChildProcess> server_;

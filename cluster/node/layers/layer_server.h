@@ -1,5 +1,6 @@
-// A FUSE server that presents partly downloaded layers as files, so that the kernel can mount them
-// and fetch their data on demand. LayerProvider starts it as `dsec node serve-layers`.
+// A FUSE server that presents the layers of a shared store, and fetches their data on demand. It
+// has each layer as an EROFS file, for a kernel to mount, and as a folder, for a node that cannot
+// mount EROFS. LayerProvider starts it as `dsec node serve-layers`.
 //
 // The server is a separate process. If it ran as threads of the node, a node that was killed while
 // it waited for one of those files could never exit.
@@ -27,11 +28,14 @@ struct LayerReadHealth {
   }
 };
 
-// The filesystem has one file per layer, named by the hex digits of its digest. This extra file has
-// a JSON map from those names to LayerReadHealth. A failure appears there before the failed read
-// returns.
+// A layer's EROFS file is named by the hex digits of its digest. Its folder has this extension too.
+inline constexpr const char* kTreeExtension = ".tree";
+// This file has a JSON map from those digits to LayerReadHealth. A failure appears there before the
+// failed read returns.
 inline constexpr const char* kReadStatsFile = "trouble";
 inline constexpr int kFuseDescriptor = 3;
+// A file with the node's SandboxIdRange, which gives the owners in the folders.
+inline constexpr int kSandboxIdsDescriptor = 4;
 
 // Serves until stdin is closed.
 [[noreturn]] void ServeLayers(const Home& home);

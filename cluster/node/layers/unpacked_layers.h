@@ -19,6 +19,9 @@ class UnpackedLayers {
 
   // For an image's layer, which is unpacked once for all nodes on the machine.
   std::shared_ptr<const Path> UnpackShared(const Digest& layer);
+  [[nodiscard]] bool HasShared(const Digest& layer) const {
+    return exists(shared_folder_ / HexOf(layer));
+  }
   // The folder is deleted when the last pointer to it is dropped.
   std::shared_ptr<const Path> UnpackTemporary(const Digest& layer);
   // Removes the shared folders that no node uses and whose layers the store no longer has.

@@ -14,9 +14,8 @@ bool SandboxLayers::AreReadyNow(const std::vector<Digest>& image) const {
 
 void SandboxLayers::Provide(const std::vector<Digest>& image, const std::vector<Digest>& changes,
                             backend::SandboxPlan& plan) {
-  for (const Digest& layer : image) {
-    plan.image.push_back(*prepared_.emplace_back(layer_provider_.PrepareImageLayer(layer)));
-  }
+  prepared_ = layer_provider_.PrepareImage(image);
+  for (const LayerProvider::PreparedLayer& layer : prepared_) plan.image.push_back(*layer);
   plan.image_hold =
       std::make_shared<const std::pair<std::shared_ptr<const void>, decltype(prepared_)>>(
           plan.image_hold, prepared_);
