@@ -140,6 +140,8 @@ inline constexpr Route<cluster::Heartbeat, cluster::HeartbeatReply> kHeartbeat{
 // Sent to a node: the request's project, and the digest that its image name resolves to.
 inline constexpr std::string_view kProjectHeader = "dsec-project";
 inline constexpr std::string_view kImageHeader = "dsec-image";
+// Sent to a node with kSnapshot: the key under which to grant the layers in the annex.
+inline constexpr std::string_view kProjectKeyHeader = "dsec-project-key";
 // Sent to a node: do not run the operation. Return its cached response, or else kNotSeen.
 inline constexpr std::string_view kRepeatOnlyHeader = "dsec-repeat-only";
 inline constexpr int kNotSeen = 412;

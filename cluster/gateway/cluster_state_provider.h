@@ -22,6 +22,8 @@ class ClusterStateProvider {
   // See ClusterStore::AuthorizeImage.
   virtual std::shared_ptr<const AuthorizedImage> AuthorizeImage(
       const ProjectName& project, const std::string& image, const std::vector<Digest>& layers) = 0;
+  // Has the cluster keep layers that were written to the annex or sent to the first gateway.
+  virtual void HoldLayers(const envspec::HoldRequest& request) = 0;
 
   virtual NodeRegistry& registry() = 0;
   // The cluster's id, which is the same for all of its gateways and across their restarts.
@@ -48,12 +50,14 @@ struct ClusterView {
   Duration node_timeout{};
   std::optional<ProjectsAndTokens> contents;  // Set only if the follower's revision is out of date.
   std::vector<MirroredNode> nodes;
+  std::string annex;  // As in HeartbeatReply.
 
   static void Fields(auto& self, auto&& field) {
     field("cluster", self.cluster);
     field("node_timeout", self.node_timeout);
     field("roster", self.contents);
     field("nodes", self.nodes);
+    field("annex", self.annex);
   }
 };
 

@@ -7,17 +7,15 @@
 #include <fmt/format.h>
 
 #include "base/codec/json.h"
-#include "cluster/disk_full_monitor.h"
 #include "cluster/layer_sync.h"
 #include "envspec/layer/remote_layer.h"
+#include "envspec/store/annex_grants.h"
 #include "envspec/store/layer_lease.h"
 
 namespace dsec::cluster {
 namespace {
 
 constexpr size_t kMaxCachedImages = 4096;
-constexpr size_t kMaxPendingUploads = 1024;
-constexpr Duration kUploadIdleTimeout = 10min;
 constexpr Duration kMaxLeaseAge = 24h;
 constexpr Bytes kMaxImageTextSize = MiB(1);
 
@@ -34,11 +32,25 @@ Error NoSuchImage(const std::string& reference) {
 
 }  // namespace
 
+Image ParseUploadedImage(const std::string& text) {
+  if (text.size() > kMaxImageTextSize.count) {
+    throw Error(Code::kTooLarge, "an image's description has at most " + Format(kMaxImageTextSize));
+  }
+  return FromJson<Image>(text);
+}
+
+void RequireNoneMissing(const envspec::MissingLayers& missing) {
+  if (missing.layers.empty()) return;
+  throw Error(Code::kInternal,
+              "the shared store has lost the layer " + Abbreviate(missing.layers.front()));
+}
+
 ClusterStore::ClusterStore(const Home& home, Database& database, const std::string& cluster,
                            RootProjectHolderPrefix root_holder_naming)
     : store_(home),
       database_(database),
       annex_(store_.has_shared() ? "/clusters/" + cluster : ""),
+      annex_store_(annex_.empty() ? nullptr : envspec::SharedStore::At(home.shared_store + annex_)),
       root_holder_naming_(root_holder_naming) {}
 
 Holder ClusterStore::ProjectHolder(const ProjectEntry& project, const Holder& holder) const {
@@ -89,9 +101,28 @@ bool ClusterStore::MayUse(const ProjectEntry& project, const Digest& layer) {
 
 void ClusterStore::RequireUsable(const ProjectEntry& project, const std::vector<Digest>& layers) {
   for (const Digest& layer : layers) {
-    if (MayUse(project, layer)) continue;
-    throw Error(Code::kNotFound, "the cluster has no layer " + Abbreviate(layer));
+    const auto adopt = [&] { return AdoptFromAnnex(project, layer, {}); };
+    bool is_usable = MayUse(project, layer);
+    if (!is_usable && annex_store_) {
+      BestEffort("look for a layer in the shared store", [&] { is_usable = Offload(adopt); });
+    }
+    if (!is_usable) throw Error(Code::kNotFound, "the cluster has no layer " + Abbreviate(layer));
   }
+}
+
+// Takes over a layer that was written to the annex for `project` while this gateway was away.
+// Returns false if there is no such layer. Blocks.
+bool ClusterStore::AdoptFromAnnex(const ProjectEntry& project, const Digest& layer,
+                                  const Holder& holder) {
+  if (!annex_store_ || !envspec::IsGrantedInAnnex(*annex_store_, layer, project.key)) return false;
+  const std::optional<std::string> index =
+      annex_store_->Get(envspec::PathOfLayerFile(layer, envspec::kLayerIndex));
+  if (!index) return false;
+  const envspec::LayerLease lease(store_.layers());
+  store_.layers().AddRemoteLayer(layer, *index, lease.holder(), annex_);
+  HoldAndGrant(project, layer, holder);
+  SyncLayers(store_.layers(), {layer});
+  return true;
 }
 
 bool ClusterStore::ProjectHasImage(const ProjectEntry& project, const Digest& image) {
@@ -133,10 +164,7 @@ std::shared_ptr<ClusterStore::CachedImage> ClusterStore::LoadCachedImage(const D
 }
 
 void ClusterStore::PutImage(const ProjectEntry& project, const envspec::GatewayImageRecord& image) {
-  if (image.text.size() > kMaxImageTextSize.count) {
-    throw Error(Code::kTooLarge, "an image's description has at most " + Format(kMaxImageTextSize));
-  }
-  const std::vector<Digest> layers = FromJson<Image>(image.text).digests();
+  const std::vector<Digest> layers = ParseUploadedImage(image.text).digests();
   RequireUsable(project, layers);
   const Digest digest = Offload([&] {
     for (const Digest& layer : layers) store_.layers().KeepInCache(layer);
@@ -218,6 +246,12 @@ envspec::MissingLayers ClusterStore::Hold(const StoreCaller& caller,
     for (const Digest& layer : request.layers) {
       const Holder& holder = request.claim.holder;
       const bool may_use = MayUse(caller.project, layer);
+      // A copy of a layer that is already here is adopted too, so that it is deleted with the
+      // layer.
+      if (request.may_be_in_annex && (!may_use || holder.empty()) &&
+          AdoptFromAnnex(caller.project, layer, holder)) {
+        continue;
+      }
       if (may_use && holder.empty())
         continue;  // The layer may be a checkpoint, which must not be cached.
       const bool is_held = (may_use || caller.is_node) &&
@@ -228,47 +262,10 @@ envspec::MissingLayers ClusterStore::Hold(const StoreCaller& caller,
   });
 }
 
-void ClusterStore::Upload(const ProjectName& sender, const std::string& upload, uint64_t offset,
-                          const std::string& piece) {
-  std::erase_if(uploads_, [](const auto& pending) {
-    return Clock::now() > pending.second->touched + kUploadIdleTimeout;
-  });
-  if (!IsHex(upload, 32)) throw Error(Code::kInvalid, "an upload's id has 32 hexadecimal digits");
-  if (uploads_.size() >= kMaxPendingUploads)
-    throw Error(Code::kBusy, "too many uploads are under way");
-  if (FreeDisk(store_.root()).count < kDiskReserve.count + piece.size()) {
-    throw Error(Code::kUnavailable, "the gateway's disk is full");
-  }
-  std::shared_ptr<PendingUpload>& place = uploads_[{sender, upload}];
-  if (!place) place = std::make_shared<PendingUpload>(PendingUpload{.turn = Semaphore()});
-  const std::shared_ptr<PendingUpload> pending = place;
-  pending->touched = Clock::now();
-  const auto turn = pending->turn.Take();
-  Offload([&] {
-    if (!pending->folder) pending->folder.emplace(store_.layers().Scratch());
-    const Fd file = Open(pending->folder->path() / envspec::kLayerErofs, O_WRONLY | O_CREAT, 0644);
-    if (offset > static_cast<uint64_t>(Stat(file.get()).st_size)) {
-      throw Error(Code::kNotFound, "the earlier pieces of the upload are not here");
-    }
-    WriteAt(file.get(), offset, piece);
-  });
-}
-
-// Once this returns, no upload request can write to the folder.
-std::optional<ScratchFolder> ClusterStore::TakeUploadFolder(const ProjectName& sender,
-                                                            const std::string& upload) {
-  const auto place = uploads_.extract({sender, upload});
-  if (!place) return std::nullopt;
-  const auto turn = place.mapped()->turn.Take();
-  std::optional<ScratchFolder> folder = std::move(place.mapped()->folder);
-  place.mapped()->folder.reset();
-  return folder;
-}
-
 void ClusterStore::PutIndex(const ProjectName& sender, const StoreCaller& caller,
                             const Digest& layer, const std::string& index,
                             const envspec::UploadHeader& header) {
-  std::optional<ScratchFolder> pending = TakeUploadFolder(sender, header.upload);
+  std::optional<ScratchFolder> pending = uploads_.TakeFolder(sender, header.upload);
   Offload([&] {
     if (DigestOf(index) != layer)
       throw Error(Code::kInvalid, "the index does not match the layer's digest");

@@ -15,6 +15,7 @@
 #include "base/database/sqlite.h"
 #include "base/fiber/semaphore.h"
 #include "cluster/gateway/projects/project_directory.h"
+#include "cluster/pending_uploads.h"
 #include "envspec/store/gateway_store_client.h"
 
 namespace dsec::cluster {
@@ -36,6 +37,11 @@ struct StoreCaller {
 // runners. Only a runner's private gateway may therefore use kUnprefixed.
 enum class RootProjectHolderPrefix : uint8_t { kPrefixed, kUnprefixed };
 
+// Throws if `text` is too large, or is no image's description.
+Image ParseUploadedImage(const std::string& text);
+// For the layers of a snapshot, which a node has stored.
+void RequireNoneMissing(const envspec::MissingLayers& missing);
+
 class ClusterStore {
  public:
   ClusterStore(const Home& home, Database& database, const std::string& cluster,
@@ -51,8 +57,7 @@ class ClusterStore {
   void RemoveName(const ProjectEntry& project, const envspec::ImageName& name);
 
   envspec::MissingLayers Hold(const StoreCaller& caller, const envspec::HoldRequest& request);
-  void Upload(const ProjectName& sender, const std::string& upload, uint64_t offset,
-              const std::string& piece);
+  PendingUploads& uploads() { return uploads_; }
   // Completes the upload of a layer. Throws kNotFound if the layer's data is not here.
   void PutIndex(const ProjectName& sender, const StoreCaller& caller, const Digest& layer,
                 const std::string& index, const envspec::UploadHeader& header);
@@ -66,11 +71,6 @@ class ClusterStore {
   [[nodiscard]] const std::string& annex() const { return annex_; }
 
  private:
-  struct PendingUpload {
-    std::optional<ScratchFolder> folder;  // Holds the data until the layer's index arrives.
-    Semaphore turn;
-    Deadline touched;
-  };
   struct CachedImage {
     std::shared_ptr<const AuthorizedImage> image;
     Semaphore sharing;
@@ -90,15 +90,15 @@ class ClusterStore {
   std::vector<envspec::NamedImage> ReadNames(const ProjectEntry& project);
   void ReleaseUnlessNamed(const ProjectEntry& project, const Digest& image);
   void HoldAndGrant(const ProjectEntry& project, const Digest& layer, const Holder& holder);
-  std::optional<ScratchFolder> TakeUploadFolder(const ProjectName& sender,
-                                                const std::string& upload);
+  bool AdoptFromAnnex(const ProjectEntry& project, const Digest& layer, const Holder& holder);
 
   envspec::ImageStore store_;
   Database& database_;
   std::string annex_;
+  std::shared_ptr<envspec::SharedStore> annex_store_;
   RootProjectHolderPrefix root_holder_naming_;
   std::map<Digest, std::shared_ptr<CachedImage>> image_cache_;
-  std::map<std::pair<ProjectName, std::string>, std::shared_ptr<PendingUpload>> uploads_;
+  PendingUploads uploads_{store_};
 };
 
 // Releases clients' leases (envspec/store/layer_lease.h) that are over a day old. The lock that

@@ -20,6 +20,16 @@ bool UsesCompression(const HttpRequest& request) {
               fmt::format("the header {} can only be {}", api::kCompressionHeader, api::kZstd));
 }
 
+void AddUploadedPiece(PendingUploads& uploads, const RoutedRequest& call,
+                      const AuthenticatedCaller& caller) {
+  const HttpRequest& request = call.request();
+  const auto decompress = [&] {
+    return envspec::Decompress(request.body, api::kMaxUploadPieceSize);
+  };
+  uploads.AddPiece(caller.project, call.id(), NumericHeader(request, api::kOffsetHeader),
+                   UsesCompression(request) ? Offload(decompress) : request.body);
+}
+
 HttpResponse RawReply(std::string bytes) {
   return {.headers = HttpHeaders{{"content-type", "application/octet-stream"}},
           .body = std::move(bytes)};
@@ -103,11 +113,7 @@ class FirstGatewayAdapter {
       if (UsesCompression(request)) data = Offload([&] { return envspec::CompressQuickly(data); });
       call.Answer(RawReply(std::move(data)));
     } else if (call.Matches(api::kUpload)) {
-      const auto decompress = [&] {
-        return envspec::Decompress(request.body, api::kMaxUploadPieceSize);
-      };
-      store.Upload(caller.project, call.id(), NumericHeader(request, api::kOffsetHeader),
-                   UsesCompression(request) ? Offload(decompress) : request.body);
+      AddUploadedPiece(store.uploads(), call, caller);
       call.Answer(ReplyWith(Nothing()));
     } else if (call.Matches(api::kPutIndex)) {
       const auto header = FromJson<envspec::UploadHeader>(request.Header(api::kUploadHeaderName));
@@ -133,6 +139,78 @@ class FirstGatewayAdapter {
   OperationCache operations_;
 };
 
+// Answers the routes that a job needs while the first gateway is away, and fails the others.
+class FollowerAdapter {
+ public:
+  explicit FollowerAdapter(FollowerGatewayState& state) : state_(state) {}
+
+  HttpResponse Answer(RoutedRequest& call, const AuthenticatedCaller& caller) {
+    HttpRequest request = call.request();
+    for (const char* name : {"content-length", "transfer-encoding", "connection", "expect"}) {
+      request.headers.erase(name);
+    }
+    const bool must_wait = call.Matches(api::kRelease) && state_.has_postponed_holds();
+    if (auto response = must_wait ? std::nullopt : state_.AskFirst(request)) {
+      for (const char* name : {"content-length", "connection"}) response->headers.erase(name);
+      // Refresh now, so that a new or revoked token takes effect before the caller gets the reply.
+      if (request.target.starts_with(api::kTokens.path) ||
+          request.target.starts_with(api::kProjects.path)) {
+        BestEffort("copy the projects and tokens from the first gateway",
+                   [&] { state_.Refresh(); });
+      }
+      return std::move(*response);
+    }
+    if (call.Matches(api::kDemand)) return ReplyWith(state_.registry().DescribeSupply(1));
+    if (state_.fallback_store() == nullptr) throw state_.FirstIsAwayError();
+    if (call.Matches(api::kRelease)) {
+      state_.PostponeRelease(caller.project, call.Body<ReleaseRequest>().holder,
+                             std::move(request));
+      return ReplyWith(Nothing());
+    }
+    return AnswerUpload(call, caller, *state_.fallback_store());
+  }
+
+ private:
+  // Only the first gateway can record a name or a holder.
+  void RequireWithoutClaim(const envspec::ProjectAndHolder& claim,
+                           const std::string& name = "") const {
+    if (!claim.project.empty() || !claim.holder.empty() || !name.empty())
+      throw state_.FirstIsAwayError();
+  }
+
+  HttpResponse AnswerUpload(RoutedRequest& call, const AuthenticatedCaller& caller,
+                            FallbackStore& store) {
+    const ProjectEntry own = state_.directory.Find(caller.project);
+    if (call.Matches(api::kHold)) {
+      const auto body = call.Body<envspec::HoldRequest>();
+      RequireWithoutClaim(body.claim);
+      return ReplyWith(store.FindMissing(own.key, body.layers));
+    }
+    if (call.Matches(api::kUpload)) {
+      AddUploadedPiece(store.uploads(), call, caller);
+    } else if (call.Matches(api::kPutIndex)) {
+      const HttpRequest& request = call.request();
+      const auto header = FromJson<envspec::UploadHeader>(request.Header(api::kUploadHeaderName));
+      RequireWithoutClaim(header.claim);
+      const Digest layer = DigestFromHex(call.id());
+      if (store.PutIndex(own, layer, request.body, header.upload)) {
+        state_.HoldLayers({.claim = envspec::ProjectAndHolder{caller.project},
+                           .layers = {layer},
+                           .may_be_in_annex = true});
+      }
+    } else if (call.Matches(api::kPutImage)) {
+      const auto body = call.Body<envspec::GatewayImageRecord>();
+      RequireWithoutClaim({body.project}, body.name);
+      state_.PutImage(own, body.text);
+    } else {
+      throw state_.FirstIsAwayError();
+    }
+    return ReplyWith(Nothing());
+  }
+
+  FollowerGatewayState& state_;
+};
+
 }  // namespace
 
 FirstGatewayRoutes AnswerAsFirstGateway(FirstGatewayState& state) {
@@ -140,23 +218,8 @@ FirstGatewayRoutes AnswerAsFirstGateway(FirstGatewayState& state) {
                          std::make_shared<FirstGatewayAdapter>(state));
 }
 
-FirstGatewayRoutes ForwardToFirstGateway(FollowerGatewayState& state, ClientOptions first) {
-  first.token.clear();
-  return [&state, transport = std::make_shared<Transport>(first)](
-             RoutedRequest& call, const AuthenticatedCaller& /*caller*/) {
-    HttpRequest request = call.request();
-    for (const char* name : {"content-length", "transfer-encoding", "connection", "expect"}) {
-      request.headers.erase(name);
-    }
-    HttpResponse response = transport->Exchange(std::move(request));
-    for (const char* name : {"content-length", "connection"}) response.headers.erase(name);
-    // Refresh now, so that a new or revoked token takes effect before the caller gets the reply.
-    if (call.request().target.starts_with(api::kTokens.path) ||
-        call.request().target.starts_with(api::kProjects.path)) {
-      BestEffort("copy the projects and tokens from the first gateway", [&] { state.Refresh(); });
-    }
-    return response;
-  };
+FirstGatewayRoutes ForwardToFirstGateway(FollowerGatewayState& state) {
+  return std::bind_front(&FollowerAdapter::Answer, FollowerAdapter(state));
 }
 
 }  // namespace dsec::cluster

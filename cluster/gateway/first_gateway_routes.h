@@ -15,7 +15,8 @@ namespace dsec::cluster {
 using FirstGatewayRoutes = std::function<HttpResponse(RoutedRequest&, const AuthenticatedCaller&)>;
 
 FirstGatewayRoutes AnswerAsFirstGateway(FirstGatewayState& state);
-// Forwards each request with the caller's own token, which the first gateway checks again.
-FirstGatewayRoutes ForwardToFirstGateway(FollowerGatewayState& state, ClientOptions first);
+// Forwards each request with the caller's own token, which the first gateway checks again. While
+// that is away, the follower itself answers what a job needs.
+FirstGatewayRoutes ForwardToFirstGateway(FollowerGatewayState& state);
 
 }  // namespace dsec::cluster

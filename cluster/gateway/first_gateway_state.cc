@@ -63,6 +63,10 @@ std::shared_ptr<const AuthorizedImage> FirstGatewayState::AuthorizeImage(
   return cluster_store_.AuthorizeImage(directory.Find(project), image, layers);
 }
 
+void FirstGatewayState::HoldLayers(const envspec::HoldRequest& request) {
+  RequireNoneMissing(cluster_store_.Hold({directory.Find(request.claim.project)}, request));
+}
+
 HeartbeatReply FirstGatewayState::HandleHeartbeat(Heartbeat heartbeat) {
   HeartbeatReply reply = registry_.HandleHeartbeat(std::move(heartbeat));
   reply.annex = cluster_store_.annex();
@@ -110,17 +114,7 @@ Supply FirstGatewayState::RecordDemand(const AuthenticatedCaller& caller, const 
   demand_tracker.Declare(caller.project.text + "," + demand.client.substr(0, 100),
                          std::clamp<int64_t>(demand.sandboxes, 0, std::min(most, kMaxDemand)));
   registry_.AwaitFirstHeartbeats();
-  Supply supply;
-  double ready = 0;
-  for (const auto& [id, node] : registry_.members()) {
-    if (node->state() == NodeState::kDraining) supply.draining.push_back(id);
-    if (node->state() != NodeState::kReady) continue;
-    supply.cores += node->reported.node.cores;
-    ++ready;
-  }
-  supply.share =
-      std::min(1.0, ready / static_cast<double>(std::max<int64_t>(demand_tracker.wanted_nodes, 1)));
-  return supply;
+  return registry_.DescribeSupply(demand_tracker.wanted_nodes);
 }
 
 ClusterView FirstGatewayState::BuildClusterView(const AuthenticatedCaller& caller,
@@ -128,7 +122,8 @@ ClusterView FirstGatewayState::BuildClusterView(const AuthenticatedCaller& calle
   caller.Require({Role::kNode}, "learn the nodes' secrets");
   if (request.is_full) demand_tracker.NoteFull();
   registry_.AwaitFirstHeartbeats();
-  ClusterView view{.cluster = cluster_, .node_timeout = node_timeout_};
+  ClusterView view{
+      .cluster = cluster_, .node_timeout = node_timeout_, .annex = cluster_store_.annex()};
   if (request.revision != directory.contents().revision) view.contents = directory.contents();
   for (const auto& [id, node] : registry_.members())
     view.nodes.push_back({node->reported, node->state()});

@@ -31,6 +31,7 @@ class FirstGatewayState final : public ClusterStateProvider {
   std::shared_ptr<const AuthorizedImage> AuthorizeImage(const ProjectName& project,
                                                         const std::string& image,
                                                         const std::vector<Digest>& layers) override;
+  void HoldLayers(const envspec::HoldRequest& request) override;
   NodeRegistry& registry() override { return registry_; }
   [[nodiscard]] const std::string& cluster() const override { return cluster_; }
 

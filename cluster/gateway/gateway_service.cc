@@ -8,6 +8,7 @@
 #include "cluster/gateway/quota.h"
 #include "cluster/operation_cache.h"
 #include "cluster/ports/sandbox_token.h"
+#include "envspec/store/annex_grants.h"
 #include "sdk/client/route_caller.h"
 
 namespace dsec::cluster {
@@ -233,12 +234,30 @@ std::string GatewayService::Forward(const GatewayRequestContext& context,
   context.caller.RequireAccessTo(route);
   if (const std::shared_ptr<MemberNode> node = FindNode(sandbox)) {
     HttpRequest request = ForNode(context, route, std::move(body), sandbox);
+    const bool is_snapshot = route.path == api::kSnapshot.path;
+    if (is_snapshot) {
+      const std::string key = cluster_state_.directory.Find(context.caller.project).key;
+      request.headers.emplace(api::kProjectKeyHeader, key.empty() ? envspec::kRootGrantKey : key);
+    }
     if (auto response =
-            registry_.SendRequestTo(*node, request, IsRepeatable(request, route.effect)))
-      return BodyOrThrow(std::move(*response));
+            registry_.SendRequestTo(*node, request, IsRepeatable(request, route.effect))) {
+      std::string reply = BodyOrThrow(std::move(*response));
+      if (is_snapshot) HoldSnapshot(context.caller.project, request.body, reply);
+      return reply;
+    }
   }
   if (route.method == api::kStop.method && route.path == api::kStop.path) return ToJson(Nothing());
   throw NoSuchSandbox(sandbox);
+}
+
+// A node that cannot reach the first gateway has only written the snapshot to the annex.
+void GatewayService::HoldSnapshot(const ProjectName& project, const std::string& request,
+                                  const std::string& reply) {
+  const std::vector<Digest> layers =
+      FromJson<SnapshotReply>(reply).snapshot.value_or(Snapshot()).layers();
+  if (layers.empty()) return;
+  const envspec::ProjectAndHolder claim{project, FromJson<SnapshotRequest>(request).holder};
+  cluster_state_.HoldLayers({.claim = claim, .layers = layers, .may_be_in_annex = true});
 }
 
 std::unique_ptr<ByteStream> GatewayService::ConnectToPort(

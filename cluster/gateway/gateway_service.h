@@ -86,6 +86,8 @@ class GatewayService {
   static void SetRequirements(PlacementRequest& placement, const AuthenticatedCaller& caller,
                               const Runtime& runtime, BackendKind usual);
   // The private functions that return a string return the JSON of a node's reply.
+  void HoldSnapshot(const ProjectName& project, const std::string& request,
+                    const std::string& reply);
   std::string Place(PlacementRequest placement);
   std::optional<std::string> FindEarlierReply(const std::vector<std::shared_ptr<MemberNode>>& nodes,
                                               const HttpRequest& request);

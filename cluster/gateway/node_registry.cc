@@ -231,6 +231,19 @@ void NodeRegistry::Reserve(const ProjectName& project, const Footprint& footprin
   if (used_[project.text].Add(footprint, times).sandboxes == 0) used_.erase(project.text);
 }
 
+Supply NodeRegistry::DescribeSupply(int64_t wanted_nodes) const {
+  Supply supply;
+  double ready = 0;
+  for (const auto& [id, node] : members_) {
+    if (node->state() == NodeState::kDraining) supply.draining.push_back(id);
+    if (node->state() != NodeState::kReady) continue;
+    supply.cores += node->reported.node.cores;
+    ++ready;
+  }
+  supply.share = std::min(1.0, ready / static_cast<double>(std::max<int64_t>(wanted_nodes, 1)));
+  return supply;
+}
+
 Footprint NodeRegistry::UsedBy(const ProjectName& project) const {
   Footprint sum;
   for (const auto& [name, footprint] : used_) {

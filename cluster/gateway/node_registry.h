@@ -94,6 +94,7 @@ class NodeRegistry {
   [[nodiscard]] Footprint UsedBy(const ProjectName& project) const;
   [[nodiscard]] const std::map<std::string, Footprint>& used() const { return used_; }
 
+  [[nodiscard]] Supply DescribeSupply(int64_t wanted_nodes) const;
   [[nodiscard]] const Members& members() const { return members_; }
   [[nodiscard]] int64_t losses() const { return losses_; }
 

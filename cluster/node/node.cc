@@ -378,7 +378,7 @@ SandboxList Node::Fork(HostedSandbox& parent, int count) {
   });
 }
 
-// In a cluster, this returns only once the gateway has the snapshot, so that it outlives this node.
+// In a cluster, this returns only once the snapshot is stored where it outlives this node.
 // Otherwise, a sandbox's final changes are synced to disk first, since a job's synced records will
 // refer to them and a replay cannot always recreate them. Checkpoints are not synced, because
 // losing one only makes a replay longer.
@@ -402,7 +402,7 @@ SnapshotReply Node::TakeSnapshot(HostedSandbox& sandbox, SnapshotRequest request
     const envspec::ProjectAndHolder claim{scope.project, std::exchange(request.holder, meanwhile)};
     SnapshotReply reply = take();
     const std::vector<Digest> layers = reply.snapshot.value_or(Snapshot()).layers();
-    TransferToGateway([&] { upstream->Send(store_, layers, claim); });
+    TransferToGateway([&] { upstream->SendSnapshot(store_, layers, claim, scope.project_key); });
     return reply;
   });
 }

@@ -35,6 +35,7 @@ struct RequestScope {
   ProjectName project{kRootProject};
   Digest image;  // The digest that the request's image name resolves to in that project.
   bool is_from_gateway = false;
+  std::string project_key;  // Only for a snapshot.
 };
 
 class Node {
@@ -63,6 +64,9 @@ class Node {
   // From now on, the node accepts only forks, members of its groups, and sandboxes that share
   // another sandbox's files.
   void Drain() { is_draining_ = true; }
+  // Any gateway counts, so that a node with work stays while only the first gateway is away.
+  void NoteGatewayContact() { last_gateway_contact_ = Clock::now(); }
+  [[nodiscard]] Deadline last_gateway_contact() const { return last_gateway_contact_; }
   // Returns once all sandboxes are removed.
   void StopAll();
   void Release(const Holder& holder);
@@ -120,6 +124,7 @@ class Node {
   // The number of sandboxes, including any that are starting or being removed.
   uint64_t occupied_ = 0;
   bool is_draining_ = false;
+  Deadline last_gateway_contact_ = Clock::now();
   int64_t admitted_ = 0;
   int64_t refused_ = 0;
   AdmissionControl admission_;

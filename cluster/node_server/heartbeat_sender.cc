@@ -33,18 +33,21 @@ HeartbeatSender::HeartbeatSender(Node& node, const Home& home, JoinOptions optio
 
 void HeartbeatSender::RunLoop() {
   std::optional<std::string> last_error;  // An empty string after a successful heartbeat.
-  for (Deadline heard = Clock::now();; SleepFor(kHeartbeatInterval)) {
+  for (;; SleepFor(kHeartbeatInterval)) {
     if (node_.is_draining() && node_.empty()) return;
     try {
       ApplyReply(SendHeartbeat());
-      heard = Clock::now();
+      node_.NoteGatewayContact();
+      node_.store().upstream()->SetReachable(true);
       if (std::exchange(last_error, "") != "") notify_("joined " + options_.gateway.url);
     } catch (const Error& error) {
       if (error.code() == Code::kDenied) throw error.Within("cannot join " + options_.gateway.url);
       if (error.code() == Code::kNotFound) {
         throw Error(Code::kInvalid, options_.gateway.url + " is not a gateway");
       }
-      if (options_.orphan_timeout && Clock::now() > heard + *options_.orphan_timeout) {
+      node_.store().upstream()->SetReachable(false);
+      if (options_.orphan_timeout &&
+          Clock::now() > node_.last_gateway_contact() + *options_.orphan_timeout) {
         throw error.Within("without a gateway for " + Format(*options_.orphan_timeout));
       }
       if (std::exchange(last_error, error.message()) != error.message()) {

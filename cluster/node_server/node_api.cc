@@ -20,7 +20,8 @@ RequestScope RequestScopeOf(const HttpRequest& request) {
   const std::string project = request.Header(api::kProjectHeader);
   return {.project = ProjectName{project.empty() ? kRootProject : project},
           .image = Digest{request.Header(api::kImageHeader)},
-          .is_from_gateway = !project.empty()};
+          .is_from_gateway = !project.empty(),
+          .project_key = request.Header(api::kProjectKeyHeader)};
 }
 
 // Adds two things to RoutedRequest: a request to a sandbox resets its idle timeout, and a request
@@ -220,6 +221,7 @@ HttpResponse Route(NodeApiContext& served, const HttpRequest& request) {
 HttpResponse HandleNodeRequest(NodeApiContext& served, const HttpRequest& request) {
   const NodeLoad& load = served.node.sandbox_table().load();
   const int64_t before = load.version;
+  if (request.headers.contains(api::kProjectHeader)) served.node.NoteGatewayContact();
   HttpResponse response = ResponseOrFailure([&] { return Route(served, request); });
   LogIfFailed(request, response, request.Header(api::kProjectHeader));
   if (load.version != before && request.headers.contains(api::kProjectHeader)) {

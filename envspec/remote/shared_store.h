@@ -6,7 +6,7 @@
 //   layers/DIGEST/profile   the chunks that a first run read
 //   leases/, collecting     see envspec/store/shared_store_lease.h
 //   clusters/ID/layers/     an annex: copies of one gateway's layers. The gateway deletes a copy
-//                           when it deletes the layer
+//                           when it deletes the layer. See also envspec/store/annex_grants.h
 //
 // The shared store is trusted only to map names to digests. Everything else is checked against its
 // digest. Every call blocks.

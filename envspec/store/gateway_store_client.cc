@@ -4,11 +4,15 @@
 
 #include "envspec/layer/layer_format.h"
 #include "envspec/remote/compressed_chunks.h"
+#include "envspec/store/annex_grants.h"
 #include "envspec/store/layer_lease.h"
 #include "sdk/client/route_caller.h"
 
 namespace dsec::envspec {
 namespace {
+
+// A node that has an annex waits this long for each of the gateway's replies about a snapshot.
+constexpr Duration kSnapshotRequestTimeout = 10s;
 
 // Empty if `body` throws kNotFound.
 template <class Body>
@@ -55,6 +59,14 @@ std::shared_ptr<GatewayStoreClient> GatewayStoreClient::Of(const Client& client)
 }
 
 std::optional<std::string> GatewayStoreClient::FindImage(const std::string& reference) {
+  // A further gateway puts an image's description in the annex while the first is away.
+  if (const std::shared_ptr<SharedStore> annex_store = annex();
+      annex_store && reference.starts_with("sha256:")) {
+    std::optional<std::string> text;
+    BestEffort("look for an image in the shared store",
+               [&] { text = annex_store->Get("images/" + HexOf({reference}), std::nullopt); });
+    if (text) return text;
+  }
   return IfFound([&] { return CallRoute(*transport_, api::kFindImage, {reference}).text; });
 }
 
@@ -74,14 +86,54 @@ bool GatewayStoreClient::Fetch(LayerStore& into, const Digest& layer, const Hold
 
 TransferResult GatewayStoreClient::Send(ImageStore& from, const std::vector<Digest>& layers,
                                         const ProjectAndHolder& claim) {
+  return Send(from, layers, claim, [&](HttpRequest request) {
+    return BodyOrThrow(transport_->Exchange(std::move(request)));
+  });
+}
+
+void GatewayStoreClient::SendSnapshot(ImageStore& from, const std::vector<Digest>& layers,
+                                      const ProjectAndHolder& claim, const std::string& key) {
+  const std::shared_ptr<SharedStore> annex_store = annex();
+  if (!annex_store || key.empty()) {
+    Send(from, layers, claim);
+    return;
+  }
+  const auto exchange_once = [&](HttpRequest request) {
+    return BodyOrThrow(transport_->ExchangeOnce(request, After(kSnapshotRequestTimeout)));
+  };
+  const bool is_held = is_reachable_ && BestEffort("tell the first gateway about a snapshot", [&] {
+                         Send(from, layers, claim, exchange_once);
+                       });
+  const auto share = [&] {
+    for (const Digest& layer : layers) {
+      if (!HasLayer(*annex_store, layer)) {
+        if (is_held) continue;  // The gateway has it, and would not delete a copy.
+        CopyLayer(from.layers(), layer, *annex_store);
+      }
+      GrantInAnnex(*annex_store, layer, key);
+    }
+  };
+  if (is_held) {
+    BestEffort("grant a snapshot's layers in the shared store", share);
+  } else if (!BestEffort("write a snapshot to the shared store", share)) {
+    Send(from, layers, claim);  // Both are away, so wait for the gateway.
+  }
+}
+
+TransferResult GatewayStoreClient::Send(ImageStore& from, const std::vector<Digest>& layers,
+                                        const ProjectAndHolder& claim, const Exchange& exchange) {
   TransferResult sent;
   if (layers.empty()) return sent;
   const LayerLease lease(from.layers());
-  for (const Digest& layer : CallRoute(*transport_, api::kHold, {claim, layers}).layers) {
+  const auto missing =
+      FromJson<MissingLayers>(exchange({.method = std::string(api::kHold.method),
+                                        .target = std::string(api::kHold.path),
+                                        .body = ToJson(HoldRequest{claim, layers})}));
+  for (const Digest& layer : missing.layers) {
     from.HoldLayer(layer, lease.holder());
     // Retry once if the uploaded data is gone when the index arrives, as after a gateway restart.
     const auto send = [&] {
-      SendLayer(from.layers(), layer, claim);
+      SendLayer(from.layers(), layer, claim, exchange);
       return Nothing();
     };
     if (!IfFound(send)) send();
@@ -101,13 +153,13 @@ TransferResult GatewayStoreClient::SendImage(ImageStore& from, const Digest& ima
 }
 
 void GatewayStoreClient::SendLayer(LayerStore& layers, const Digest& layer,
-                                   const ProjectAndHolder& claim) {
+                                   const ProjectAndHolder& claim, const Exchange& exchange) {
   const auto send_index = [&](const UploadHeader& upload_header) {
-    return BodyOrThrow(transport_->Exchange(
+    return exchange(
         {.method = std::string(api::kPutIndex.method),
          .target = Replace(api::kPutIndex.path, "{id}", HexOf(layer)),
          .headers = HttpHeaders{{std::string(api::kUploadHeaderName), ToJson(upload_header)}},
-         .body = ReadFile(layers.IndexFile(layer))}));
+         .body = ReadFile(layers.IndexFile(layer))});
   };
   // For a large layer, first send only the index: the gateway may already have the data, from
   // another project or in the shared store.
@@ -115,15 +167,17 @@ void GatewayStoreClient::SendLayer(LayerStore& layers, const Digest& layer,
       IfFound([&] { return send_index({claim}); })) {
     return;
   }
-  if (const std::shared_ptr<SharedStore> annex_store = annex()) {
-    CopyLayer(layers, layer, *annex_store);
+  if (const std::shared_ptr<SharedStore> annex_store = annex();
+      annex_store && BestEffort("write a layer to the shared store",
+                                [&] { CopyLayer(layers, layer, *annex_store); })) {
     send_index({.claim = claim, .in_annex = true});
   } else {
-    send_index({.claim = claim, .upload = SendData(layers, layer)});
+    send_index({.claim = claim, .upload = SendData(layers, layer, exchange)});
   }
 }
 
-std::string GatewayStoreClient::SendData(LayerStore& layers, const Digest& layer) {
+std::string GatewayStoreClient::SendData(LayerStore& layers, const Digest& layer,
+                                         const Exchange& exchange) {
   layers.DownloadData(layer);
   const Fd file = Open(layers.File(layer), O_RDONLY);
   const uint64_t size = layers.Size(layer).count;
@@ -131,12 +185,12 @@ std::string GatewayStoreClient::SendData(LayerStore& layers, const Digest& layer
   for (uint64_t offset = 0; offset < size; offset += api::kMaxUploadPieceSize.count) {
     std::string piece(std::min(size - offset, api::kMaxUploadPieceSize.count), '\0');
     ReadAt(file.get(), offset, piece);
-    BodyOrThrow(transport_->Exchange(
+    exchange(
         {.method = std::string(api::kUpload.method),
          .target = Replace(api::kUpload.path, "{id}", upload),
          .headers = HttpHeaders{{std::string(api::kOffsetHeader), std::to_string(offset)},
                                 {std::string(api::kCompressionHeader), std::string(api::kZstd)}},
-         .body = CompressQuickly(piece)}));
+         .body = CompressQuickly(piece)});
   }
   return upload;
 }

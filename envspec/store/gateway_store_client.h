@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -28,10 +29,13 @@ struct ProjectAndHolder {
 struct HoldRequest {
   ProjectAndHolder claim;
   std::vector<Digest> layers;
+  // The layers may have been written to the annex without the first gateway's knowledge.
+  bool may_be_in_annex = false;
 
   static void Fields(auto& self, auto&& field) {
     field("claim", self.claim);
     field("layers", self.layers);
+    field("may_be_in_annex", self.may_be_in_annex);
   }
 };
 
@@ -91,21 +95,34 @@ class GatewayStoreClient {
   // Uploads the layers that the gateway lacks, and makes the gateway hold all of `layers`.
   TransferResult Send(ImageStore& from, const std::vector<Digest>& layers,
                       const ProjectAndHolder& claim);
+  // Like Send, for a node. With an annex, it grants the layers there to the project with `key`, and
+  // does not wait for an absent gateway. The caller's gateway must then have the layers held.
+  void SendSnapshot(ImageStore& from, const std::vector<Digest>& layers,
+                    const ProjectAndHolder& claim, const std::string& key);
   TransferResult SendImage(ImageStore& from, const Digest& image, const std::string& name,
                            const ProjectName& project = {});
 
   // For a node that can reach the gateway's shared store. Layers are then written to and read from
   // the annex (shared_store.h) directly, and the gateway is only sent their indexes.
   void UseAnnex(std::shared_ptr<SharedStore> annex);
+  // Whether the node's latest heartbeat was answered.
+  void SetReachable(bool is_reachable) { is_reachable_ = is_reachable; }
   // Fails the calls that are waiting for the gateway, and all later ones.
   void Close() { transport_->Close(); }
 
  private:
-  void SendLayer(LayerStore& layers, const Digest& layer, const ProjectAndHolder& claim);
-  std::string SendData(LayerStore& layers, const Digest& layer);
+  // Sends a request to the gateway, and returns the body of its reply.
+  using Exchange = std::function<std::string(HttpRequest)>;
+
+  TransferResult Send(ImageStore& from, const std::vector<Digest>& layers,
+                      const ProjectAndHolder& claim, const Exchange& exchange);
+  void SendLayer(LayerStore& layers, const Digest& layer, const ProjectAndHolder& claim,
+                 const Exchange& exchange);
+  static std::string SendData(LayerStore& layers, const Digest& layer, const Exchange& exchange);
   std::shared_ptr<SharedStore> annex();
 
   std::shared_ptr<Transport> transport_;
+  std::atomic<bool> is_reachable_ = true;
   std::mutex mutex_;
   std::shared_ptr<SharedStore> annex_;
 };

@@ -11,12 +11,14 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "envspec/layer/remote_layer.h"
+#include "envspec/store/annex_grants.h"
 #include "envspec/store/verified_mark.h"
 
 namespace dsec::envspec {
 namespace {
 
 constexpr std::string_view kHeldPrefix = "held-";
+constexpr std::string_view kGrantPrefix = "for-";
 constexpr const char* kOrigin = "origin";
 constexpr const char* kAnnex = "annex";
 constexpr size_t kMaxCachedEntries = 500'000;
@@ -174,14 +176,16 @@ void LayerStore::Unhold(const Digest& layer, const Holder& holder) {
   RemoveTree(FolderOf(layer) / HeldMark(holder));
   if (std::ranges::none_of(ListFolder(FolderOf(layer)), IsHeldMark)) {
     RemoveTree(FolderOf(layer) / kLayerIndex);  // First, so that the layer counts as absent.
-    if (exists(FolderOf(layer) / kAnnex)) {
-      BestEffort("remove a layer's copy from the shared store", [&] {
-        const std::shared_ptr<SharedStore> annex = OriginOf(FolderOf(layer));
-        for (const char* file : {kLayerIndex, kLayerCompressedErofs, kLayerErofs})
-          annex->Remove(PathOfLayerFile(layer, file));
-      });
-    }
-    RemoveTree(FolderOf(layer));
+    const bool is_gone_from_annex =
+        !exists(FolderOf(layer) / kAnnex) ||
+        BestEffort("remove a layer's copy from the shared store", [&] {
+          std::vector<std::string> keys;
+          for (const std::string& file : ListFolder(FolderOf(layer))) {
+            if (file.starts_with(kGrantPrefix)) keys.push_back(file.substr(kGrantPrefix.size()));
+          }
+          RemoveFromAnnex(*OriginOf(FolderOf(layer)), layer, std::move(keys));
+        });
+    if (is_gone_from_annex) RemoveTree(FolderOf(layer));  // Otherwise `dsec gc` tries again.
   }
   RemoveTree(FolderOf(holder) / HexOf(layer));
 }
@@ -221,16 +225,20 @@ void LayerStore::AddRemoteLayer(const Digest& layer, std::string_view index, con
     throw Error(Code::kNotFound, "the shared store lacks the layer " + Abbreviate(layer));
   }
   RecordHold(FolderOf(holder), layer);
-  if (!is_here) MoveIn(layer, std::move(draft));
+  if (!is_here) {
+    MoveIn(layer, std::move(draft));
+  } else if (!annex.empty()) {
+    for (const char* file : {kOrigin, kAnnex}) rename(draft.path() / file, FolderOf(layer) / file);
+  }
   MarkHeld(layer, holder);
 }
 
 void LayerStore::Grant(const Digest& layer, const std::string& key) {
-  WriteFile(FolderOf(layer) / ("for-" + key), "");
+  WriteFile(FolderOf(layer) / (std::string(kGrantPrefix) + key), "");
 }
 
 bool LayerStore::IsGranted(const Digest& layer, const std::string& key) const {
-  return exists(FolderOf(layer) / ("for-" + key));
+  return exists(FolderOf(layer) / (std::string(kGrantPrefix) + key));
 }
 
 void LayerStore::DownloadData(const Digest& layer) {

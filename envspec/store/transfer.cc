@@ -7,6 +7,7 @@
 #include "base/codec/json.h"
 #include "envspec/layer/layer_format.h"
 #include "envspec/remote/compressed_chunks.h"
+#include "envspec/store/annex_grants.h"
 #include "envspec/store/gateway_store_client.h"
 #include "envspec/store/layer_lease.h"
 #include "envspec/store/shared_store_lease.h"
@@ -35,7 +36,7 @@ TransferResult CopyMissingLayers(ImageStore& store, const Digest& image) {
   TransferResult pushed{.digest = image};
   const LayerLease lease(store.layers());
   for (const Digest& layer : store.Hold(image, lease.holder()).digests()) {
-    if (shared.Get(PathOfLayerFile(layer, kLayerIndex), ByteRange{0, 1})) continue;
+    if (HasLayer(shared, layer)) continue;
     CopyLayer(store.layers(), layer, shared);
     ++pushed.layers;
     pushed.size.count += store.layers().Size(layer).count;

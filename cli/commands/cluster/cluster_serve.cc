@@ -122,7 +122,7 @@ int ServeGateway(const GatewayOptions& options) {
     options.listen.RequireSecureJoinUrl(options.first_gateway_url);
     own.url = options.first_gateway_url;
     auto follower = std::make_unique<cluster::FollowerGatewayState>(own, PrintAndLog);
-    first_gateway_routes = cluster::ForwardToFirstGateway(*follower, own);
+    first_gateway_routes = cluster::ForwardToFirstGateway(*follower);
     cluster_state = std::move(follower);
   }
   std::unique_ptr<cluster::NodeProvider> provider;

@@ -16,7 +16,7 @@
 namespace dsec::cli {
 namespace {
 
-enum class Deployment : uint8_t { kOneMachine, kCluster };
+enum class Deployment : uint8_t { kOneMachine, kCluster, kClusterWithStore };
 
 constexpr int kChaosRollouts = 12;
 constexpr int kChaosSteps = 6;
@@ -52,7 +52,7 @@ class ChaosTest : private Disks,
     if (IsSkipped()) return;
     Settle(home());
     debian_ = ListFolder(home().home().store() / "layers");
-    if (GetParam() == Deployment::kCluster) StartCluster();
+    if (GetParam() != Deployment::kOneMachine) StartCluster();
 
     std::string data;
     while (data.size() < KiB(64).count) data += std::to_string(random_());
@@ -77,6 +77,7 @@ class ChaosTest : private Disks,
                                            std::pair{"builder killed", &ChaosTest::KillBuilder},
                                            std::pair{"disk filled", &ChaosTest::FillDisk},
                                            std::pair{"layer damaged", &ChaosTest::DamageLayer},
+                                           std::pair{"store failed", &ChaosTest::FailStore},
                                            std::pair{"gc run", &ChaosTest::Collect}};
     const auto [name, fault] = Any(kFaults);
     if (!(this->*fault)()) return false;
@@ -131,7 +132,7 @@ class ChaosTest : private Disks,
     for (const Json& job : Dsec({"jobs", "--json"})) {
       EXPECT_EQ(home().Run({"jobs", "rm", job["job"]}).code, 0);
     }
-    if (GetParam() == Deployment::kCluster) {
+    if (GetParam() != Deployment::kOneMachine) {
       for (DsecServer* node : nodes_) StopNode(node->home());
       gateway().Signal(SIGTERM);
       gateway().Wait();
@@ -169,11 +170,18 @@ class ChaosTest : private Disks,
   void StartCluster() {
     gateway().EmptyStore();
     Settle(gateway().home());
+    if (GetParam() == Deployment::kClusterWithStore) {
+      store_ = home().folder().path() / "store";
+      MakeFolders(home().folder().path() / "shared");
+      PointStoreAt("shared");
+    }
+    gateway().home().environment()["DSEC_STORE"] = store_;
     StartGateway({"--set", "cluster.node_timeout=3s"});
     for (const char* name : {"one", "two"}) {
       DsecServer& node = *nodes_.emplace_back(&NewServer());
       node.EmptyStore();
       Settle(node.home());
+      node.home().environment()["DSEC_STORE"] = store_;
       node.Join(gateway(), name);
     }
   }
@@ -246,7 +254,7 @@ class ChaosTest : private Disks,
   bool KillRunner() { return Kill(*runner_); }
 
   bool KillNode() {
-    if (GetParam() == Deployment::kCluster) {
+    if (GetParam() != Deployment::kOneMachine) {
       DsecServer& node = *Any(nodes_);
       killed_nodes_[node.id()] = &node.home();
       node.Kill();
@@ -274,7 +282,7 @@ class ChaosTest : private Disks,
   }
 
   bool KillGateway() {
-    if (GetParam() != Deployment::kCluster) return false;
+    if (GetParam() == Deployment::kOneMachine) return false;
     gateway().Kill();
     SleepUpTo(200ms);
     gateway().Restart();
@@ -324,6 +332,20 @@ class ChaosTest : private Disks,
     });
   }
 
+  void PointStoreAt(const Path& target) const {
+    create_symlink(target, store_.native() + ".new");
+    rename(Path(store_.native() + ".new"), store_);
+  }
+
+  // Every read and write fails, sometimes for longer than a reader tries.
+  bool FailStore() {
+    if (store_.empty()) return false;
+    PointStoreAt("/dev/null");
+    SleepUpTo(1500ms);
+    PointStoreAt("shared");
+    return true;
+  }
+
   bool Collect() {
     if (collector_) collector_->Wait();
     collector_.emplace(Any(homes_)->Start({"gc"}));
@@ -334,6 +356,7 @@ class ChaosTest : private Disks,
   std::vector<TestHome*> homes_;
   std::vector<DsecServer*> nodes_;
   std::vector<std::string> debian_;
+  Path store_;  // A link to the cluster's shared store, if it has one.
   std::optional<DsecProcess> runner_;
   std::optional<DsecProcess> collector_;
   std::set<std::string> recorded_;
@@ -352,11 +375,14 @@ TEST_P(ChaosTest, NothingIsLostDoubledMisjudgedOrLeft) {
   ExpectNothingIsLeft();
 }
 
+std::string NameOfDeployment(const testing::TestParamInfo<Deployment>& site) {
+  return std::array{"OneMachine", "Cluster", "ClusterWithStore"}.at(site.index);
+}
+
 INSTANTIATE_TEST_SUITE_P(On, ChaosTest,
-                         testing::Values(Deployment::kOneMachine, Deployment::kCluster),
-                         [](const auto& site) {
-                           return site.param == Deployment::kCluster ? "Cluster" : "OneMachine";
-                         });
+                         testing::Values(Deployment::kOneMachine, Deployment::kCluster,
+                                         Deployment::kClusterWithStore),
+                         NameOfDeployment);
 
 }  // namespace
 }  // namespace dsec::cli
