@@ -25,6 +25,10 @@ Path FindSystemProgram(const std::string& name, const std::string& package) {
 }
 
 Path FindQemu() {
+#ifndef __x86_64__
+  // The guest program, which runs inside the virtual machine, is built for the host.
+  throw Error(Code::kUnsupported, "virtual machines need an x86-64 host");
+#endif
   Path qemu = canonical(FindProgram("qemu-system-x86_64", "qemu-system-x86"));
   if (qemu.native().starts_with("/usr/")) return qemu;
   throw Error(Code::kUnsupported,
