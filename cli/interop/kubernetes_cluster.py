@@ -250,7 +250,8 @@ class KubernetesCluster:
                 --token-auth-file=tokens --service-account-issuer=https://kubernetes
                 --service-account-key-file=server.crt --service-account-signing-key-file=server.key
                 --kubelet-client-certificate=server.crt --kubelet-client-key=server.key
-                --kubelet-preferred-address-types=InternalIP --watch-cache=false"""
+                --kubelet-preferred-address-types=InternalIP --watch-cache=false
+                --etcd-compaction-interval=0"""
             )
         )
         eventually(lambda: self.run("kubectl", "get", "--raw=/readyz", check=False))

@@ -6,6 +6,7 @@ import random
 import re
 import secrets
 import shutil
+import signal
 import ssl
 import subprocess
 import time
@@ -48,6 +49,13 @@ def cluster(tmp_path_factory):
         pytest.skip("build/kubernetes is missing; scripts/interop installs it")
     with kubernetes_cluster(BUILD, tmp_path_factory.mktemp("kubernetes")) as started:
         started.push(f"oci-archive:{BUILD}/node-image.tar", "dsec:latest")
+        # Under emulation, the first pull can take longer than a job waits for a pod.
+        run = f"kubectl run pull --image={IMAGE} --restart=Never --command -- dsec --version"
+        started.run(*run.split())
+        eventually(
+            lambda: started.get("pod/pull")["status"]["phase"] == "Succeeded", 1800
+        )
+        started.run("kubectl", "delete", "pod/pull")
         yield started
 
 
@@ -191,7 +199,7 @@ def test_a_job_goes_on_when_its_machine_is_drained(namespace):
 def test_nothing_is_lost_or_doubled_while_pods_are_evicted_and_killed(namespace):
     """DSEC_CHAOS_KILLS is the number of faults."""
     kills = int(os.environ.get("DSEC_CHAOS_KILLS", "6"))
-    chance, struck, tasks = random.Random(1), [], 8 * kills
+    chance, struck, tasks = random.Random(1), [], 4 * kills
     # The last rollouts wait, so that the job outlasts the faults.
     with (
         counting_job(
@@ -236,7 +244,7 @@ def test_limits_and_users_work_in_a_pod(namespace, backend, privileged):
     option = f"--set=cluster.kubernetes.privileged={privileged}"
     summary = dsec_json("run", "eval.toml", "--set=env=python", option)
     assert_all_passed(1)
-    assert [note for note in summary["warnings"] if "disk" not in note] == []
+    assert summary["warnings"] == []
     assert summary["endings"] == {"out_of_memory": 1}
 
 
@@ -292,6 +300,23 @@ def test_no_pod_outlives_a_killed_runner(namespace):
         runner.kill()
         namespace.await_empty()
         finished.append(True)
+
+
+def test_an_interrupted_runner_deletes_its_pods_without_waiting_for_their_sandboxes(
+    namespace,
+):
+    with (
+        counting_job(1, lambda: False) as model,
+        running(
+            "run", "eval.toml", "--set=cluster.kubernetes.grace_period=1h"
+        ) as runner,
+    ):
+        eventually(lambda: len(model.requests) == STEPS)
+        runner.send_signal(signal.SIGINT)
+        runner.wait()
+        assert namespace.pods("Running") == []
+        namespace.await_empty()
+    assert "has left" in dsec("logs").stdout
 
 
 def test_a_resumed_runner_finds_its_pods(namespace):

@@ -202,29 +202,32 @@ void KubernetesProvider::DecideAboutPendingPod(const PodStatus& status, Requeste
   if (status.waited < timeout && status.stage != Stage::kUnstartable) return;
   const bool waits_for_image =
       status.stage == Stage::kPullFailing || status.stage == Stage::kUnstartable;
-  machine.start_failure = Error(
-      Code::kUnsupported,
-      fmt::format("{} {}: {}", machine.name,
-                  waits_for_image
-                      ? "cannot pull its image"
-                      : fmt::format("has not {} in {}",
-                                    is_unscheduled ? "been scheduled" : "started", Format(timeout)),
-                  is_unscheduled ? status.reason : WithWarningEvents(machine.id, status.reason)),
-      waits_for_image ? "check image and image_pull_secrets in [cluster.kubernetes]"
-                      : "check [cluster.kubernetes], or raise its pending_timeout");
+  machine.start_failure =
+      Error(Code::kUnsupported,
+            fmt::format("{} {}: {}", machine.name,
+                        waits_for_image ? "cannot pull its image"
+                                        : fmt::format("has not {} in {}",
+                                                      is_unscheduled ? "been scheduled" : "started",
+                                                      Format(timeout)),
+                        is_unscheduled ? status.reason : WithEvents(machine.id, status.reason)),
+            waits_for_image ? "check image and image_pull_secrets in [cluster.kubernetes]"
+                            : "check [cluster.kubernetes], or raise its pending_timeout");
 }
 
-// Only the events say why a volume or a pod's network cannot be set up.
-std::string KubernetesProvider::WithWarningEvents(const std::string& pod, std::string reason) {
+// Only the events say why a volume or a pod's network cannot be set up, or that a pull is
+// merely slow.
+std::string KubernetesProvider::WithEvents(const std::string& pod, std::string reason) {
   BestEffort("read the events of the pod " + pod, [&] {
     std::map<std::string, std::string> longest_by_kind;
-    for (const Json& event :
-         client_.List(kEvents, "fieldSelector=type=Warning,involvedObject.name=" + pod)) {
-      std::string& longest = longest_by_kind[TextAt(event, "/reason")];
+    for (const Json& event : client_.List(kEvents, "fieldSelector=involvedObject.name=" + pod)) {
+      const std::string kind = TextAt(event, "/reason");
+      if (TextAt(event, "/type") != "Warning" && !kind.starts_with("Pull")) continue;
+      std::string& longest = longest_by_kind[kind];
       const std::string message = TextAt(event, "/message");
       if (message.size() > longest.size()) longest = message;
     }
     longest_by_kind.erase("FailedScheduling");
+    if (longest_by_kind.erase("Pulled") > 0 || !reason.empty()) longest_by_kind.erase("Pulling");
     for (const auto& [kind, message] : longest_by_kind) {
       // An event may repeat the reason after an introduction of its own.
       if (!Contains(reason, message.substr(message.size() / 2))) {

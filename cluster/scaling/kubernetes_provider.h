@@ -29,7 +29,7 @@ class KubernetesProvider final : public NodeProvider {
   // Returns nothing for a pod that has ended.
   std::optional<RequestedMachine> Examine(const Json& pod);
   void DecideAboutPendingPod(const PodStatus& status, RequestedMachine& machine);
-  std::string WithWarningEvents(const std::string& pod, std::string reason);
+  std::string WithEvents(const std::string& pod, std::string reason);
 
   NodePodTemplate template_;
   std::string cluster_label_;
