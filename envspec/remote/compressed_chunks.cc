@@ -23,8 +23,8 @@ constexpr size_t kCompressingThreads = 4;
 constexpr size_t kChunksPerBatch = 64;
 
 std::string CompressAtLevel(std::string_view bytes, int level) {
-  thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
-                                                                                ZSTD_freeCCtx);
+  thread_local std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
+                                                                          ZSTD_freeCCtx);
   std::string frame(ZSTD_compressBound(bytes.size()), '\0');
   const size_t size = ZSTD_compressCCtx(context.get(), frame.data(), frame.size(), bytes.data(),
                                         bytes.size(), level);
@@ -45,8 +45,8 @@ void AppendLittleEndian(std::string& bytes, size_t number) {
 std::string CompressQuickly(std::string_view bytes) { return CompressAtLevel(bytes, kQuickLevel); }
 
 std::string Decompress(std::string_view compressed, Bytes limit) {
-  thread_local const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
-                                                                                ZSTD_freeDCtx);
+  thread_local std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
+                                                                          ZSTD_freeDCtx);
   std::string bytes(limit.count, '\0');
   const size_t size = ZSTD_decompressDCtx(context.get(), bytes.data(), bytes.size(),
                                           compressed.data(), compressed.size());

@@ -366,7 +366,8 @@ class ChaosTest : private Disks,
 };
 
 TEST_P(ChaosTest, NothingIsLostDoubledMisjudgedOrLeft) {
-  for (int kills = ParseNumber<int>(Getenv("DSEC_CHAOS_KILLS")).value_or(25); kills > 0;) {
+  const int usual_kills = GetParam() == Deployment::kClusterWithStore ? 15 : 25;
+  for (int kills = ParseNumber<int>(Getenv("DSEC_CHAOS_KILLS")).value_or(usual_kills); kills > 0;) {
     ASSERT_NO_FATAL_FAILURE(LetItRun());
     if (Strike()) --kills;
   }

@@ -88,7 +88,9 @@ def test_an_image_runs(runnable):
     assert Path("etc/é note").read_text() == "from the base\n"
 
 
-def test_its_store_serves_as_a_shared_store_and_takes_new_images(facts, home, monkeypatch):
+def test_its_store_serves_as_a_shared_store_and_takes_new_images(
+    facts, home, monkeypatch
+):
     """A release's shared store had the files of its local store, without the holds."""
 
     def read_note(machine):
@@ -116,7 +118,9 @@ def test_its_store_serves_as_a_shared_store_and_takes_new_images(facts, home, mo
     assert dsec("pull", "new")["layers_copied"] == 1
 
     (shared / "format").write_text("3\n")
-    refused = subprocess.run(["dsec", "pull", "new"], capture_output=True, text=True)
+    refused = subprocess.run(
+        ["dsec", "pull", "new"], capture_output=True, text=True, check=False
+    )
     assert "has format version 3" in refused.stderr and "upgrade dsec" in refused.stderr
 
 

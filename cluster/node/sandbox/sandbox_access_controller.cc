@@ -127,7 +127,7 @@ void SandboxAccessController::EnforceDiskLimit() {
 }
 
 void SandboxAccessController::FailForLackOfDisk() {
-  const auto turn = disk_diagnosis_.Take();
+  [[maybe_unused]] const auto turn = disk_diagnosis_.Take();
   const auto held = sandbox();
   Fail(end_error_ ? *end_error_ : disk_.DiagnoseLackOfSpace(*held));
 }
