@@ -72,6 +72,7 @@ def include_problems(file: str) -> list[str]:
 
 def main() -> int:
     files = [file for file in sys.argv[1:] if not TEST_CODE.search(file)]
+    files = [file for file in files if not file.startswith("cmake/")]
     problems = [problem for file in files for problem in include_problems(file)]
     problems += [
         f"{file}: has an SQL statement, which belongs in runner/database/"

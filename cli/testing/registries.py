@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from homes import BUILD
+from homes import BUILD  # type: ignore[import]
 
 DOCKER = "application/vnd.docker."
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
@@ -118,7 +118,7 @@ def running_registry(
         pytest.skip(
             "docker-registry is not in the build folder; scripts/test fetches it"
         )
-    listener = {"addr": "127.0.0.1:0", **({"tls": tls} if tls else {})}
+    listener: dict[str, Any] = {"addr": "127.0.0.1:0", **({"tls": tls} if tls else {})}
     storage = {"filesystem": {"rootdirectory": "registry"}, "delete": {"enabled": True}}
     defaults = {"version": "0.1", "http": listener, "storage": storage}
     Path("registry.yml").write_text(json.dumps({**defaults, **settings}))

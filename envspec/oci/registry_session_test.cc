@@ -10,7 +10,8 @@ using testing::Optional;
 using testing::Pair;
 
 TEST(AuthChallengeTest, OnlyTheParametersOfTheWantedSchemeAreRead) {
-  const char* header = R"(Basic realm="a", BEARER Realm="https://b/c?d=e",scope="x:pull,push \"y\"", n=1, Other z=2)";
+  const char* header =
+      R"(Basic realm="a", BEARER Realm="https://b/c?d=e",scope="x:pull,push \"y\"", n=1, Other z=2)";
   EXPECT_THAT(ParseAuthChallenge(header, "bearer"),
               Optional(ElementsAre(Pair("n", "1"), Pair("realm", "https://b/c?d=e"),
                                    Pair("scope", R"(x:pull,push "y")"))));
@@ -18,7 +19,8 @@ TEST(AuthChallengeTest, OnlyTheParametersOfTheWantedSchemeAreRead) {
 }
 
 TEST(RegistryRepositoryTest, OnlyARegistryOnThisMachineIsInsecure) {
-  for (const char* own : {"localhost/a", "localhost:5000/a/b", "127.0.0.1:5000/a", "[::1]:5000/a"}) {
+  for (const char* own :
+       {"localhost/a", "localhost:5000/a/b", "127.0.0.1:5000/a", "[::1]:5000/a"}) {
     EXPECT_TRUE(RegistryRepository::Parse(own).is_insecure) << own;
   }
   for (const char* other : {"localhost.example.org/a", "127.0.0.1.example.org/a", "10.0.0.1/a"}) {
