@@ -318,10 +318,14 @@ def test_both_take_the_same_values(form):
 def test_the_examples_are_valid(form, source):
     files = [
         *source.glob("testdata/examples/**/*.toml"),
-        *source.glob("cli/assets/starter/*.toml"),
+        source / "cli/assets/starter/benchmark.toml",
+        source / "cli/assets/starter/eval.toml",
         *source.glob("runner/benchmarks/*.toml"),
     ]
     documents = [tomllib.loads(file.read_text()) for file in files]
+    starter = (source / "cli/assets/starter/env.toml").read_text()
+    for base in source.glob("cli/assets/starter/base_*.toml"):
+        documents.append(tomllib.loads(starter.replace("# BASE\n", base.read_text())))
     ours = [
         each
         for each in documents
