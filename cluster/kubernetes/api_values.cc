@@ -7,9 +7,9 @@
 
 namespace dsec::cluster {
 
-const Json& ValueAt(const Json& object, const std::string& pointer) {
+const Json& ValueAt(const Json& object, std::string_view pointer) {
   static const Json kAbsent;
-  const Json::json_pointer place(pointer);
+  const Json::json_pointer place{std::string(pointer)};
   return object.contains(place) ? object.at(place) : kAbsent;
 }
 
