@@ -30,10 +30,12 @@ install_packages() {
     apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+is_debian_12() { grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; }
+
 install_build_packages() {
   # Debian 12's default Boost is older than the 1.81 that it also has.
   local boost=''
-  if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=1.81; fi
+  if is_debian_12; then boost=1.81; fi
   install_packages g++ cmake ninja-build pkg-config ca-certificates \
     "libboost$boost-dev" "libboost-context$boost-dev" "libboost-url$boost-dev" \
     libarchive-dev libcli11-dev libcsv-dev libre2-dev libzstd-dev \
@@ -121,7 +123,12 @@ build() {
   cmake --build build --parallel "$(nproc)"
 }
 
+# Its list of libraries is that of Debian 12. The result runs on every distribution.
 build_static_program() {
+  if ! is_debian_12; then
+    echo 'Leaving out the static program, which is built only on Debian 12' >&2
+    return
+  fi
   scripts/static-libraries
   cmake --build build --target dsec-static
 }
@@ -137,32 +144,40 @@ static_program_licences() {
   done
 }
 
-# Leaves the static program, the wheels and the Debian packages of the build in $1 in the folder $2.
-make_packages() {
-  local out name machine python=/usr/bin/python3
-  mkdir -p "$2"
-  out=$(realpath "$2")
-  machine=$(uname -m)
+# Adds the static program of the build in $1 to the folder $2, and to the SDK's wheel there. The
+# wheel without the program moves to sdk-only.
+add_static_packages() {
+  local name machine wheel
   name=$("$1/dsec" --version | tr ' ' -)
-  cpack --config "$1/CPackConfig.cmake" -B "$out" >/dev/null
-  cp "$1/dsec-static" "$out/$name-linux-$machine"
-  static_program_licences >"$out/$name-third-party-licences.txt"
+  machine=$(uname -m)
+  wheel=$2/unpacked/$name
+  cp "$1/dsec-static" "$2/$name-linux-$machine"
+  static_program_licences >"$2/$name-third-party-licences.txt"
 
-  # setuptools writes beside the sources, so it gets a copy of them.
-  cp -r sdk/python "$out/sources"
-  $python -m pip wheel --quiet --no-cache-dir --no-index --no-deps --no-build-isolation \
-    --wheel-dir "$out/sdk-only" "$out/sources"
-
-  # The wheel for this platform is the SDK's wheel with the program added. pip puts what is in
-  # .data/scripts on the PATH. A static program suits both glibc and musl.
-  $python -m wheel unpack --dest "$out/unpacked" "$out"/sdk-only/*.whl >/dev/null
-  local wheel=$out/unpacked/$name
+  /usr/bin/python3 -m wheel unpack --dest "$2/unpacked" "$2"/*.whl >/dev/null
+  mkdir "$2/sdk-only"
+  mv "$2"/*.whl "$2/sdk-only"
+  # pip puts what is in .data/scripts on the PATH. A static program suits both glibc and musl.
   install -D "$1/dsec-static" "$wheel/$name.data/scripts/dsec"
-  cp "$out/$name-third-party-licences.txt" "$wheel/$name.dist-info/"
+  cp "$2/$name-third-party-licences.txt" "$wheel/$name.dist-info/"
   sed -i "s/^Tag: .*/Tag: py3-none-manylinux_2_17_$machine\nTag: py3-none-musllinux_1_1_$machine/
     s/^Root-Is-Purelib: .*/Root-Is-Purelib: false/" "$wheel/$name.dist-info/WHEEL"
-  $python -m wheel pack --dest-dir "$out" "$wheel" >/dev/null
-  rm -rf "$out/sources" "$out/unpacked" "$out/_CPack_Packages" "$1"/install_manifest_*.txt
+  /usr/bin/python3 -m wheel pack --dest-dir "$2" "$wheel" >/dev/null
+  rm -rf "$2/unpacked"
+}
+
+# Leaves the Debian packages, the wheels and any static program of the build in $1 in the folder $2.
+make_packages() {
+  local out
+  mkdir -p "$2"
+  out=$(realpath "$2")
+  cpack --config "$1/CPackConfig.cmake" -B "$out" >/dev/null
+  # setuptools writes beside the sources, so it gets a copy of them.
+  cp -r sdk/python "$out/sources"
+  /usr/bin/python3 -m pip wheel --quiet --no-cache-dir --no-index --no-deps --no-build-isolation \
+    --wheel-dir "$out" "$out/sources"
+  rm -rf "$out/sources" "$out/_CPack_Packages" "$1"/install_manifest_*.txt
+  if [[ -x $1/dsec-static ]]; then add_static_packages "$1" "$out"; fi
 }
 
 # The example's disk holds the guest program, so it is made again when that changes.

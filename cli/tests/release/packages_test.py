@@ -101,10 +101,12 @@ def test_the_packages_install_work_and_leave(apart, packages):
         dpkg --purge python3-dsec libdsec-dev
         test ! -e /usr/lib/python3/dist-packages/dsec
         new_python venv
-        dsec node stop
-        dpkg --purge dsec
         venv/bin/python -m pip install ./*.whl
-        dsec() { /mnt/work/venv/bin/dsec "$@"; }
+        if ls ./*manylinux*.whl; then
+          dsec node stop
+          dpkg --purge dsec
+          dsec() { /mnt/work/venv/bin/dsec "$@"; }
+        fi
         use_python venv/bin/python
         test -f venv/lib/*/site-packages/dsec/py.typed
     """)
@@ -153,7 +155,9 @@ def test_the_installed_manuals_links_hold(packages, folder):
     assert [target for target in targets if not target.exists()] == []
 
 
-def test_the_static_program_comes_with_its_libraries_licences(packages):
+def test_the_static_program_comes_with_its_libraries_licences(packages, build):
+    if not (build / "dsec-static").exists():
+        pytest.skip("scripts/test builds the static program only on Debian 12")
     [program] = packages.glob("dsec-*-linux-*")
     headers = subprocess.check_output(["objdump", "-p", program], text=True)
     assert "NEEDED" not in headers and "INTERP" not in headers

@@ -49,7 +49,7 @@ def write_on_host(path, text):
 @pytest.fixture
 def bare_host(folder, build):
     if not (build / "dsec-static").exists():
-        pytest.skip("there is no static program; scripts/test builds it")
+        pytest.skip("scripts/test builds the static program only on Debian 12")
     # As on RHEL, whose plug-ins a static program could not load. The user is not in /etc/passwd.
     write_on_host(
         "etc/nsswitch.conf",
