@@ -50,6 +50,7 @@ install_test_packages() {
     libhwloc15 libmunge2 libnuma1 libreadline8
   install_packages python3-httpx python3-pytest python3-jsonschema python3-pip python3-venv \
     python3-setuptools python3-wheel dpkg-dev file openssl curl jq zsh fish
+  is_debian_12 || install_packages netavark # A newer buildah does not start without it.
   install_packages chromium cmark-gfm jq python3 # They read what jobs export.
 }
 

@@ -13,6 +13,12 @@ namespace dsec::inline base {
 std::optional<WebUrl> WebUrl::Parse(std::string_view text) {
   const auto url = boost::urls::parse_uri(text);
   if (!url || !HasWebScheme(text) || url->encoded_host().empty()) return std::nullopt;
+  // Boost 1.81 ends a host such as 10.0.0.1.example.org after its IPv4 address, and takes the rest
+  // for the path. It reads the whole name if the first digit is percent-encoded.
+  if (!url->encoded_path().empty() && !url->encoded_path().starts_with('/')) {
+    if (url->host_type() != boost::urls::host_type::ipv4) return std::nullopt;
+    return Parse(std::string(text).insert(url->encoded_host().data() - text.data(), "%3"));
+  }
   const bool is_secure = url->scheme_id() == boost::urls::scheme::https;
   const uint16_t default_port = is_secure ? 443 : 80;
   // Boost 1.81's port_number() lets some numbers above 65535 overflow.

@@ -14,7 +14,10 @@ TEST(UrlTest, AWebUrlGivesItsServer) {
               Optional(FieldsAre(true, "::1", 443, true, "a:b@c")));
   EXPECT_THAT(WebUrl::Parse("http://my_host:8000"),
               Optional(FieldsAre(false, "my_host", 8000, false, "")));
-  for (const char* text : {"host:80", "ftp://host", "http://", "http://a b", "http://host:99999"}) {
+  EXPECT_THAT(WebUrl::Parse("http://me@10.0.0.1.example.org:8000/v1"),
+              Optional(FieldsAre(false, "10.0.0.1.example.org", 8000, true, "me")));
+  for (const char* text :
+       {"host:80", "http://host:80x", "ftp://host", "http://", "http://a b", "http://host:99999"}) {
     EXPECT_FALSE(WebUrl::Parse(text)) << text;
   }
 }

@@ -149,19 +149,11 @@ TEST_F(EveryRouteTest, GivesAnotherProjectNothing) {
       gateway().ClientWithToken(NewToken({"other", "--roles", "view,run,publish,admin"}));
   // These answer, but of the asker's own project. Stopping and releasing what is not there is no
   // error.
-  const std::set<std::string> answering = {"GET /v1/ping",
-                                           "GET /v1/health",
-                                           "GET /v1/node",
-                                           "GET /metrics",
-                                           "GET /v1/cluster",
-                                           "GET /v1/sandboxes",
-                                           "POST /v1/find",
-                                           "GET /v1/projects",
-                                           "GET /v1/tokens",
-                                           "POST /v1/cluster/demand",
-                                           "POST /v1/store/hold",
-                                           "POST /v1/release",
-                                           "DELETE /v1/sandboxes/{id}"};
+  const std::set<std::string> answering = {
+      "GET /v1/ping",     "GET /v1/health",           "GET /v1/node",         "GET /metrics",
+      "GET /v1/cluster",  "GET /v1/sandboxes",        "POST /v1/find",        "GET /v1/projects",
+      "GET /v1/tokens",   "POST /v1/cluster/demand",  "GET /v1/store/images", "POST /v1/store/hold",
+      "POST /v1/release", "DELETE /v1/sandboxes/{id}"};
   for (const cluster::Gateway::Handler& handler : cluster::Gateway::Handlers()) {
     const std::string route = fmt::format("{} {}", handler.route.method, handler.route.path);
     const HttpResponse response = other.transport().Exchange(Aimed(handler.route));
