@@ -26,7 +26,8 @@ constexpr size_t kMostExportedLayers = 100;
 
 Json OciConfigOf(const Image& image) {
   Json config = {{"Env", Json::array()}, {"WorkingDir", image.runtime.Workdir()}};
-  for (const auto& [name, value] : image.runtime.env) config["Env"].push_back(name + "=" + value);
+  for (const auto& [name, value] : image.runtime.env)
+    config["Env"].push_back(fmt::format("{}={}", name, value));
   if (image.runtime.user) config["User"] = *image.runtime.user;
   if (!image.entrypoint.empty()) config["Entrypoint"] = image.entrypoint;
   if (image.command) config["Cmd"] = *image.command;

@@ -12,7 +12,9 @@ void EraseEmptyMembers(Json& json) {
   if (!json.is_structured()) return;
   for (auto member = json.begin(); member != json.end();) {
     EraseEmptyMembers(*member);
-    if (member->is_null() || *member == "" || *member == Json::object()) {
+    const bool is_empty = member->is_string() ? member->get_ref<const std::string&>().empty()
+                                              : member->empty() && !member->is_array();
+    if (is_empty) {
       member = json.erase(member);
     } else {
       ++member;

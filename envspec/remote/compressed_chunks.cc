@@ -45,8 +45,8 @@ void AppendLittleEndian(std::string& bytes, size_t number) {
 std::string CompressQuickly(std::string_view bytes) { return CompressAtLevel(bytes, kQuickLevel); }
 
 std::string Decompress(std::string_view compressed, Bytes limit) {
-  thread_local std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
-                                                                          ZSTD_freeDCtx);
+  static thread_local std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
+                                                                                 ZSTD_freeDCtx);
   std::string bytes(limit.count, '\0');
   const size_t size = ZSTD_decompressDCtx(context.get(), bytes.data(), bytes.size(),
                                           compressed.data(), compressed.size());

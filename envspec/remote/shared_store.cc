@@ -51,7 +51,7 @@ class FolderSharedStore final : public SharedStore {
     std::vector<SharedFile> files;
     for (const std::string& name :
          RethrowAsUnavailable([&] { return ListFolder(root_ / folder); })) {
-      const std::string path = folder + "/" + name;
+      const std::string path = Path(folder) / name;
       struct stat status{};
       if (stat((root_ / path).c_str(), &status) != 0) {
         if (errno == ENOENT) continue;

@@ -129,8 +129,8 @@ def test_the_packages_name_what_they_need(packages, build):
     headers = subprocess.check_output(["objdump", "-p", build / "dsec"], text=True)
     libraries = re.findall(r"NEEDED +(lib\S+)", headers)
     assert len(libraries) > 5
-    # spdlog is named through a virtual package, which also gives the version of fmt.
-    depends = {re.sub(r"-fmt\d+$", "", name) for name in named("Depends")}
+    # spdlog and RE2 are named through virtual packages, which also give a dependency's version.
+    depends = {re.sub(r"-(fmt|absl)\d+$", "", name) for name in named("Depends")}
     assert owners("-linux-gnu", libraries) <= depends
     programs = (
         "mmdebstrap",
