@@ -10,8 +10,9 @@ dsec_tests(envspec_test
 
 dsec_fuzzer(spec/dockerfile_fuzz.cc FuzzDockerfile
   spec/dockerfile_parser.cc spec/dockerfile_words.cc)
-dsec_fuzzer(layer/layer_fuzz.cc FuzzLayer layer/layer_format.cc layer/layer_stack.cc layer/file_tree.cc
-  remote/chunk_cache.cc layer/content_reader.cc layer/erofs.cc layer/remote_layer.cc
-  remote/shared_store.cc layer/sparse_layout.cc
-  remote/compressed_chunks.cc)
-dsec_fuzzer(oci/registry_fuzz.cc FuzzRegistry oci/registry_session.cc remote/aws_settings.cc)
+dsec_fuzzer(layer/layer_fuzz.cc FuzzLayer)
+dsec_fuzzer(oci/registry_fuzz.cc FuzzRegistry)
+if(DSEC_FUZZERS)
+  target_link_libraries(layer_fuzz PRIVATE dsec_envspec)
+  target_link_libraries(registry_fuzz PRIVATE dsec_envspec)
+endif()

@@ -92,9 +92,13 @@ SlurmCluster::SlurmCluster()
           "--key-file=" + folder + "/munge.key", "--pid-file=" + folder + "/munge.pid",
           "--seed-file=" + folder + "/munge.seed"});
   Eventually([&] { return exists(Path(folder + "/munge.socket")); });
-  Launch({"slurmctld-wlm", "-D"});
+  // Debian's files end in -wlm, but a newer Slurm knows its daemons only by their usual names.
+  for (const char* daemon : {"slurmctld", "slurmd", "slurmstepd"}) {
+    create_symlink(Path(fmt::format("{}/sbin/{}-wlm", kTools, daemon)), folder_.path() / daemon);
+  }
+  Launch({folder + "/slurmctld", "-D"});
   for (const char* node : {"n1", "n2", "n3"}) {
-    Launch({"slurmd-wlm", "-D", "-N", node, "-d", std::string(kTools) + "/sbin/slurmstepd-wlm"});
+    Launch({folder + "/slurmd", "-D", "-N", node, "-d", folder + "/slurmstepd"});
   }
   if (!Eventually([&] { return Shell("sinfo -h -p main,burst -t idle -o %D || true") == "3\n"; })) {
     throw Error(Code::kInternal, "Slurm does not start: " + Logs());
