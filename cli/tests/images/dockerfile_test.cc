@@ -84,7 +84,8 @@ TEST_F(DockerfileTest, TheResultIsWhatBuildahMakes) {
       "export TMPDIR=$PWD; set -- buildah --root \"$PWD/root\" --runroot \"$PWD/run\" "
       "--storage-driver vfs; "
       "\"$@\" tag $(\"$@\" pull -q oci:small) small; "
-      "unshare -n \"$@\" bud -q --pull-never --isolation chroot --format docker --build-arg "
+      "unshare -n \"$@\" bud --ulimit nproc=4096:4096 --ulimit nofile=1024:1024 -q --pull-never "
+      "--isolation chroot --format docker --build-arg "
       "'GIVEN=from outside' -t peer context; "
       "\"$@\" push -q peer oci:peer",
       folder.path());
