@@ -1,6 +1,7 @@
 #include "envspec/import/git_program.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/net/url.h"
 #include "base/text.h"

@@ -1,6 +1,7 @@
 #include "envspec/vm/kernel.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/fiber/fiber.h"
 #include "base/process/child_process.h"

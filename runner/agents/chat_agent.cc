@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "runner/agents/agent.h"
 #include "runner/model/bash_tool.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "runner/agents/agent.h"
 #include "runner/agents/model_relay.h"

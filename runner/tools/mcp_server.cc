@@ -1,6 +1,7 @@
 #include "runner/tools/mcp_server.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "runner/model/server_json.h"

@@ -1,6 +1,7 @@
 #include "sdk/api/command.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 

@@ -1,6 +1,7 @@
 #include "sdk/api/network.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/codec/fields.h"
 

@@ -5,6 +5,7 @@
 #include <random>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/testing/fake_model.h"
 #include "cli/testing/job_fixture.h"

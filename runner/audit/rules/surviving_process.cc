@@ -1,6 +1,7 @@
 // Processes still ran when the agent had finished. Honest work leaves servers behind too.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "runner/audit/rule.h"
 
