@@ -1,15 +1,13 @@
 // The shared store in a bucket of S3. Each file is the object whose key is the prefix and its path.
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <future>
 #include <sstream>
 
 #include <fmt/format.h>
 #include <pugixml.hpp>
 
-#include "base/defer.h"
+#include "base/error.h"
+#include "base/fiber/parallel.h"
 #include "base/text.h"
 #include "envspec/remote/s3_bucket.h"
 #include "envspec/remote/store_kinds.h"
@@ -19,7 +17,7 @@ namespace {
 
 constexpr Bytes kSmallestUploadPart = MiB(16);
 constexpr uint64_t kMostUploadParts = 10000;  // S3's own limit.
-constexpr int kConcurrentUploadParts = 4;
+constexpr size_t kConcurrentUploadParts = 4;
 
 class S3Store final : public SharedStore {
  public:
@@ -112,20 +110,12 @@ class S3Store final : public SharedStore {
     const uint64_t size = whole.range.size;
     const uint64_t part_size = std::max(kSmallestUploadPart.count, (size / kMostUploadParts) + 1);
     std::vector<std::string> tags((size + part_size - 1) / part_size);
-    std::atomic<size_t> next = 0;
-    const auto send_remaining = [&] {
-      const Defer stop_the_others([&] { next = tags.size(); });
-      for (size_t i = 0; (i = next++) < tags.size();) {
-        const ByteRange range{i * part_size, std::min(part_size, size - (i * part_size))};
-        tags[i] =
-            SendWithRetries(key, {{"partNumber", std::to_string(i + 1)}, {"uploadId", upload}},
-                            {.method = "PUT", .body = FilePart{whole.file, range}})
-                .Header("etag");
-      }
-    };
-    std::array<std::future<void>, kConcurrentUploadParts> senders;
-    for (auto& sender : senders) sender = std::async(std::launch::async, send_remaining);
-    for (auto& sender : senders) sender.get();
+    ForEachInParallel(tags.size(), kConcurrentUploadParts, [&](size_t i) {
+      const ByteRange range{i * part_size, std::min(part_size, size - (i * part_size))};
+      tags[i] = SendWithRetries(key, {{"partNumber", std::to_string(i + 1)}, {"uploadId", upload}},
+                                {.method = "PUT", .body = FilePart{whole.file, range}})
+                    .Header("etag");
+    });
     return tags;
   }
 
