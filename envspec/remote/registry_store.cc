@@ -17,7 +17,7 @@ namespace {
 
 constexpr const char* kStoreFileType = "application/vnd.dsec.store.file.v1";
 constexpr const char* kPathAnnotation = "org.opencontainers.image.title";
-constexpr const char* kWrittenAnnotation = "dsec.written";  // Seconds since 1970.
+constexpr const char* kWrittenAnnotation = "dsec.written";  // Seconds since 1970, not rounded.
 constexpr std::string_view kTagPrefix = "dsec-";
 constexpr std::string_view kHashedTagPrefix = "dsec_";
 constexpr size_t kMostRememberedBlobs = 10000;
@@ -96,7 +96,7 @@ class RegistryStore final : public SharedStore {
         .config = config,
         .layers = std::vector{blob},
         .annotations = {{kPathAnnotation, subfolder_ + path},
-                        {kWrittenAnnotation, fmt::format("{:.0f}", UnixTime())}}};
+                        {kWrittenAnnotation, fmt::to_string(UnixTime())}}};
     WithRetries([&] {
       UploadBlob(registry_, config.digest, FilePart::WholeOf(empty.get()));
       UploadBlob(registry_, blob.digest, content);
