@@ -122,6 +122,11 @@ IpAddress OwnAddressTowards(const IpEndpoint& peer) {
   return IpEndpoint::OfSocket(probe.get()).address;
 }
 
+void BreakWhenUnacknowledged(int socket) {
+  constexpr int kMilliseconds = 60'000;
+  setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &kMilliseconds, sizeof(kMilliseconds));
+}
+
 void AbortConnection(int socket) {
   const linger at_once{.l_onoff = 1, .l_linger = 0};
   setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));

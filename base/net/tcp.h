@@ -40,6 +40,10 @@ std::optional<Stream> ConnectTcp(const IpEndpoint& endpoint, Deadline deadline);
 // The address that `peer` would see this host's connections come from.
 IpAddress OwnAddressTowards(const IpEndpoint& peer);
 
+// Makes the connection break once sent data has not been acknowledged for a minute. Keepalive does
+// not apply meanwhile, and Linux would wait a quarter of an hour for a machine that has vanished.
+void BreakWhenUnacknowledged(int socket);
+
 // Shuts `socket` down, which ends every wait on it. Closing it then discards any unsent data.
 void AbortConnection(int socket);
 

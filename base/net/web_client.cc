@@ -11,7 +11,6 @@
 #include "base/defer.h"
 #include "base/error.h"
 #include "base/fiber/stream.h"
-#include "base/net/host_certificates.h"
 #include "base/net/tcp.h"
 #include "base/net/url.h"
 
@@ -47,38 +46,23 @@ std::optional<double> DateOfTransfer(CURL* easy) {
   return date < 0 ? std::nullopt : std::optional<double>(date);
 }
 
-void SetPemOption(CURL* easy, CURLoption option, std::string pem) {
-  if (pem.empty()) return;
-  curl_blob blob{.data = pem.data(), .len = pem.size(), .flags = CURL_BLOB_COPY};
-  curl_easy_setopt(easy, option, &blob);
-}
-
-void SetTlsOptions(CURL* easy, const WebTlsOptions& tls) {
-  if (!tls.trusted.empty()) {
-    curl_easy_setopt(easy, CURLOPT_CAINFO, nullptr);
-    curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
-  }
-  SetPemOption(easy, CURLOPT_CAINFO_BLOB, tls.trusted);
-  SetPemOption(easy, CURLOPT_SSLCERT_BLOB, tls.client_certificates);
-  SetPemOption(easy, CURLOPT_SSLKEY_BLOB, tls.client_key);
-  if (tls.trusts_any_server) {
-    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
-    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
-  }
+int LimitTimeOfUnacknowledgedData(void* /*context*/, curl_socket_t socket, curlsocktype /*use*/) {
+  BreakWhenUnacknowledged(socket);
+  return CURL_SOCKOPT_OK;
 }
 
 // libcurl verifies the host of the URL. So the URL gets the server's name, and the connection is
 // sent to the URL's original host. The returned list must outlive the transfer.
 curl_slist* SetServerName(CURL* easy, const WebRequest& request) {
   const std::optional<WebUrl> original =
-      request.tls.server_name.empty() ? std::nullopt : WebUrl::Parse(request.url);
+      request.tls_server_name.empty() ? std::nullopt : WebUrl::Parse(request.url);
   if (!original) return nullptr;
   const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
   char* renamed = nullptr;
   if (curl_url_set(url.get(), CURLUPART_URL, request.url.c_str(), 0) != CURLUE_OK ||
-      curl_url_set(url.get(), CURLUPART_HOST, request.tls.server_name.c_str(), 0) != CURLUE_OK ||
+      curl_url_set(url.get(), CURLUPART_HOST, request.tls_server_name.c_str(), 0) != CURLUE_OK ||
       curl_url_get(url.get(), CURLUPART_URL, &renamed, 0) != CURLUE_OK) {
-    throw Error(Code::kInvalid, "'" + request.tls.server_name + "' is not a host name");
+    throw Error(Code::kInvalid, "'" + request.tls_server_name + "' is not a host name");
   }
   curl_easy_setopt(easy, CURLOPT_URL, renamed);
   curl_free(renamed);
@@ -179,9 +163,6 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
   curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-  if (const auto& bundle = HostCertificateBundle()) {
-    curl_easy_setopt(easy, CURLOPT_CAINFO, bundle->c_str());
-  }
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, request.connect_timeout / 1ms);
   curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, request.timeout / 1ms);
   // Each request has a buffer, and thousands may be waiting.
@@ -190,6 +171,7 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, 15L);
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, 5L);
+  curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, LimitTimeOfUnacknowledgedData);
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, cause.data());
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, AppendBody);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
@@ -197,7 +179,7 @@ WebResponse WebClient::Fetch(const WebRequest& request) {
   if (!request.method.empty())
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request.method.c_str());
   if (!request.proxy.empty()) curl_easy_setopt(easy, CURLOPT_PROXY, request.proxy.c_str());
-  SetTlsOptions(easy, request.tls);
+  request.tls.ApplyTo(easy);
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> connect_to(SetServerName(easy, request),
                                                                       curl_slist_free_all);
   if (!request.body.empty()) {

@@ -10,18 +10,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/net/web_tls.h"
 #include "base/units.h"
 
 namespace dsec::inline base {
-
-// Certificates and keys are in PEM.
-struct WebTlsOptions {
-  std::string trusted;      // If not empty, only these authorities are trusted.
-  std::string server_name;  // The name in the server's certificate, if it is not the URL's host.
-  bool trusts_any_server = false;
-  std::string client_certificates;
-  std::string client_key;
-};
 
 struct WebRequest {
   std::string url;
@@ -35,6 +27,8 @@ struct WebRequest {
   std::string method;  // If not empty, it replaces GET or POST.
   std::string proxy;   // If not empty, it replaces the proxy that the environment names.
   WebTlsOptions tls;
+  std::string
+      tls_server_name;  // The name in the server's certificate, if it is not the URL's host.
 };
 
 struct WebResponse {

@@ -9,7 +9,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
-#include "base/net/host_certificates.h"
+#include "base/fiber/backoff.h"
 #include "base/net/tcp.h"
 #include "base/net/url.h"
 #include "base/os/file.h"
@@ -34,7 +34,7 @@ class RunningTransfer {
     SetRequest();
     SetBody();
     SetConnection();
-    SetTls();
+    transfer.tls.ApplyTo(easy());
   }
 
   WebTransferResult Perform() {
@@ -65,12 +65,6 @@ class RunningTransfer {
   template <class Value>
   static void Set(CURLoption option, Value value) {
     curl_easy_setopt(easy(), option, value);
-  }
-
-  static void SetText(CURLoption option, std::string text) {
-    if (text.empty()) return;
-    curl_blob blob{.data = text.data(), .len = text.size(), .flags = CURL_BLOB_COPY};
-    Set(option, &blob);
   }
 
   static int Status() {
@@ -147,16 +141,6 @@ class RunningTransfer {
       Set(CURLOPT_XFERINFOFUNCTION, StopIfCancelled);
       Set(CURLOPT_XFERINFODATA, this);
     }
-  }
-
-  void SetTls() const {
-    const WebTlsSettings& tls = transfer_.tls;
-    Set(CURLOPT_SSL_VERIFYPEER, tls.verifies_server ? 1L : 0L);
-    Set(CURLOPT_SSL_VERIFYHOST, tls.verifies_server ? 2L : 0L);
-    if (const auto& bundle = HostCertificateBundle()) Set(CURLOPT_CAINFO, bundle->c_str());
-    SetText(CURLOPT_CAINFO_BLOB, tls.authorities);
-    SetText(CURLOPT_SSLCERT_BLOB, tls.client_certificate);
-    SetText(CURLOPT_SSLKEY_BLOB, tls.client_key);
   }
 
   [[nodiscard]] Error ErrorOf(CURLcode outcome) const {
@@ -270,7 +254,17 @@ std::string WebTransferResult::Header(const std::string& name) const {
 }
 
 WebTransferResult PerformTransfer(const WebTransfer& transfer) {
-  return RunningTransfer(transfer).Perform();
+  Backoff backoff(200ms, 5s);
+  for (const Deadline end = After(transfer.rate_limit_patience);;) {
+    WebTransferResult result = RunningTransfer(transfer).Perform();
+    // S3 answers with 503 and this code instead of 429.
+    const bool is_limited =
+        result.status == 429 || (result.status == 503 && Contains(result.body, "<Code>SlowDown"));
+    if (!is_limited) return result;
+    const Duration pause = std::max(result.retry_after, backoff.Next());
+    if (After(pause) > end) return result;
+    SleepFor(pause);
+  }
 }
 
 }  // namespace dsec::inline base

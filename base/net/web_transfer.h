@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/net/ip.h"
+#include "base/net/web_tls.h"
 #include "base/units.h"
 
 namespace dsec::inline base {
@@ -28,14 +29,6 @@ struct FilePart {
   ByteRange range;
 
   static FilePart WholeOf(int file);
-};
-
-// Texts in PEM.
-struct WebTlsSettings {
-  bool verifies_server = true;
-  std::string authorities;  // If not empty, they are trusted instead of the host's.
-  std::string client_certificate;
-  std::string client_key;
 };
 
 // For AWS Signature Version 4.
@@ -58,8 +51,10 @@ struct WebTransfer {
   bool follows_redirects = false;
   // The transfer fails if less than 1 KiB a second moves for this long.
   Duration longest_stall = 20s;
+  // How long the request is repeated while the server answers that requests come too fast.
+  Duration rate_limit_patience{};
   bool uses_proxy = true;  // The one that http_proxy or https_proxy names.
-  WebTlsSettings tls;
+  WebTlsOptions tls;
   std::optional<AwsSigningKey> aws_key;
   // If set, it gets the body of a success in pieces, and the result has no body.
   ByteSink sink;

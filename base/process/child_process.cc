@@ -113,7 +113,7 @@ std::optional<ProcessExitStatus> ChildProcess::WaitUntil(Deadline deadline) {
   return termination_;
 }
 
-ProgramResult RunProgram(ProcessOptions program) {
+ProgramResult RunProgram(ProcessOptions program, std::optional<Duration> timeout) {
   constexpr size_t kKept = MiB(1).count;
   Pipe pipe = MakePipe();
   program.fds.at(2) = pipe.write.get();
@@ -130,7 +130,10 @@ ProgramResult RunProgram(ProcessOptions program) {
     }
   };
   try {
-    drain(kNever);
+    drain(timeout ? After(*timeout) : kNever);
+  } catch (const Error& error) {
+    kill(-child.pid(), SIGKILL);
+    throw error.Within("cannot get the output of " + program.argv.at(0));
   } catch (const Cancelled&) {
     const CancellationShield shield;
     // The child is not yet reaped, so its pid still names its group.

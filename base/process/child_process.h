@@ -73,8 +73,9 @@ struct ProgramResult {
 };
 
 // Runs `program` until it exits. If the fiber is cancelled, the program's process group gets
-// SIGTERM, and SIGKILL at most 10 seconds later.
-ProgramResult RunProgram(ProcessOptions program);
+// SIGTERM, and SIGKILL at most 10 seconds later. After `timeout`, it is killed and kUnavailable is
+// thrown.
+ProgramResult RunProgram(ProcessOptions program, std::optional<Duration> timeout = std::nullopt);
 
 // Raises the soft limit on open files to the hard limit, and returns the new limit.
 uint64_t RaiseOpenFileLimit();

@@ -472,6 +472,7 @@ def test_the_chart_installs_a_gateway_that_scales(
     install_chart(namespace, source)
     namespace.kubectl(*level, "pod-security.kubernetes.io/enforce=privileged")
     tokens = cluster.secret(namespace.name, "dsec-tokens")
+    authority = cluster.secret(namespace.name, "dsec-tls")["ca.crt"]
     address = namespace.objects("services")[0]["spec"]["clusterIP"]
     install_chart(namespace, source, address)
     tls = cluster.secret(namespace.name, "dsec-tls")
@@ -479,7 +480,7 @@ def test_the_chart_installs_a_gateway_that_scales(
     assert cluster.secret(namespace.name, "dsec-tokens") == tokens
     assert cluster.secret(namespace.name, "dsec-tls") == tls
 
-    Path("ca.pem").write_text(tls["ca.crt"])
+    Path("ca.pem").write_text(authority)
     monkeypatch.setenv("DSEC_URL", f"https://{address}:8700")
     monkeypatch.setenv("DSEC_CA", "ca.pem")
     monkeypatch.setenv("DSEC_TOKEN", tokens["admin"])

@@ -42,6 +42,8 @@ class FakeKubernetes(ThreadingHTTPServer):
         }
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.log_is_followed = threading.Event()
+        # The kinds whose next creation loses a race to update a quota.
+        self.conflicts: set[str] = set()
         self.lock = threading.Lock()
         self.folder = folder
         command = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out ca.pem -subj /CN=x"
@@ -125,6 +127,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.log_is_followed.set()
             self.server.processes[rest[0]].wait()
             return self._send(200, (self.server.folder / rest[0] / "log").read_text())
+        if self.command == "POST" and kind in self.server.conflicts:
+            self.server.conflicts.remove(kind)
+            return self._send(409, json.dumps({"reason": "Conflict"}))
         with self.server.lock:
             reply = self._act(kind, "".join(rest), parse_qs(url.query), body)
             self._send(404 if reply is None else 200, json.dumps(reply))

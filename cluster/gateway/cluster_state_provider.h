@@ -38,10 +38,12 @@ class ClusterStateProvider {
 struct ClusterViewRequest {
   std::string revision;  // Of the ProjectsAndTokens that the follower has.
   bool is_full = false;
+  bool has_postponed_holds = false;
 
   static void Fields(auto& self, auto&& field) {
     field("edition", self.revision);
     field("is_full", self.is_full);
+    field("has_postponed_holds", self.has_postponed_holds);
   }
 };
 

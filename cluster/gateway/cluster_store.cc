@@ -16,6 +16,7 @@ namespace dsec::cluster {
 namespace {
 
 constexpr size_t kMaxCachedImages = 4096;
+constexpr Duration kDelayAfterFailedCopy = 30s;
 constexpr Duration kMaxLeaseAge = 24h;
 constexpr Bytes kMaxImageTextSize = MiB(1);
 
@@ -71,15 +72,19 @@ std::shared_ptr<const AuthorizedImage> ClusterStore::AuthorizeImage(
     RequireUsable(project, own);
   }
   RequireUsable(project, layers);
-  if (store_.has_shared() && !cached->is_shared) {
-    const auto turn = cached->sharing.Take();
-    // If the copy fails, nodes fetch the layers from this gateway.
-    if (!cached->is_shared)
-      BestEffort("copy an image's layers to the shared store",
-                 [&] { Offload([&] { envspec::PushLayers(store_, digest); }); });
-    cached->is_shared = true;
-  }
+  if (store_.has_shared()) CopyToSharedStoreIfDue(*cached);
   return cached->image;
+}
+
+// Until a copy succeeds, nodes fetch the layers from this gateway.
+void ClusterStore::CopyToSharedStoreIfDue(CachedImage& cached) {
+  if (Clock::now() < cached.next_copy) return;
+  const auto turn = cached.sharing.Take();
+  if (Clock::now() < cached.next_copy) return;
+  const bool is_copied = BestEffort("copy an image's layers to the shared store", [&] {
+    Offload([&] { envspec::PushLayers(store_, cached.image->digest); });
+  });
+  cached.next_copy = is_copied ? kNever : After(kDelayAfterFailedCopy);
 }
 
 Digest ClusterStore::Resolve(const ProjectEntry& project, const std::string& reference) {
@@ -276,8 +281,9 @@ void ClusterStore::PutIndex(const ProjectName& sender, const StoreCaller& caller
       layers.Import(layer, std::move(*pending), lease.holder());
     } else if (header.in_annex && caller.is_node && !annex_.empty()) {
       layers.AddRemoteLayer(layer, index, lease.holder(), annex_);
-    } else {
-      store_.HoldLayer(layer, lease.holder());
+    } else if (!Succeeds([&] { store_.HoldLayer(layer, lease.holder()); })) {
+      // Even if the shared store has only failed, the sender should now upload the data.
+      throw Error(Code::kNotFound, "the cluster has no layer " + Abbreviate(layer));
     }
     HoldAndGrant(caller.project, layer, header.claim.holder);
     SyncLayers(layers, {layer});  // The sender may now delete its copy.

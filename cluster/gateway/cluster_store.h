@@ -74,7 +74,7 @@ class ClusterStore {
   struct CachedImage {
     std::shared_ptr<const AuthorizedImage> image;
     Semaphore sharing;
-    bool is_shared = false;
+    Deadline next_copy;  // To the shared store. It is kNever once the layers are there.
   };
 
   [[nodiscard]] Holder ProjectHolder(const ProjectEntry& project, const Holder& holder) const;
@@ -85,6 +85,7 @@ class ClusterStore {
   void AddImageToProject(const ProjectEntry& project, const Digest& image);
   bool ImportFromSharedStore(const ProjectEntry& project, const Digest& image);
   std::shared_ptr<CachedImage> LoadCachedImage(const Digest& image);
+  void CopyToSharedStoreIfDue(CachedImage& cached);
   void Name(const ProjectEntry& project, const envspec::ImageName& name, const Digest& image);
   // Every version of every name, "latest" included. Not for the root project.
   std::vector<envspec::NamedImage> ReadNames(const ProjectEntry& project);

@@ -101,7 +101,7 @@ class FirstGatewayAdapter {
       return store.Hold(state_.StoreCallerOf(caller, body.claim.project), body);
     });
     call.On(api::kRelease, [&](const ReleaseRequest& body) {
-      store.Release(own, body.holder);
+      state_.Release(own, body.holder);
       return Nothing();
     });
     if (call.Matches(api::kGetIndex)) {

@@ -11,6 +11,9 @@ namespace {
 
 // If a node has been away for longer than this, its sandboxes have expired anyway.
 constexpr Duration kLostNodeRetention = 24h * 30;
+// Each follower reports its postponed holds within this time.
+constexpr Duration kTimeToHearOfHolds = 2 * kHeartbeatInterval;
+constexpr Duration kLongestWaitForHolds = 30s;
 constexpr int64_t kMaxDemand = 100'000'000;
 
 FileLock LockGatewayFolder(const Path& folder) {
@@ -47,7 +50,9 @@ FirstGatewayState::FirstGatewayState(const FirstGatewayOptions& options, const N
       cluster_(database_.Value<std::string>("SELECT id FROM cluster").value_or("")),
       project_admin_(database_, directory, options.admin, options.nodes, options.viewer),
       cluster_store_(options.home, database_, cluster_, options.root_holder_naming),
-      registry_(options.node_timeout, LoadNodeHistory(database_), notify) {}
+      registry_(options.node_timeout, LoadNodeHistory(database_), notify) {
+  if (!cluster_store_.annex().empty()) holds_expected_until_ = After(kTimeToHearOfHolds);
+}
 
 void FirstGatewayState::RunLoop() {
   FiberGroup leasing;
@@ -65,6 +70,13 @@ std::shared_ptr<const AuthorizedImage> FirstGatewayState::AuthorizeImage(
 
 void FirstGatewayState::HoldLayers(const envspec::HoldRequest& request) {
   RequireNoneMissing(cluster_store_.Hold({directory.Find(request.claim.project)}, request));
+}
+
+// A checkpoint that was taken while this gateway was away may share layers with the released one.
+void FirstGatewayState::Release(const ProjectEntry& project, const Holder& holder) {
+  const Deadline give_up = After(kLongestWaitForHolds);
+  while (Clock::now() < std::min(holds_expected_until_, give_up)) SleepFor(kHeartbeatInterval / 4);
+  cluster_store_.Release(project, holder);
 }
 
 HeartbeatReply FirstGatewayState::HandleHeartbeat(Heartbeat heartbeat) {
@@ -120,6 +132,7 @@ Supply FirstGatewayState::RecordDemand(const AuthenticatedCaller& caller, const 
 ClusterView FirstGatewayState::BuildClusterView(const AuthenticatedCaller& caller,
                                                 const ClusterViewRequest& request) {
   caller.Require({Role::kNode}, "learn the nodes' secrets");
+  if (request.has_postponed_holds) holds_expected_until_ = After(kTimeToHearOfHolds);
   if (request.is_full) demand_tracker.NoteFull();
   registry_.AwaitFirstHeartbeats();
   ClusterView view{

@@ -35,6 +35,8 @@ class FirstGatewayState final : public ClusterStateProvider {
   NodeRegistry& registry() override { return registry_; }
   [[nodiscard]] const std::string& cluster() const override { return cluster_; }
 
+  // First waits for any holds that followers have postponed.
+  void Release(const ProjectEntry& project, const Holder& holder);
   HeartbeatReply HandleHeartbeat(Heartbeat heartbeat);
   NodeStatus Drain(const DrainRequest& request);
   Supply RecordDemand(const AuthenticatedCaller& caller, const Demand& demand);
@@ -57,6 +59,7 @@ class FirstGatewayState final : public ClusterStateProvider {
   ProjectAdmin project_admin_;
   ClusterStore cluster_store_;
   NodeRegistry registry_;
+  Deadline holds_expected_until_;
 };
 
 }  // namespace dsec::cluster

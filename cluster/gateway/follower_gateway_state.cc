@@ -185,8 +185,9 @@ void FollowerGatewayState::SendPostponed() {
       if (!TryHoldLayers(postponed_holds_.front())) return;
     } catch (const Error& error) {
       LogIgnoredFailure("have the first gateway hold layers", error);
-      // The shared store may be away too. Any other failure would only come again.
-      if (error.code() == Code::kUnavailable) return;
+      // The shared store may be away too, or refuse an expired login. Any other failure would only
+      // come again.
+      if (error.code() == Code::kUnavailable || error.code() == Code::kForbidden) return;
     }
     postponed_holds_.pop_front();
   }
@@ -205,7 +206,8 @@ void FollowerGatewayState::SendPostponed() {
 
 void FollowerGatewayState::Refresh() {
   const auto turn = refreshing_.Take();
-  Adopt(FetchClusterView(first_, {directory.contents().revision, demand_tracker.is_full()}));
+  Adopt(FetchClusterView(
+      first_, {directory.contents().revision, demand_tracker.is_full(), has_postponed_holds()}));
   if (!std::exchange(why_first_is_away_, std::nullopt)) return;
   first_is_back_since_ = Clock::now();
   notify_("the first gateway is back");

@@ -1,9 +1,8 @@
 #include "cluster/kubernetes/api_values.h"
 
-#include <cstring>
-#include <ctime>
-
 #include <nlohmann/json.hpp>
+
+#include "base/codec/iso_time.h"
 
 namespace dsec::cluster {
 
@@ -19,14 +18,7 @@ std::string TextAt(const Json& object, const std::string& pointer) {
 }
 
 std::optional<double> TimeAt(const Json& object, const std::string& pointer) {
-  const std::string text = TextAt(object, pointer);
-  std::tm time{};
-  const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &time);
-  if (rest == nullptr || strptime(rest + strspn(rest, ".0123456789"), "%z", &time) == nullptr) {
-    return std::nullopt;
-  }
-  const int64_t offset = time.tm_gmtoff;  // timegm resets it.
-  return static_cast<double>(timegm(&time) - offset);
+  return ParseIsoTime(TextAt(object, pointer));
 }
 
 }  // namespace dsec::cluster

@@ -15,11 +15,12 @@ Environment PluginEnvironment(const CredentialPlugin& plugin, const KubernetesAc
                   {"kind", "ExecCredential"},
                   {"spec", {{"interactive", false}}}};
   if (plugin.wants_cluster_info) {
-    request["spec"]["cluster"] = {{"server", access.server},
-                                  {"tls-server-name", access.tls.server_name},
-                                  {"insecure-skip-tls-verify", access.tls.trusts_any_server},
-                                  {"certificate-authority-data", EncodeBase64(access.tls.trusted)},
-                                  {"proxy-url", access.proxy}};
+    request["spec"]["cluster"] = {
+        {"server", access.server},
+        {"tls-server-name", access.tls_server_name},
+        {"insecure-skip-tls-verify", access.tls.trusts_any_server},
+        {"certificate-authority-data", EncodeBase64(access.tls.authorities)},
+        {"proxy-url", access.proxy}};
   }
   Environment environment = plugin.variables;
   environment["KUBERNETES_EXEC_INFO"] = Dump(request);

@@ -96,8 +96,8 @@ void ReadKubeconfigCluster(const KubeconfigTable& cluster, KubernetesAccess& acc
                                             cluster.file.native(), WithoutPassword(access.server)));
   }
   access.proxy = cluster.Text("proxy-url");
-  access.tls.trusted = cluster.Pem("certificate-authority");
-  access.tls.server_name = cluster.Text("tls-server-name");
+  access.tls.authorities = cluster.Pem("certificate-authority");
+  access.tls_server_name = cluster.Text("tls-server-name");
   access.tls.trusts_any_server = cluster.Flag("insecure-skip-tls-verify");
 }
 
@@ -168,7 +168,7 @@ KubernetesAccess AccessOfServiceAccount(const Environment& environment, const Pa
                 "set KUBECONFIG to the file that kubectl uses");
   }
   return {.server = "https://" + HostAndPort{host, *port}.Text(),
-          .tls = WebTlsOptions{.trusted = ReadFile(folder / "ca.crt")},
+          .tls = WebTlsOptions{.authorities = ReadFile(folder / "ca.crt")},
           .default_namespace = std::string(Trim(ReadFile(folder / "namespace"))),
           .token_file = folder / "token"};
 }

@@ -25,6 +25,7 @@ struct KubernetesAccess {
   std::string server;  // A URL without a final slash.
   std::string proxy;
   WebTlsOptions tls;
+  std::string tls_server_name;  // As in WebRequest.
   std::string default_namespace;
   std::string token;
   Path token_file;  // Its token is replaced from time to time.

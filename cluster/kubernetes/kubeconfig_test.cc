@@ -43,7 +43,7 @@ class KubeconfigTest : public testing::Test {
 TEST_F(KubeconfigTest, TheContextNamesTheServerTheUserAndTheNamespace) {
   const KubernetesAccess access = AccessWithUser("{token: secret, as: you, as-groups: [g]}");
   EXPECT_EQ(access.server, "https://cluster.example:6443");
-  EXPECT_EQ(access.tls.trusted, "authority");
+  EXPECT_EQ(access.tls.authorities, "authority");
   EXPECT_EQ(access.token, "secret");
   EXPECT_EQ(access.default_namespace, "evals");
   EXPECT_THAT(access.impersonation_headers,

@@ -19,7 +19,15 @@ constexpr Duration kCredentialMargin = 10s;
 
 constexpr int kStatusUnauthorized = 401;
 
-bool MaySucceedLater(int status) { return status == 0 || status == 429 || status >= 500; }
+std::string MemberOfStatus(const WebResponse& response, const std::string& pointer) {
+  return TextAt(Json::parse(response.body, nullptr, /*allow_exceptions=*/false), pointer);
+}
+
+// A namespace with a quota answers "Conflict" to requests that update the quota at the same time.
+bool MaySucceedLater(const WebResponse& response) {
+  return response.status == 0 || response.status == 429 || response.status >= 500 ||
+         (response.status == 409 && MemberOfStatus(response, "/reason") == "Conflict");
+}
 
 }  // namespace
 
@@ -36,6 +44,7 @@ std::string KubernetesClient::UrlOf(const KubernetesResource& resource,
 
 void KubernetesClient::Authenticate(WebRequest& request) {
   request.tls = access_.tls;
+  request.tls_server_name = access_.tls_server_name;
   request.proxy = access_.proxy;
   // As kubectl does, send no credentials without TLS. Such a server is usually `kubectl proxy`.
   if (!access_.server.starts_with("https://")) return;
@@ -77,7 +86,7 @@ WebResponse KubernetesClient::SendWithRetries(const WebRequest& request) {
   for (int tries = 1;; ++tries) {
     WebResponse response = SendOnce(request);
     if (response.status == kStatusUnauthorized && access_.plugin && tries == 1) continue;
-    if (!MaySucceedLater(response.status) || tries == kMostApiTries) return response;
+    if (!MaySucceedLater(response) || tries == kMostApiTries) return response;
     LogDebug("retrying a request: " + FailureOf(response).message());
     SleepFor(std::clamp(response.retry_after, backoff.Next(), kApiTimeout));
   }
@@ -88,8 +97,7 @@ Error KubernetesClient::FailureOf(const WebResponse& response) const {
     return {Code::kUnsupported, fmt::format("cannot reach Kubernetes at {}: {}",
                                             WithoutPassword(access_.server), response.body)};
   }
-  std::string message =
-      TextAt(Json::parse(response.body, nullptr, /*allow_exceptions=*/false), "/message");
+  std::string message = MemberOfStatus(response, "/message");
   if (message.empty()) message = fmt::format("{} {:.300}", response.status, Trim(response.body));
   message = "Kubernetes answered: " + message;
   switch (response.status) {
@@ -98,7 +106,7 @@ Error KubernetesClient::FailureOf(const WebResponse& response) const {
     case 404:
       return {Code::kNotFound, message};
     case 409:
-      return {Code::kConflict, message};
+      return {MaySucceedLater(response) ? Code::kUnsupported : Code::kConflict, message};
     default:
       return {Code::kUnsupported, message};
   }

@@ -30,7 +30,8 @@ PodLease::PodLease(KubernetesClient& client, PodLeaseOptions options)
   renewing_.Spawn([this] {
     for (;;) {
       SleepFor(RenewalInterval());
-      BestEffort("renew the lease of the nodes' pods", [&] { Renew(); });
+      BestEffort("renew the lease without which Kubernetes deletes the nodes' pods",
+                 [&] { Renew(); });
     }
   });
 }

@@ -1,5 +1,7 @@
 #include "cluster/node_server/node_api.h"
 
+#include <csignal>
+
 #include <fmt/format.h>
 
 #include "cluster/compat/run_code/http_adapter.h"
@@ -110,6 +112,12 @@ HttpResponse AnswerRunCode(NodeApiContext& served, const HttpRequest& request,
   throw Error(Code::kNotFound, "this node does not run code", "start it with: --run-code ENV");
 }
 
+// When systemd stops a node's pod, it may signal the sandboxes a moment before the node. The wait
+// lets the node learn of that, so that it does not report the command's end as a result.
+void WaitIfEndedBySigterm(const NodeApiContext& served, const ExecResult& result) {
+  if (served.is_in_cluster && result.code == 128 + SIGTERM) SleepFor(1s);
+}
+
 HttpResponse Route(NodeApiContext& served, const HttpRequest& request) {
   Node& node = served.node;
   NodeRouting call(node, request);
@@ -160,9 +168,17 @@ HttpResponse Route(NodeApiContext& served, const HttpRequest& request) {
     return done;
   });
 
-  call.OnSandbox(api::kExec, &HostedSandbox::Exec);
+  call.OnSandbox(api::kExec, [&](HostedSandbox& sandbox, const Command& body) {
+    ExecResult result = sandbox.Exec(body);
+    WaitIfEndedBySigterm(served, result);
+    return result;
+  });
   call.OnSandbox(api::kStart, &HostedSandbox::Start);
-  call.OnSandbox(api::kReceive, &HostedSandbox::Receive);
+  call.OnSandbox(api::kReceive, [&](HostedSandbox& sandbox, const ReceiveRequest& body) {
+    Received received = sandbox.Receive(body);
+    if (received.ended) WaitIfEndedBySigterm(served, received.result);
+    return received;
+  });
   call.OnSandbox(api::kSend, &HostedSandbox::Send);
   call.OnSandbox(api::kPut, &HostedSandbox::Put);
   call.OnSandbox(api::kGet, &HostedSandbox::Get);

@@ -16,6 +16,7 @@ struct NodeApiContext {
   Node& node;
   run_code::RunCodeService* run_code = nullptr;  // Null unless the node serves /run_code.
   std::function<void()> leave;                   // Called when a client stops the node.
+  bool is_in_cluster = false;
   OperationCache calls;  // Responses to stateless calls, which have no sandbox to cache them.
   // The node's sandbox tokens (ports/sandbox_token.h) act as `token`, and are signed with this key.
   Digest token;

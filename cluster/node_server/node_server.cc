@@ -95,6 +95,7 @@ void ServeLockedHome(NodeServerOptions& options, const NodeReadyCallback& ready,
   NodeApiContext served{.node = node,
                         .run_code = service ? &*service : nullptr,
                         .leave = [&serving] { serving.Cancel(); },
+                        .is_in_cluster = options.join.has_value(),
                         // A node that listens only on its Unix socket has no token.
                         .token = options.token.empty() ? DigestOf(RandomHex(64)) : options.token};
   NodeSandboxService sandbox_service(served);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/net/url.h"
 #include "cluster/kubernetes/api_values.h"
+#include "envspec/remote/aws_settings.h"
 
 namespace dsec::cluster {
 namespace {
@@ -16,12 +17,19 @@ constexpr const char* kClusterLabel = "dsec-cluster";
 constexpr const char* kPoolLabel = "dsec-pool";
 constexpr size_t kLabelDigits = 16;
 constexpr size_t kMaxLogsOfEndedPods = 100;
-// The kubelet has tried three times by then.
+// It counts from the first failure. The kubelet has tried three times by then.
 constexpr Duration kImagePullTimeout = 1min;
 
 // The nodes get none of the user's variables but these, none of which is a credential.
 constexpr std::array kVariablesForPods = {"DSEC_LOG_LEVEL", "AWS_REGION", "AWS_DEFAULT_REGION",
                                           "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"};
+
+// The pods lack ~/.aws, so they get the profile's server as a variable. They learn a bucket's
+// region from the server.
+void AddS3Endpoint(NodePodTemplate& pod) {
+  const std::string endpoint = envspec::AwsSettings(CurrentEnvironment()).Endpoint("S3");
+  if (!endpoint.empty()) pod.variables["AWS_ENDPOINT_URL_S3"] = endpoint;
+}
 
 // What the user must add before the pods can use `store`, or "" if nothing. A pod that lacks a
 // shared folder would write checkpoints that end with it. The user's own credentials are never
@@ -49,6 +57,7 @@ NodePodTemplate MakePodTemplate(const NodeLaunchOptions& launch, const Notify& n
   if (store.empty()) return pod;
   if (const std::string missing = MissingForSharedStore(pod.settings, store); missing.empty()) {
     pod.variables["DSEC_STORE"] = store;
+    if (store.starts_with("s3://")) AddS3Endpoint(pod);
   } else {
     notify(
         "warning: the pods get layers through the gateway and not from DSEC_STORE, since "
@@ -130,7 +139,7 @@ RequestedMachine KubernetesProvider::Request(NodePool pool) {
     // The name is random, so the pod exists only if the response to an earlier try was lost.
     if (error.code() != Code::kConflict) throw;
   }
-  stages_[name] = PodStatus::Stage::kUnscheduled;
+  seen_[name] = {};
   return MachineOf(name, pool);
 }
 
@@ -144,7 +153,7 @@ std::vector<RequestedMachine> KubernetesProvider::List() {
     listed.insert(TextAt(pod, "/metadata/name"));
     if (std::optional<RequestedMachine> machine = Examine(pod)) machines.push_back(*machine);
   }
-  if (std::erase_if(stages_, [&](const auto& each) { return !listed.contains(each.first); }) > 0) {
+  if (std::erase_if(seen_, [&](const auto& each) { return !listed.contains(each.first); }) > 0) {
     BestEffort("remove old logs of nodes",
                [&] { logs_.RemoveOldLogs(listed, kMaxLogsOfEndedPods); });
   }
@@ -159,7 +168,7 @@ std::optional<RequestedMachine> KubernetesProvider::Examine(const Json& pod) {
   const bool bursts = TextAt(pod, std::string("/metadata/labels/") + kPoolLabel) == "burst";
   RequestedMachine machine = MachineOf(name, bursts ? NodePool::kBurst : NodePool::kMain);
   const PodStatus status = PodStatus::Of(pod, client_.server_time());
-  const bool has_changed = std::exchange(stages_[name], status.stage) != status.stage;
+  const bool has_changed = std::exchange(seen_[name].stage, status.stage) != status.stage;
   switch (status.stage) {
     case Stage::kSucceeded:
     case Stage::kFailed:
@@ -197,9 +206,14 @@ void KubernetesProvider::DecideAboutPendingPod(const PodStatus& status, Requeste
     machine.should_move_to_burst_pool = status.waited >= settings.burst_after;
     return;
   }
-  Duration timeout = settings.pending_timeout;
-  if (status.stage == Stage::kPullFailing) timeout = std::min(timeout, kImagePullTimeout);
-  if (status.waited < timeout && status.stage != Stage::kUnstartable) return;
+  const Duration timeout = settings.pending_timeout;
+  bool has_failed = status.waited >= timeout || status.stage == Stage::kUnstartable;
+  if (status.stage == Stage::kPullFailing) {
+    Deadline& pull_deadline = seen_[machine.id].pull_deadline;
+    pull_deadline = std::min(pull_deadline, After(kImagePullTimeout));
+    has_failed = has_failed || Clock::now() >= pull_deadline;
+  }
+  if (!has_failed) return;
   const bool waits_for_image =
       status.stage == Stage::kPullFailing || status.stage == Stage::kUnstartable;
   machine.start_failure =

@@ -25,6 +25,11 @@ class KubernetesProvider final : public NodeProvider {
   [[nodiscard]] std::string HintForFailedNodes() const override;
 
  private:
+  struct SeenPod {
+    PodStatus::Stage stage = PodStatus::Stage::kUnscheduled;  // When it was last listed.
+    Deadline pull_deadline = kNever;
+  };
+
   [[nodiscard]] RequestedMachine MachineOf(const std::string& pod, NodePool pool) const;
   // Returns nothing for a pod that has ended.
   std::optional<RequestedMachine> Examine(const Json& pod);
@@ -37,7 +42,7 @@ class KubernetesProvider final : public NodeProvider {
   PodLease lease_;
   PodLogCollector logs_;
   bool has_looked_for_lease_ = false;
-  std::map<std::string, PodStatus::Stage> stages_;  // Of each pod, when it was last seen.
+  std::map<std::string, SeenPod> seen_;
 };
 
 }  // namespace dsec::cluster

@@ -1,5 +1,6 @@
 // Fuzzes the parsers behind registries and S3: challenges, AWS's INI files and times.
 
+#include "base/codec/iso_time.h"
 #include "base/testing/fuzz.h"
 #include "base/text.h"
 #include "envspec/oci/registry_session.h"
@@ -14,7 +15,7 @@ void FuzzRegistry(std::string_view input) {
   for (const auto& [key, value] : envspec::ReadIniSection(input, "a")) {
     FuzzAssert(Contains(input, value) && !Contains(value, "\n"), "a value is not as written");
   }
-  envspec::ParseIsoTime(std::string(input));
+  ParseIsoTime(std::string(input));
 }
 
 }  // namespace dsec

@@ -85,7 +85,8 @@ std::optional<RegistryLogin> AskCredentialHelper(const std::string& helper,
   const Fd question = SealedFile("registry", host == "docker.io" ? kDockerHubLoginName : host);
   const Fd output = MemoryFile("login");
   const ProgramResult result = RunProgram(
-      {.argv = {FindProgram(program, program), "get"}, .fds = {question.get(), output.get(), -1}});
+      {.argv = {FindProgram(program, program), "get"}, .fds = {question.get(), output.get(), -1}},
+      2min);
   const std::string said = ReadFile(PathOf(output.get()));
   if (!result.termination.ok()) {
     if (MentionsAny(said + result.output, {"credentials not found"})) return std::nullopt;
@@ -149,8 +150,8 @@ std::optional<RegistryLogin> FindRegistryLogin(const std::string& host,
   return std::nullopt;
 }
 
-WebTlsSettings FindRegistryCertificates(const std::string& host) {
-  WebTlsSettings tls;
+WebTlsOptions FindRegistryCertificates(const std::string& host) {
+  WebTlsOptions tls;
   for (const Path& parent :
        {UserContainersFolder(), Path("/etc/containers"), Path("/etc/docker")}) {
     const Path folder = parent / "certs.d" / host;
@@ -158,7 +159,7 @@ WebTlsSettings FindRegistryCertificates(const std::string& host) {
     for (const std::string& name : ListFolder(folder)) {
       if (name.ends_with(".crt")) tls.authorities += ReadFile(folder / name) + "\n";
       if (!name.ends_with(".cert")) continue;
-      tls.client_certificate = ReadFile(folder / name);
+      tls.client_certificates = ReadFile(folder / name);
       tls.client_key = ReadFile((folder / name).replace_extension(".key"));
     }
     break;

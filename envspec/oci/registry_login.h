@@ -22,6 +22,6 @@ std::optional<RegistryLogin> FindRegistryLogin(const std::string& host,
                                                const std::string& repository);
 
 // Reads the first certs.d folder that is there for `host`.
-WebTlsSettings FindRegistryCertificates(const std::string& host);
+WebTlsOptions FindRegistryCertificates(const std::string& host);
 
 }  // namespace dsec::envspec

@@ -98,7 +98,7 @@ RegistrySession::Connection RegistrySession::Connect() {
       repository_.host == "docker.io" ? "registry-1.docker.io" : repository_.host;
   Connection made{.origin = "https://" + host, .tls = FindRegistryCertificates(repository_.host)};
   if (repository_.is_insecure) {
-    made.tls.verifies_server = false;
+    made.tls.trusts_any_server = true;
     if (!Succeeds([&] { PerformTransfer({.url = made.origin + "/v2/", .tls = made.tls}); })) {
       made.origin = "http://" + host;
       PerformTransfer({.url = made.origin + "/v2/"});  // So that an outage is not remembered.
@@ -168,6 +168,7 @@ WebTransferResult RegistrySession::Send(WebTransfer transfer) {
     transfer.url = fmt::format("{}/v2/{}/{}", connection.origin, repository_.name, transfer.url);
   }
   transfer.tls = connection.tls;
+  transfer.rate_limit_patience = rate_limit_patience_;
   if (!transfer.url.starts_with(connection.origin + "/")) return PerformTransfer(transfer);
   for (int logins = 0;; ++logins) {
     WebTransfer authorized = transfer;
@@ -176,8 +177,17 @@ WebTransferResult RegistrySession::Send(WebTransfer transfer) {
     }
     WebTransferResult response = PerformTransfer(authorized);
     // Only the registry itself may ask for the login, and not a server that it redirects to.
-    if (response.status != 401 || response.was_redirected || logins == kMostLogins) return response;
-    auto authorization = Authorize(connection, response.Header("www-authenticate"));
+    if (response.was_redirected || logins == kMostLogins) return response;
+    std::string challenge = response.Header("www-authenticate");
+    // Amazon ECR refuses an expired login with 400 or 403, and gives no challenge.
+    if ((response.status == 400 || response.status == 403) && logins == 0 &&
+        !connection.authorization.empty()) {
+      challenge = PerformTransfer({.url = connection.origin + "/v2/", .tls = connection.tls})
+                      .Header("www-authenticate");
+    } else if (response.status != 401) {
+      return response;
+    }
+    auto authorization = Authorize(connection, challenge);
     if (!authorization) return response;
     connection.authorization = std::move(*authorization);
   }

@@ -35,7 +35,9 @@ std::optional<std::map<std::string, std::string>> ParseAuthChallenge(std::string
 
 class RegistrySession {
  public:
-  explicit RegistrySession(RegistryRepository repository) : repository_(std::move(repository)) {}
+  // `rate_limit_patience` is as in WebTransfer, and applies to every request.
+  explicit RegistrySession(RegistryRepository repository, Duration rate_limit_patience = {})
+      : repository_(std::move(repository)), rate_limit_patience_(rate_limit_patience) {}
 
   // The URL of `transfer` is relative to the repository, as in "manifests/latest", or else it is a
   // location that the registry has named. Returns for every status.
@@ -46,7 +48,7 @@ class RegistrySession {
  private:
   struct Connection {
     std::string origin;  // Such as "https://registry.example.org".
-    WebTlsSettings tls;
+    WebTlsOptions tls;
     std::string authorization;  // The header's value, or empty.
   };
 
@@ -58,6 +60,7 @@ class RegistrySession {
                                        const std::optional<RegistryLogin>& login) const;
 
   const RegistryRepository repository_;
+  const Duration rate_limit_patience_;
   std::mutex mutex_;
   std::optional<Connection> connection_;
 };

@@ -2,11 +2,10 @@
 
 #include <unistd.h>
 
-#include <ctime>
-
 #include <fmt/format.h>
 #include <pugixml.hpp>
 
+#include "base/codec/iso_time.h"
 #include "base/codec/json.h"
 #include "base/net/url.h"
 #include "base/net/web_transfer.h"
@@ -14,6 +13,8 @@
 
 namespace dsec::envspec {
 namespace {
+
+constexpr Duration kCredentialProgramTimeout = 2min;
 
 // What a credential_process prints, and what the endpoints of containers and machines answer.
 struct IssuedCredentials {
@@ -79,17 +80,6 @@ std::map<std::string, std::string> ReadIniSection(std::string_view text, std::st
     }
   }
   return keys;
-}
-
-std::optional<double> ParseIsoTime(const std::string& text) {
-  std::tm time{};
-  const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &time);
-  if (rest == nullptr) return std::nullopt;
-  std::string zone = rest;
-  zone.erase(0, zone.find_first_not_of(".0123456789"));
-  strptime(zone.c_str(), "%z", &time);
-  const auto offset = time.tm_gmtoff;
-  return static_cast<double>(timegm(&time) - offset);
 }
 
 AwsSettings::AwsSettings(Environment variables) : variables_(std::move(variables)) {
@@ -169,7 +159,7 @@ std::optional<AwsCredentials> AwsSettings::FromWebIdentity() const {
            .url = url.empty() ? fmt::format("https://sts.{}.amazonaws.com", Region()) : url,
            .headers = {"Content-Type: application/x-www-form-urlencoded"},
            .body = FilePart::WholeOf(form.get()),
-           .tls = WebTlsSettings{.authorities = Authorities()}})
+           .tls = WebTlsOptions{.authorities = Authorities()}})
           .c_str());
   const pugi::xml_node issued = answer.select_node("//Credentials").node();
   if (issued.empty()) throw Error(Code::kForbidden, "AWS STS gave no credentials");
@@ -195,7 +185,8 @@ std::optional<AwsCredentials> AwsSettings::FromProfile() const {
   }
   const Fd output = MemoryFile("credentials");
   issuer.fds = {-1, output.get(), -1};
-  if (const ProgramResult result = RunProgram(issuer); !result.termination.ok()) {
+  if (const ProgramResult result = RunProgram(issuer, kCredentialProgramTimeout);
+      !result.termination.ok()) {
     throw Error(Code::kForbidden, fmt::format("the AWS profile gave no credentials: {:.500}",
                                               LastLine(result.output)));
   }

@@ -49,8 +49,4 @@ class AwsSettings {
 // The keys of one section of an INI file, such as "profile work". Nested keys are left out.
 std::map<std::string, std::string> ReadIniSection(std::string_view text, std::string_view section);
 
-// Parses a time such as "2024-05-01T12:00:00.000Z" or "2024-05-01T12:00:00+00:00" into seconds
-// since 1970.
-std::optional<double> ParseIsoTime(const std::string& text);
-
 }  // namespace dsec::envspec

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -58,7 +59,7 @@ class RegistryStore final : public SharedStore {
   RegistryStore(RegistryRepository repository, std::string subfolder)
       : name_(repository.host + "/" + repository.name),
         subfolder_(std::move(subfolder)),
-        registry_(std::move(repository)) {}
+        registry_(std::move(repository), kRateLimitPatience) {}
 
   std::optional<std::string> Get(const std::string& path, std::optional<ByteRange> range) override {
     return WithStoreErrors([&]() -> std::optional<std::string> {
@@ -91,12 +92,11 @@ class RegistryStore final : public SharedStore {
     const OciDescriptor blob{.media_type = kStoreFileType,
                              .digest = DigestOfFile(file.get()),
                              .size = content.range.size};
-    const OciManifest manifest{
-        .media_type = kOciManifestType,
-        .config = config,
-        .layers = std::vector{blob},
-        .annotations = {{kPathAnnotation, subfolder_ + path},
-                        {kWrittenAnnotation, fmt::to_string(UnixTime())}}};
+    const OciManifest manifest{.media_type = kOciManifestType,
+                               .config = config,
+                               .layers = std::vector{blob},
+                               .annotations = {{kPathAnnotation, subfolder_ + path},
+                                               {kWrittenAnnotation, fmt::to_string(UnixTime())}}};
     WithRetries([&] {
       UploadBlob(registry_, config.digest, FilePart::WholeOf(empty.get()));
       UploadBlob(registry_, blob.digest, content);
@@ -167,9 +167,12 @@ class RegistryStore final : public SharedStore {
     return StoredArtifact{DigestOf(response.body), blob, {path, Bytes{blob.size}, written}};
   }
 
-  std::vector<std::string> ListTags() {
-    std::vector<std::string> tags;
-    for (std::string next = "tags/list?n=1000"; !next.empty();) {
+  // A list that was cut short would make images look unused, so only a page without new tags ends
+  // it.
+  std::set<std::string> ListTags() {
+    const std::string first = "tags/list?n=1000";
+    std::set<std::string> tags;
+    for (std::string next = first;;) {
       WebTransferResult response;
       WithRetries([&] {
         response = registry_.Send({.url = next});
@@ -178,10 +181,14 @@ class RegistryStore final : public SharedStore {
       if (response.status == 404 && tags.empty()) break;  // Nothing has been pushed yet.
       if (!response.ok()) throw Error(Code::kUnavailable, name_ + ": its list of tags breaks off");
       const auto page = FromJson<RegistryTagPage>(response.body);
-      tags.insert(tags.end(), page.tags.begin(), page.tags.end());
-      // The header has the form: <URL>; rel="next"
+      const size_t known = tags.size();
+      tags.insert(page.tags.begin(), page.tags.end());
+      // A registry without paging sends the whole list again.
+      if (tags.size() == known) break;
+      // The header is optional, and has the form: <URL>; rel="next"
       const std::string link = response.Header("link");
-      next = link.empty() || page.tags.empty() ? "" : link.substr(1, link.find('>') - 1);
+      next = link.empty() ? first + "&last=" + EscapeUrlText(page.tags.back())
+                          : link.substr(1, link.find('>') - 1);
     }
     return tags;
   }

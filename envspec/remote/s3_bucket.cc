@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/net/url.h"
 #include "base/text.h"
+#include "envspec/remote/shared_store.h"
 
 namespace dsec::envspec {
 namespace {
@@ -22,31 +23,56 @@ bool IsRegionName(std::string_view text) {
 
 }  // namespace
 
-S3Bucket::Access S3Bucket::CurrentAccess() {
+bool S3Bucket::Access::IsDueForRenewal() const {
+  const auto expires = credentials ? credentials->expires : std::nullopt;
+  const double due = expires ? *expires - Seconds(kCredentialRenewalTime)
+                             : found + Seconds(kCredentialRenewalTime);
+  return UnixTime() >= std::max(due, found + Seconds(kShortestTimeBetweenRenewals));
+}
+
+std::optional<S3Bucket::Access> S3Bucket::KnownAccess() {
   const std::scoped_lock lock(mutex_);
-  const double now = UnixTime();
-  if (access_) {
-    const auto expires = access_->credentials ? access_->credentials->expires : std::nullopt;
-    const double due = expires ? *expires - Seconds(kCredentialRenewalTime)
-                               : access_->found + Seconds(kCredentialRenewalTime);
-    if (now < std::max(due, access_->found + Seconds(kShortestTimeBetweenRenewals)))
-      return *access_;
+  return access_;
+}
+
+S3Bucket::Access S3Bucket::CurrentAccess() {
+  std::optional<Access> access = KnownAccess();
+  if (access && !access->IsDueForRenewal()) return *access;
+  std::unique_lock renewing(renewal_mutex_, std::try_to_lock);
+  if (!renewing) {
+    // While one thread renews the credentials, the others use those that have not been refused.
+    if (access && access->found != 0) return *access;
+    renewing.lock();
   }
+  access = KnownAccess();
+  if (access && !access->IsDueForRenewal()) return *access;
   const auto look_up = [&] {
     const AwsSettings settings(CurrentEnvironment());
-    Access fresh{.region = region_of_bucket_.empty() ? settings.Region() : region_of_bucket_,
+    Access fresh{.region = settings.Region(),
                  .endpoint = settings.Endpoint("S3"),
                  .authorities = settings.Authorities(),
                  .credentials = settings.FindCredentials()};
-    if (fresh.credentials || !access_) access_ = std::move(fresh);
+    if (fresh.credentials || !access) access = std::move(fresh);
   };
-  if (access_) {
+  if (access) {
     BestEffort("renew the AWS credentials", look_up);  // The old ones may still work.
   } else {
     look_up();
   }
-  access_.value().found = now;
-  return access_.value();
+  const std::scoped_lock lock(mutex_);
+  Access& renewed = access_.emplace(std::move(access).value());
+  renewed.found = UnixTime();
+  if (!region_of_bucket_.empty()) renewed.region = region_of_bucket_;
+  return renewed;
+}
+
+// A machine's metadata service may have missed one request, so an anonymous request that is refused
+// causes another search for credentials.
+bool S3Bucket::ShouldSearchForCredentialsAgain() {
+  const std::scoped_lock lock(mutex_);
+  if (Clock::now() < next_search_) return false;
+  next_search_ = After(kShortestTimeBetweenRenewals);
+  return true;
 }
 
 WebTransfer S3Bucket::Signed(const Access& access, const std::string& key, const S3Query& query,
@@ -69,6 +95,7 @@ WebTransfer S3Bucket::Signed(const Access& access, const std::string& key, const
     transfer.url += std::exchange(separator, '&') + name + "=" + EscapeUrlText(value);
   }
   transfer.tls.authorities = access.authorities;
+  transfer.rate_limit_patience = kRateLimitPatience;
   if (const std::optional<AwsCredentials>& credentials = access.credentials) {
     transfer.aws_key = AwsSigningKey{access.region, "s3", credentials->id, credentials->secret};
     // A reader checks all content against its digest.
@@ -99,14 +126,15 @@ std::optional<WebTransferResult> S3Bucket::Send(const std::string& key, const S3
 
   const std::string_view code = complaint.child_value("Code");
   if (code == "NoSuchKey") return std::nullopt;
-  const bool has_expired =
-      code == "ExpiredToken" || code == "InvalidToken" || code == "TokenRefreshRequired";
-  if (has_expired) {
+  const bool needs_credentials =
+      code == "ExpiredToken" || code == "InvalidToken" || code == "TokenRefreshRequired" ||
+      (response.status == 403 && !access.credentials && ShouldSearchForCredentialsAgain());
+  if (needs_credentials) {
     const std::scoped_lock lock(mutex_);
     access_.value().found = 0;
   }
   const bool may_pass = response.ok() || response.status >= 500 || response.status == 429 ||
-                        response.status == 409 || has_expired || code == "RequestTimeout" ||
+                        response.status == 409 || needs_credentials || code == "RequestTimeout" ||
                         code == "NoSuchUpload";
   throw Error(may_pass ? Code::kUnavailable : Code::kForbidden,
               fmt::format("s3://{}/{}: HTTP {} {:.100}: {:.500}", name_, key, response.status, code,

@@ -31,15 +31,21 @@ class S3Bucket {
     std::string endpoint;  // Empty for AWS itself.
     std::string authorities;
     std::optional<AwsCredentials> credentials;
-    double found = 0;  // Seconds since 1970.
+    double found = 0;  // Seconds since 1970, or 0 once the server has refused the credentials.
+
+    [[nodiscard]] bool IsDueForRenewal() const;
   };
 
+  std::optional<Access> KnownAccess();
   Access CurrentAccess();
+  bool ShouldSearchForCredentialsAgain();
   [[nodiscard]] WebTransfer Signed(const Access& access, const std::string& key,
                                    const S3Query& query, WebTransfer transfer) const;
 
   const std::string name_;
-  std::mutex mutex_;
+  std::mutex renewal_mutex_;  // Held during a search for credentials, which can be slow.
+  std::mutex mutex_;          // For the members below.
+  Deadline next_search_;
   std::optional<Access> access_;
   std::string region_of_bucket_;  // Set once the server has corrected the configured region.
 };

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <pugixml.hpp>
 
+#include "base/codec/iso_time.h"
 #include "base/error.h"
 #include "base/fiber/parallel.h"
 #include "base/text.h"

@@ -155,6 +155,23 @@ void RetryWhileUnavailable(const std::function<void()>& body) {
   }
 }
 
+bool FetchFromEither(const std::function<bool()>& first, const std::function<bool()>& second) {
+  try {
+    if (first()) return true;
+  } catch (const Error& error) {
+    if (!second()) throw;
+    LogIgnoredFailure("read from the shared store", error);
+    return true;
+  }
+  return second();
+}
+
+bool StoreReader::Has(const std::string& path) {
+  bool is_there = false;
+  RetryWhileUnavailable([&] { is_there = Get(path, ByteRange{0, 1}).has_value(); });
+  return is_there;
+}
+
 std::optional<std::string> StoreReader::Get(const std::string& path) {
   std::optional<std::string> bytes;
   RetryWhileUnavailable([&] { bytes = Get(path, std::nullopt); });

@@ -25,9 +25,15 @@
 namespace dsec::envspec {
 
 inline constexpr int kFetchTries = 5;
+// How long each try waits for a store that limits the rate of requests.
+inline constexpr Duration kRateLimitPatience = 15s;
 
 // Runs `body`, and tries again a few times while it throws kUnavailable or kBusy.
 void RetryWhileUnavailable(const std::function<void()>& body);
+
+// Returns whether either of two sources has what is wanted. Each function fetches it, and returns
+// false if its source lacks it. A failure of the first is thrown only if the second lacks it.
+bool FetchFromEither(const std::function<bool()>& first, const std::function<bool()>& second);
 
 struct SharedFile {
   std::string path;
@@ -45,6 +51,8 @@ class StoreReader {
                                          std::optional<ByteRange> range) = 0;
   // Reads the whole file, and retries a few times while the store is unavailable.
   std::optional<std::string> Get(const std::string& path);
+  // Retries in the same way.
+  bool Has(const std::string& path);
 };
 
 class SharedStore : public StoreReader {

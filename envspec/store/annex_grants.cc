@@ -12,7 +12,7 @@ std::string PathOfGrant(const Digest& layer, const std::string& key) {
 }  // namespace
 
 bool HasLayer(SharedStore& store, const Digest& layer) {
-  return store.Get(PathOfLayerFile(layer, kLayerIndex), ByteRange{0, 1}).has_value();
+  return store.Has(PathOfLayerFile(layer, kLayerIndex));
 }
 
 void GrantInAnnex(SharedStore& annex, const Digest& layer, const std::string& key) {

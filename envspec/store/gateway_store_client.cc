@@ -80,8 +80,9 @@ void GatewayStoreClient::RemoveImage(const ImageName& name) {
 
 bool GatewayStoreClient::Fetch(LayerStore& into, const Digest& layer, const Holder& holder) {
   const std::shared_ptr<SharedStore> annex_store = annex();
-  return (annex_store && into.Fetch(layer, annex_store, holder)) ||
-         into.Fetch(layer, std::make_shared<GatewayReader>(transport_), holder);
+  return FetchFromEither(
+      [&] { return annex_store && into.Fetch(layer, annex_store, holder); },
+      [&] { return into.Fetch(layer, std::make_shared<GatewayReader>(transport_), holder); });
 }
 
 TransferResult GatewayStoreClient::Send(ImageStore& from, const std::vector<Digest>& layers,

@@ -94,8 +94,9 @@ std::string ImageStore::ImageText(const Digest& digest) const {
   const std::string path = "images/" + HexOf(digest);
   std::optional<std::string> text = ReadFileIfPresent(root_ / path);
   const bool is_here = text.has_value();
-  if (!text && shared_) text = Offload([&] { return Shared().Get(path); });
-  if (!text && upstream_) text = Offload([&] { return upstream_->FindImage(digest.text); });
+  const auto from_shared = [&] { return shared_ && (text = Shared().Get(path)); };
+  const auto from_gateway = [&] { return upstream_ && (text = upstream_->FindImage(digest.text)); };
+  if (!text && (shared_ || upstream_)) Offload([&] { FetchFromEither(from_shared, from_gateway); });
   if (!text) throw Error(Code::kNotFound, "the store has no image " + digest.text);
   if (DigestOf(*text) != digest) {
     throw Error(Code::kInternal, "the image " + digest.text + " is damaged");
@@ -126,12 +127,13 @@ bool ImageStore::HoldLayer(const Digest& layer, const Holder& holder) {
     return true;
   } catch (const Error& error) {
     if (error.code() != Code::kNotFound) throw;
-    if (const auto index =
-            shared_ ? shared_->Get(PathOfLayerFile(layer, kLayerIndex)) : std::nullopt) {
-      layers_.AddRemoteLayer(layer, *index, holder);
-    } else if (!upstream_ || !upstream_->Fetch(layers_, layer, holder)) {
-      throw;
-    }
+    const auto from_shared = [&] {
+      const auto index = shared_ ? shared_->Get(PathOfLayerFile(layer, kLayerIndex)) : std::nullopt;
+      if (index) layers_.AddRemoteLayer(layer, *index, holder);
+      return index.has_value();
+    };
+    const auto from_gateway = [&] { return upstream_ && upstream_->Fetch(layers_, layer, holder); };
+    if (!FetchFromEither(from_shared, from_gateway)) throw;
     return false;
   }
 }

@@ -220,8 +220,7 @@ void LayerStore::AddRemoteLayer(const Digest& layer, std::string_view index, con
   // Checked under the lock, since a release of the same layer may just have removed the annex copy.
   const bool is_here = IsIntact(layer);
   if (!annex.empty() && !is_here &&
-      !OriginOf(draft.path())
-           ->Get(PathOfLayerFile(layer, kLayerCompressedErofs), ByteRange{0, 1})) {
+      !OriginOf(draft.path())->Has(PathOfLayerFile(layer, kLayerCompressedErofs))) {
     throw Error(Code::kNotFound, "the shared store lacks the layer " + Abbreviate(layer));
   }
   RecordHold(FolderOf(holder), layer);

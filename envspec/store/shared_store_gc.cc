@@ -58,7 +58,6 @@ std::map<Digest, StoredObject> ListObjects(SharedStore& shared, const std::strin
 struct Garbage {
   std::map<Digest, StoredObject> images;
   std::map<Digest, StoredObject> layers;
-  std::vector<std::string> expired_leases;
   int64_t recent_layers = 0;
 };
 
@@ -83,7 +82,10 @@ class SharedCollector {
       Delete(garbage.images);
       Delete(garbage.layers);
     }
-    for (const std::string& lease : garbage.expired_leases) shared_.Remove(lease);
+    // Listed anew, since a machine may have renewed its lease during the deletions.
+    for (const SharedFile& lease : shared_.List(kLeasesFolder)) {
+      if (HasExpired(lease)) shared_.Remove(lease.path);
+    }
     return Summarize(garbage);
   }
 
@@ -93,7 +95,7 @@ class SharedCollector {
   // The leases are read before the names, since a push gives up its lease once it has its name.
   Garbage FindGarbage() {
     Garbage garbage;
-    std::set<Digest> recent = ReadLeases(garbage.expired_leases);
+    std::set<Digest> recent = ReadLeases();
     std::set<Digest> named;
     for (const NamedImage& name : ReadNameFiles(shared_, "names"))
       AddWithLayers(name.digest, named);
@@ -116,12 +118,14 @@ class SharedCollector {
     return garbage;
   }
 
-  std::set<Digest> ReadLeases(std::vector<std::string>& expired) {
+  [[nodiscard]] bool HasExpired(const SharedFile& lease) const {
+    return IsOlder(lease.modified, std::max(options_.min_age, kShortestLeaseLifetime));
+  }
+
+  std::set<Digest> ReadLeases() {
     std::set<Digest> leased;
     for (const SharedFile& lease : shared_.List(kLeasesFolder)) {
-      if (IsOlder(lease.modified, std::max(options_.min_age, kShortestLeaseLifetime))) {
-        expired.push_back(lease.path);
-      } else if (!Contains(lease.path, "/.")) {
+      if (!HasExpired(lease) && !Contains(lease.path, "/.")) {
         const auto digests = Within(lease.path, [&] {
           return FromJson<std::vector<Digest>>(shared_.Get(lease.path).value_or("[]"));
         });

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "base/defer.h"
@@ -118,7 +120,10 @@ HttpResponse Transport::Exchange(HttpRequest request) {
 HttpResponse Transport::ExchangeOnce(HttpRequest& request, Deadline deadline) {
   AddOwnHeaders(request);
   std::optional<HttpConnection> connection = TakeIdle();
-  if (!connection) connection = server_ ? Dial(*server_, deadline) : ConnectLocally();
+  if (!connection) {
+    connection = server_ ? Dial(*server_, deadline) : ConnectLocally();
+    if (server_) BreakWhenUnacknowledged(connection->fd());
+  }
   const int socket = connection->fd();
   std::unique_lock lock(mutex_);
   if (unresponsive_) throw NoResponseError(*unresponsive_);
@@ -240,12 +245,20 @@ HttpConnection Transport::Dial(const ServerUrl& server, Deadline deadline) const
   } catch (const Error& error) {
     throw NoResponseError(NoResponseError::RequestProgress::kUnconnected, error.message());
   }
+  {
+    // Each try at a machine that has vanished takes a whole timeout.
+    const std::lock_guard lock(mutex_);
+    std::ranges::stable_partition(endpoints,
+                                  [&](const auto& each) { return each != last_failed_; });
+  }
   for (const IpEndpoint& endpoint : endpoints) {
     if (auto stream = ConnectTcp(endpoint, std::min(deadline, After(kTimeToConnect)))) {
       return HttpConnection(
           std::move(*stream), kLargestHttpBody,
           tls_ ? std::optional(TlsSession::Connect(*tls_, server.address.host)) : std::nullopt);
     }
+    const std::lock_guard lock(mutex_);
+    last_failed_ = endpoint;
   }
   const auto progress = errno == ECONNREFUSED ? NoResponseError::RequestProgress::kRefused
                                               : NoResponseError::RequestProgress::kUnconnected;

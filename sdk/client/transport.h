@@ -103,7 +103,8 @@ class Transport {
   Path socket_;
   std::optional<TlsContext> tls_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  mutable std::optional<IpEndpoint> last_failed_;  // Of the server's addresses, it is tried last.
   std::vector<HttpConnection> idle_;
   std::set<int> busy_;
   bool has_answered_ = false;

@@ -105,5 +105,21 @@ TEST_F(GatewayLossTest, ASnapshotStaysItsProjectsOwnAndOutlivesBothGateways) {
   expect_only_the_team_can_read(gateway());
 }
 
+TEST_F(GatewayLossTest, SnapshotsGoThroughTheGatewayWhileTheSharedStoreFails) {
+  Dsec({"push", kFixtureImage, "--json"});
+  const Client client = gateway().ClientWithToken(team_);
+  const OwnedSandbox sandbox(client.Create({.image = kFixtureImage}));
+  OutputOf(sandbox, "head -c 9M /dev/urandom > large; echo kept > small");
+  // Every read and write beneath a file fails.
+  for (const Path& folder : {shared() / "layers", shared() / "clusters"}) {
+    if (exists(folder)) rename(folder, Path(folder) += ".away");
+    WriteFile(folder, "");
+  }
+  const Snapshot saved =
+      sandbox.TakeSnapshot({.kind = SnapshotKind::kChanges, .holder = {"test"}}).value();
+  const OwnedSandbox restored(client.Create({.image = kFixtureImage, .from = saved}));
+  EXPECT_EQ(restored.ReadFile("small"), "kept\n");
+}
+
 }  // namespace
 }  // namespace dsec::cli

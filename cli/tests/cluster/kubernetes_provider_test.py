@@ -106,7 +106,8 @@ def processes_beneath(pid):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="a pod's node is root")
-def test_a_command_that_a_machines_shutdown_kills_is_run_again(kubernetes):
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_command_that_a_machines_shutdown_kills_is_run_again(kubernetes, order):
     agent = ("agent.kind=script", "agent.steps=['sleep 2 && seq 3 >log']")
     command = ["dsec", "run", "eval.toml", *overrides("tasks.limit=1", *agent)]
     with subprocess.Popen(command) as runner:
@@ -116,16 +117,19 @@ def test_a_command_that_a_machines_shutdown_kills_is_run_again(kubernetes):
             time.sleep(0.02)
             for node in list(kubernetes.processes.values()):
                 in_pod = processes_beneath(node.pid)
-        for pid in in_pod:  # As systemd stops a container's scope.
+        for pid in order(in_pod):  # As systemd stops a container's scope.
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
                 os.kill(pid, signal.SIGCONT)
+            if order is reversed and in_pod[pid] == "sleep":
+                time.sleep(0.2)  # It has many other sandboxes to signal.
     assert [(each["reward"], each["attempts"]) for each in dsec_json("results")] == [
         (1, 2)
     ]
 
 
 def test_an_unschedulable_pod_stops_the_job_with_the_schedulers_reason(kubernetes):
+    kubernetes.conflicts = {"jobs", "pods"}  # These must be retried.
     keys = ("node_selector.pool=none", "pending_timeout=1s")
     settings = overrides(*(f"cluster.kubernetes.{key}" for key in keys))
     ran = dsec("run", "eval.toml", *settings, "--set=cluster.orphan_timeout=3s")

@@ -51,7 +51,8 @@ class Aws(BaseHTTPRequestHandler):
             self.answer(403, "<Error><Code>AccessDenied</Code></Error>")
 
     def do_PUT(self):
-        self.answer(200, "metadata-token")
+        is_busy, self.server.is_busy = self.server.is_busy, False
+        self.answer(429 if is_busy else 200, "metadata-token")
 
     def do_POST(self):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
@@ -84,6 +85,7 @@ def aws(folder, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Aws) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         server.url, server.seen = f"http://127.0.0.1:{server.server_port}", []
+        server.is_busy = False
         monkeypatch.setenv("HOME", str(folder))
         monkeypatch.setenv("DSEC_STORE", "s3://bucket/prefix")
         monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
@@ -134,6 +136,12 @@ def test_each_source_is_preferred_to_those_before_it(aws, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "variable")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
     assert used() == ("variable", None)
+
+
+def test_a_missed_answer_of_the_metadata_service_is_asked_for_again(aws):
+    aws.is_busy = True
+    assert "has no image 'app'" in pull().stderr
+    assert aws.seen[-1][0] == "machine"
 
 
 def test_missing_credentials_are_named(aws, monkeypatch):

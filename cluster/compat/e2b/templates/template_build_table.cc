@@ -154,6 +154,7 @@ Environment TemplateBuildTable::EnvironmentFor(const TemplateBuild& build,
     if (home.config.empty() && exists(home.root / "config.toml"))
       home.config = home.root / "config.toml";
     home.root = FolderOf(build.project_key).build_home();
+    home.shared_store.clear();  // The build lacks the store's login, so it uses the gateway.
   }
   Environment environment = home.AsVariables();
   environment.insert({{"DSEC_URL", settings_.server_url}, {"DSEC_TOKEN", token}, {"DSEC_CA", ""}});

@@ -41,9 +41,14 @@ data:
   {{- if eq (dig "metadata" "annotations" "dsec-subjects" "" $earlier) $subjects }}
   {{- toYaml $earlier.data | nindent 2 }}
   {{- else }}
+  {{- /* Clients and running nodes trust the authority, so it stays when the names change. */}}
   {{- $authority := genCA "dsec" 3650 }}
+  {{- with dig "data" "authority.key" "" $earlier }}
+  {{- $authority = buildCustomCert (get $earlier.data $.Values.tls.caKey) . }}
+  {{- end }}
   {{- $certificate := genSignedCert "dsec gateway" $addresses $names 3650 $authority }}
   {{ .Values.tls.caKey | quote }}: {{ $authority.Cert | b64enc | quote }}
+  authority.key: {{ $authority.Key | b64enc | quote }}
   tls.crt: {{ $certificate.Cert | b64enc | quote }}
   tls.key: {{ $certificate.Key | b64enc | quote }}
   {{- end }}

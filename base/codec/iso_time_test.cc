@@ -1,8 +1,8 @@
-#include "envspec/remote/aws_settings.h"
+#include "base/codec/iso_time.h"
 
 #include "base/testing/scratch.h"
 
-namespace dsec::envspec {
+namespace dsec {
 namespace {
 
 TEST(IsoTimeTest, FractionsAreIgnoredAndZonesCount) {
@@ -14,4 +14,4 @@ TEST(IsoTimeTest, FractionsAreIgnoredAndZonesCount) {
 }
 
 }  // namespace
-}  // namespace dsec::envspec
+}  // namespace dsec
