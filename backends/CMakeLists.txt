@@ -30,10 +30,11 @@ dsec_library(dsec_backends
   PRIVATE PkgConfig::seccomp yaml-cpp)
 add_dependencies(dsec_backends dsec-guest)
 set(guest ${PROJECT_BINARY_DIR}/dsec-guest)
-set(interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fncall/interpreter.py)
 set_source_files_properties(guest/node_side/embedded_programs.cc PROPERTIES
-  COMPILE_DEFINITIONS "DSEC_GUEST_FILE=\"${guest}\";DSEC_INTERPRETER_FILE=\"${interpreter}\""
-  OBJECT_DEPENDS "${guest};${interpreter}")
+  COMPILE_DEFINITIONS "DSEC_GUEST_FILE=\"${guest}\""
+  OBJECT_DEPENDS ${guest})
+dsec_embed_text(dsec_backends
+  FOLDER fncall/python HEADER backends/fncall/interpreter_sources.h FUNCTION dsec::backend::InterpreterSources)
 
 dsec_fuzzer(guest/node_side/channel_fuzz.cc FuzzChannel
   guest/node_side/guest_channel.cc guest/node_side/command_timeouts.cc timing/runnable_time_counter.cc timing/time_limit.cc)

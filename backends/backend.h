@@ -16,6 +16,8 @@
 #include "backends/guest/protocol/vm_protocol.h"
 #include "backends/host/vm_boot_files.h"
 #include "backends/network/egress_proxy.h"
+#include "backends/network/link_pipes.h"
+#include "base/codec/digest.h"
 #include "base/error.h"
 #include "base/os/file.h"
 #include "sdk/api/node_info.h"
@@ -29,6 +31,11 @@ class Sandbox;
 
 // What a kind of sandbox boots from. Only a virtual machine boots from anything.
 enum class BootSourceKind : uint8_t { kNothing, kKernel, kDisk };
+
+struct PythonLibrary {
+  std::shared_ptr<const std::string> zip;  // Null if there is none.
+  Digest digest;
+};
 
 struct SandboxPlan {
   // The layers, lowest first: EROFS files, or unpacked folders where those cannot be mounted. The
@@ -45,6 +52,9 @@ struct SandboxPlan {
   IncidentLog* incidents = nullptr;
   // Decides whether a container may allocate that much with fallocate(2). It may wait.
   std::function<bool(Sandbox&, Bytes)> may_allocate;
+  // Answers kLinkPipesIoctl in a container.
+  std::function<LinkPipes()> open_link;
+  PythonLibrary python_library;     // For a pool's interpreter.
   bool unconfined_network = false;  // Use the host's network, which bypasses `egress`.
   // A sandbox of the same backend whose network and processes this sandbox joins.
   Sandbox* neighbour = nullptr;

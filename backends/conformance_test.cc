@@ -114,6 +114,29 @@ TEST_P(ConformanceTest, LinkedSandboxesExchangeData) {
   EXPECT_THAT(FailureOf([&] { std::ignore = client().Create(member); }), HasSubstr("link"));
 }
 
+TEST_P(ConformanceTest, OnlyLinkedContainersGetPipesToEachOther) {
+  const Runtime runtime{.backend = GetParam()};
+  const auto with_pipes = [](const std::string& body) -> Command {
+    return {.argv = {"python3", "-c",
+                     "import fcntl, os\ndef link():\n r, w = os.pipe()\n fcntl.ioctl(r, " +
+                         std::to_string(kLinkPipesIoctl) + ", w)\n return r, w\n" + body},
+            .timeout = 1min};
+  };
+  const std::string image = ImageFor(GetParam());
+  const OwnedSandbox first(
+      client().Create({.image = image, .runtime = runtime, .reserve = {runtime}}));
+  EXPECT_THAT(first.Exec(with_pipes("link()")).err.Text(), HasSubstr("Inappropriate ioctl"));
+  if (GetParam() != BackendKind::kContainer && GetParam() != BackendKind::kFnCall) return;
+
+  const OwnedSandbox second(
+      client().Create({.image = image, .runtime = runtime, .group = first.id(), .link = true}));
+  const std::string flood = "for n in range(99): os.write(link()[1], b'%d' % n)";
+  EXPECT_THAT(first.Exec(with_pipes(flood)).err.Text(), HasSubstr("BlockingIOError"));
+  EXPECT_EQ(
+      second.Exec(with_pipes("print(os.read(link()[0], 9), os.read(link()[0], 9))")).out.Text(),
+      "b'0' b'1'\n");
+}
+
 TEST_P(ConformanceTest, FilesRoundTrip) {
   for (const std::string& content :
        {std::string("text\n"), std::string("naïve 文字 🙂"), std::string(), RandomBytes(1000),
@@ -234,8 +257,9 @@ TEST_P(ConformanceTest, VariablesComeFromTheRuntimeAndTheCommandOnly) {
   const OwnedSandbox sandbox =
       Create({.backend = GetParam(), .env = {{"A", "runtime"}, {"B", "runtime"}}});
   EXPECT_EQ(sandbox.Exec({.argv = {"env"}, .env = {{"B", "$x 'y'"}}}).out.Text(),
-            "A=runtime\nB=$x "
-            "'y'\nHOME=/root\nPATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n");
+            "A=runtime\nB=$x 'y'\nHOME=/root\n"
+            "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n" +
+                std::string(GetParam() == BackendKind::kFnCall ? "PYTHONHASHSEED=0\n" : ""));
 }
 
 TEST_P(ConformanceTest, InputArrivesUnchanged) {

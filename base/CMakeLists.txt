@@ -7,7 +7,7 @@ list(REMOVE_ITEM sources ${core})
 dsec_library(dsec_base
   SOURCES ${sources}
   USES dsec_base_core fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE Boost::context Boost::url CURL::libcurl OpenSSL::SSL spdlog::spdlog SQLite::SQLite3
+  PRIVATE Boost::context Boost::json Boost::url CURL::libcurl OpenSSL::SSL spdlog::spdlog SQLite::SQLite3
           tomlplusplus::tomlplusplus)
 
 if(DSEC_TESTS)

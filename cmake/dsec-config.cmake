@@ -2,7 +2,7 @@
 
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
-find_dependency(Boost 1.81 CONFIG COMPONENTS context url)
+find_dependency(Boost 1.81 CONFIG COMPONENTS context json url)
 find_dependency(CURL)
 find_dependency(fmt)
 find_dependency(nlohmann_json)

@@ -81,6 +81,7 @@ set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The C++ SDK, for find_package(dsec).")
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION libdevel)
 string(JOIN ", " CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
   libboost-context${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR}-dev
+  libboost-json${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR}-dev
   libboost-url${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR}-dev libcurl4-openssl-dev libfmt-dev
   libspdlog-dev libsqlite3-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_RECOMMENDS dsec)

@@ -15,7 +15,7 @@ target_link_libraries(dsec-static PRIVATE -Wl,--start-group
   -lcurl -lnghttp2 -lssl -lcrypto -lz
   -lgit2 -lhttp_parser -lpcre2-8
   -lspdlog -lfmt
-  -lboost_context -lboost_url -lcsv -lfuse3 -lpugixml -lre2 -lseccomp -lsqlite3
+  -lboost_context -lboost_json -lboost_url -lcsv -lfuse3 -lpugixml -lre2 -lseccomp -lsqlite3
   -ltomlplusplus -lyaml-cpp
   -Wl,--end-group)
 

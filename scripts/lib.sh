@@ -37,7 +37,7 @@ install_build_packages() {
   local boost=''
   if is_debian_12; then boost=1.81; fi
   install_packages g++ cmake ninja-build pkg-config ca-certificates \
-    "libboost$boost-dev" "libboost-context$boost-dev" "libboost-url$boost-dev" \
+    "libboost$boost-dev" "libboost-context$boost-dev" "libboost-json$boost-dev" "libboost-url$boost-dev" \
     libarchive-dev libcli11-dev libcsv-dev libre2-dev libzstd-dev \
     libcurl4-openssl-dev libfmt-dev libfuse3-dev libgit2-dev libseccomp-dev libsqlite3-dev libssl-dev \
     libpugixml-dev libspdlog-dev libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev \

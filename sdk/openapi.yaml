@@ -1729,6 +1729,21 @@ components:
           type: boolean
           default: false
           description: It starts with only the driver, and gets its GPUs from the route `gpus`.
+        may_use_pool:
+          type: boolean
+          default: false
+          description: If no backend is named, the container may come from a pool, which is faster
+            for short work. Its Python commands are then forked, if PYTHONHASHSEED is a number.
+        fixes_hash_seed:
+          type: boolean
+          default: false
+          description: Makes 0 the default of PYTHONHASHSEED, as it is on FnCall.
+        python_library:
+          type: string
+          contentEncoding: base64
+          description: A zip file of Python modules, of up to 1 MiB, which the sandbox has at
+            /dev/shm/dsec-python/library.zip. A pool's Python has imported the modules that its
+            file "preload" lists.
         private_network:
           type: [object, 'null']
           description: Puts the sandbox in a private network, whose members reach each other's TCP

@@ -136,7 +136,8 @@ void Container::AssignPlan(const SandboxPlan& plan, std::vector<Capability> warn
           return guest;
         });
   }
-  SyscallHandlers handlers{*plan.egress, *plan.incidents};
+  SyscallHandlers handlers{
+      .egress = *plan.egress, .incidents = *plan.incidents, .open_link = plan.open_link};
   if (plan.may_allocate)
     handlers.may_allocate = std::bind_front(plan.may_allocate, std::ref(*this));
   supervision_.Spawn([this, handlers] {

@@ -1,6 +1,7 @@
 // The FnCall backend, which the registry registers for BackendKind::kFnCall. It clones sandboxes
 // for short work ("calls") from warm pools (spawner/pool_protocol.h). A sandbox that needs the
-// network of the host or of another sandbox is started as an ordinary container instead.
+// network of the host or of another sandbox is started as an ordinary container instead. The node
+// also asks this backend for the containers that may come from a pool.
 
 #include <algorithm>
 #include <list>
@@ -21,7 +22,7 @@ std::string PoolKeyOf(const SandboxPlan& plan) {
   for (const Path& layer : plan.image) image += ReuseKeyOf(layer);
   const guest::GuestConfig& settings = plan.settings;
   return Encode(image, settings.workdir, settings.user, settings.env, PreloadOf(plan),
-                plan.limits.qos);
+                plan.python_library.digest, plan.limits.qos);
 }
 
 class FnCallBackend final : public Backend {
@@ -34,13 +35,17 @@ class FnCallBackend final : public Backend {
   }
 
   std::unique_ptr<Sandbox> Start(SandboxPlan plan) override {
-    if (plan.neighbour != nullptr || plan.unconfined_network) {
-      return registry_.at(BackendKind::kContainer).Start(std::move(plan));
+    const std::string pool_key = PoolKeyOf(plan);
+    std::unique_ptr<Sandbox> sandbox;
+    if (plan.neighbour == nullptr && !plan.unconfined_network) {
+      if (!IsPooledContainer(plan)) return StartFromPool(pool_key, plan);
+      if (IsWorthAPool(pool_key)) {
+        BestEffort("start a container from a pool",
+                   [&] { sandbox = StartFromPool(pool_key, plan); });
+      }
     }
-    std::vector<Capability> warnings = host_.FitPlanToHost(plan);
-    std::unique_ptr<Container> call = spares_.Take(PoolKeyOf(plan) + ReuseKeyOf(plan.limits), plan);
-    call->AssignPlan(plan, std::move(warnings));
-    return call;
+    if (!sandbox) sandbox = registry_.at(BackendKind::kContainer).Start(std::move(plan));
+    return sandbox;
   }
 
   [[nodiscard]] std::vector<Capability> Capabilities() const override {
@@ -74,8 +79,29 @@ class FnCallBackend final : public Backend {
                : WritableLayerLocation::kDisk;
   }
 
+  [[nodiscard]] WritableLayerLocation StorageFor(const SandboxPlan& plan) const {
+    return IsPooledContainer(plan) ? WritableLayerLocation::kDisk : storage();
+  }
+
+  // A pool takes as long to start as several containers do, so one is started only for a repeated
+  // request. Without a pids cgroup, every running container would need a pool of its own.
+  bool IsWorthAPool(const std::string& pool_key) {
+    const bool is_first = last_requests_.insert_or_assign(pool_key, Clock::now()).second;
+    return !is_first && host_.cgroups().Has(CgroupController::kPids) &&
+           host_.cgroups().Has(CgroupController::kMemory);
+  }
+
+  std::unique_ptr<Sandbox> StartFromPool(const std::string& pool_key, SandboxPlan plan) {
+    std::vector<Capability> warnings = host_.FitPlanToHost(plan);
+    const bool is_on_disk = StorageFor(plan) == WritableLayerLocation::kDisk;
+    std::unique_ptr<Container> call =
+        spares_.Take(Encode(pool_key, ReuseKeyOf(plan.limits), is_on_disk), plan);
+    call->AssignPlan(plan, std::move(warnings));
+    return call;
+  }
+
   std::unique_ptr<Container> Make(const SandboxPlan& plan) {
-    return Container::Start(host_, plan, storage(), PoolFor(plan)->AcquireSlot(plan.limits));
+    return Container::Start(host_, plan, StorageFor(plan), PoolFor(plan)->AcquireSlot(plan.limits));
   }
 
   std::shared_ptr<FnCallPool> PoolFor(const SandboxPlan& plan) {
@@ -111,6 +137,9 @@ class FnCallBackend final : public Backend {
   }
 
   void Trim(Duration slots_unused, Duration pools_unused) {
+    std::erase_if(last_requests_, [&](const auto& request) {
+      return request.second + pools_unused <= Clock::now();
+    });
     spares_.Trim(slots_unused);
     // Keep the pools alive until after the iteration, because destroying a pool or slot waits, and
     // other fibers may then change the list.
@@ -129,6 +158,8 @@ class FnCallBackend final : public Backend {
   ContainerHost& host_;
   std::optional<PoolFilters> filters_;
   std::list<Entry> pools_;  // Most recently used first.
+  std::map<std::string, Deadline>
+      last_requests_;  // For a pooled container, by the key of its pool.
   FiberCondition started_;
   SpareContainers spares_{[this](const SandboxPlan& plan) { return Make(plan); }};
   FiberGroup cleanup_fiber_;

@@ -13,7 +13,7 @@
 
 namespace dsec::backend {
 
-// A pool serves the calls that have the same image, environment, user, preloads and priority.
+// A pool serves the calls that have the same image, environment, user, Python modules and priority.
 class FnCallPool : public std::enable_shared_from_this<FnCallPool> {
  public:
   // Throws kInvalid if the plan's modules cannot be preloaded.

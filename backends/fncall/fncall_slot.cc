@@ -2,6 +2,7 @@
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <fmt/format.h>
 
@@ -14,13 +15,18 @@ ino_t NetworkNamespaceOf(pid_t pid) {
 
 void FnCallSlot::Start(ContainerHost& host, CloneClient& pool, const PoolFilters& filters,
                        PoolInterpreter& interpreter, ResourceLimits limits) {
-  ++limits.pids;  // For the slot's own process.
+  limits.pids += interpreter.is_running() ? 2 : 1;  // The slot's own process, and its fork server.
   const PoolMemberPlan plan{.member = PoolMemberRole::kSlot,
                             .syscall_filter = filters.slot,
                             .bypass_token = filters.slot_bypass_token,
                             .limits = host.ProcessLimitsOf(limits),
                             .python = interpreter.traits()};
-  std::vector<Fd> ready = member_.Start(host, pool, plan, limits, {interpreter.socket()});
+  const auto [guests_end, servers_end] = MakeSocketPair(SOCK_SEQPACKET);
+  std::vector<Fd> ready = member_.Start(host, pool, plan, limits, {guests_end.get()});
+  // Without a fork server, the guests find the socket closed, and start Python afresh.
+  if (const Fd& socket = servers_end; interpreter.is_running()) {
+    BestEffort("start a fork server", [&] { interpreter.StartForkServer(socket, cgroup()); });
+  }
   listener_.emplace(std::move(ready.at(0)));
   const Fd network(Check(ioctl(ready.at(1).get(), SIOCGSKNS), "find a slot's network"));
   network_ = Stat(network.get()).st_ino;

@@ -128,7 +128,11 @@ TEST_F(FnCallTest, AnInterpreterThatDiesIsReplaced) {
   EXPECT_EQ(Python(call, is_warm), "True\n");
   for (const std::string& pid : Children()) {
     if (ReadFile("/proc/" + pid + "/comm") != "python3\n") continue;
+    const std::string fork_servers = ReadFile("/proc/" + pid + "/task/" + pid + "/children");
     if (kill(std::stoi(pid), SIGKILL) != 0) GTEST_SKIP() << "this user cannot kill it";
+    for (const std::string_view server : Words(fork_servers)) {
+      kill(ParseNumber<pid_t>(server).value(), SIGKILL);
+    }
   }
   EXPECT_TRUE(Eventually([&] { return Python(call, is_warm) == "False\n"; }));
   EXPECT_TRUE(Eventually([&] { return Python(NewCall(), is_warm) == "True\n"; }));

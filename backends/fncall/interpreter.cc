@@ -2,13 +2,28 @@
 
 #include <algorithm>
 
-#include "backends/guest/node_side/embedded_programs.h"
+#include "backends/fncall/interpreter_sources.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "sdk/api/sandbox_lifecycle.h"
 
 namespace dsec::backend {
 namespace {
 
 constexpr Duration kPreloadTimeout = 5min;
+constexpr Duration kTimeoutWithoutPreload = 20s;
+
+bool HasFixedHashSeed(const guest::GuestConfig& settings) {
+  const auto seed = settings.env.find("PYTHONHASHSEED");
+  return seed != settings.env.end() && ParseNumber<uint32_t>(seed->second).has_value();
+}
+
+Fd EncodeInterpreterFiles(const SandboxPlan& plan) {
+  InterpreterFiles files;
+  for (const auto& [name, text] : InterpreterSources()) files[kInterpreterFolder + name] = text;
+  if (plan.python_library.zip) files[kPythonLibraryFile] = *plan.python_library.zip;
+  return SealedFile("files", Encode(files));
+}
 
 // The interpreter has its own limits, because calls with different limits share it. It has normal
 // priority, because forking must be quick even for a best-effort call.
@@ -28,33 +43,42 @@ PoolInterpreter::~PoolInterpreter() {
 
 void PoolInterpreter::Start(ContainerHost& host, CloneClient& pool, const PoolFilters& filters,
                             const SandboxPlan& plan) {
+  if (!HasFixedHashSeed(plan.settings)) return;
   root_ = std::make_unique<OverlayRoot>(WritableLayerLocation::kMemory);
   const SandboxPlan image_alone{.image = plan.image};
   const Fd root = Offload([&] { return root_->Mount(host, image_alone); });
-  const Fd script = SealedFile("interpreter.py", guest::InterpreterScript());
+  const Fd files = EncodeInterpreterFiles(plan);
   const PoolMemberPlan member{.member = PoolMemberRole::kInterpreter,
                               .syscall_filter = filters.interpreter,
                               .bypass_token = PoolFilters::kInterpreterBypassToken,
                               .settings = plan.settings,
                               .preload = PreloadOf(plan)};
   std::vector<Fd> ready = member_.emplace().Start(
-      host, pool, member, LimitsOfInterpreter(host, plan.limits), {root.get(), script.get()});
+      host, pool, member, LimitsOfInterpreter(host, plan.limits), {root.get(), files.get()});
   listening_.Spawn([this, listener = std::make_shared<Stream>(std::move(ready.at(0)))] {
     for (; const auto call = InterceptedSyscall::Await(*listener); Yield()) dispatch_(*call);
   });
   try {
-    AwaitTraits();
-  } catch (const Error&) {
-    if (!PreloadOf(plan).empty()) throw;
+    AwaitTraits(member.preload.empty() ? kTimeoutWithoutPreload : kPreloadTimeout);
+  } catch (const Error& error) {
+    if (!member.preload.empty()) throw;
+    LogDebug("a pool has no warm Python: " + error.message());
   }
+}
+
+void PoolInterpreter::StartForkServer(const Fd& socket, const Cgroup& cgroup) {
+  const std::vector<Fd> join_files = cgroup.OpenJoinFiles();
+  std::vector<int> fds = {socket.get()};
+  for (const Fd& join_file : join_files) fds.push_back(join_file.get());
+  SendPacket(member_->process().socket().fd(), "!", fds);
 }
 
 // The interpreter's first packet has these NUL-separated fields: "python", an error message or
 // nothing, the program names, an empty field, and then "CTIME FOLDER" for each source folder.
-void PoolInterpreter::AwaitTraits() {
+void PoolInterpreter::AwaitTraits(Duration timeout) {
   Stream& socket = member_->process().socket();
-  if (!socket.AwaitReadable(After(kPreloadTimeout))) {
-    throw Error(Code::kInvalid, "preloading takes more than " + Format(kPreloadTimeout));
+  if (!socket.AwaitReadable(After(timeout))) {
+    throw Error(Code::kInvalid, "preloading takes more than " + Format(timeout));
   }
   const std::string packet = ReceivePacket(socket.fd()).bytes;
   const std::vector<std::string_view> words = Split(packet, '\0');
@@ -76,9 +100,9 @@ void PoolInterpreter::AwaitTraits() {
 
 // This checks only the initial layers. The guest detects changes that the call makes later.
 bool PoolInterpreter::CanServe(const OverlayRoot& root) const {
-  return !traits_.programs.empty() &&
-         std::ranges::none_of(traits_.sources,
-                              [&](const auto& source) { return root.HasChanged(source.first); });
+  return is_running() && std::ranges::none_of(traits_.sources, [&](const auto& source) {
+           return root.HasChanged(source.first);
+         });
 }
 
 }  // namespace dsec::backend

@@ -1,4 +1,4 @@
-// Starts and monitors a pool's warm Python process (interpreter.py), from which the calls' Python
+// Starts and monitors a pool's warm Python process (python/), from which the calls' Python
 // commands are forked. Each FnCallPool owns one.
 
 #pragma once
@@ -12,8 +12,15 @@
 
 namespace dsec::backend {
 
-// The modules that the interpreter imports before it forks the first call.
+// Whether `plan` is for a container that merely comes from a pool (CreateRequest::may_use_pool). It
+// must then behave as any other container does.
+inline bool IsPooledContainer(const SandboxPlan& plan) {
+  return plan.runtime.backend != BackendKind::kFnCall;
+}
+
+// The user's modules that the interpreter imports before it forks the first call.
 inline std::vector<std::string> PreloadOf(const SandboxPlan& plan) {
+  if (IsPooledContainer(plan)) return {};
   return plan.runtime.preload.value_or(std::vector<std::string>());
 }
 
@@ -28,20 +35,22 @@ class PoolInterpreter {
 
   // Returns once Python has imported the plan's modules, and throws kInvalid if it cannot. If there
   // is nothing to preload, the image need not have Python, and every command is then run with exec.
+  // That is also so if PYTHONHASHSEED is not a number, since forks share their hash seed.
   void Start(ContainerHost& host, CloneClient& pool, const PoolFilters& filters,
              const SandboxPlan& plan);
 
   // Whether a fork of this interpreter can replace a fresh Python in a call on `root`. Blocks.
   [[nodiscard]] bool CanServe(const OverlayRoot& root) const;
   // False if it has started and then died.
-  bool IsAlive() { return traits_.programs.empty() || member_->process().IsAlive(); }
+  bool IsAlive() { return !is_running() || member_->process().IsAlive(); }
 
   [[nodiscard]] const guest::WarmPythonInfo& traits() const { return traits_; }
-  // The socket on which guests send their fork requests.
-  int socket() { return member_->process().socket().fd(); }
+  [[nodiscard]] bool is_running() const { return !traits_.programs.empty(); }
+  // Has a fork server start in `cgroup`. It answers guests on `socket` until that is closed.
+  void StartForkServer(const Fd& socket, const Cgroup& cgroup);
 
  private:
-  void AwaitTraits();
+  void AwaitTraits(Duration timeout);
 
   std::function<void(const InterceptedSyscall&)> dispatch_;
   std::unique_ptr<OverlayRoot> root_;

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include <fmt/format.h>
+
 #include "sdk/testing/test_home.h"
 
 namespace dsec {
@@ -28,7 +30,24 @@ class InterpreterTest : public HomeTest {
   }
 
   void ExpectAlike(const Command& command, const Files& files = {}, const Runtime& runtime = {}) {
-    EXPECT_EQ(Observe(Warm(runtime), command, files), Observe(Create(runtime), command, files));
+    EXPECT_EQ(Observe(Warm(runtime), command, files), Observe(Fresh(runtime), command, files));
+  }
+
+  OwnedSandbox Fresh(const Runtime& runtime = {}) {
+    return OwnedSandbox(
+        client().Create({.image = kFixtureImage, .runtime = runtime, .fixes_hash_seed = true}));
+  }
+
+  // With no preloaded module of the user's.
+  void ExpectImportsAlike(const std::string& program, const Files& files = {}) {
+    SCOPED_TRACE(program);
+    const Runtime runtime{.preload = std::vector<std::string>()};
+    ExpectAlike({.argv = {"python3", "-c", program}}, files, runtime);
+  }
+
+  static bool IsForked(const Sandbox& sandbox) {
+    const Command command{.argv = {"python3", "-c", "print(open('/proc/self/cmdline').read())"}};
+    return Contains(sandbox.Exec(command).out.Text(), "interpreter.py");
   }
 
   void ExpectScriptAlike(const std::string& program) {
@@ -80,6 +99,10 @@ TEST_F(InterpreterTest, ItEndsAsAFreshOneDoes) {
   for (const char* program : {
            "import sys; print(input()); print(sys.stdin.read(), end=''); sys.exit(3)",
            "raise SystemExit('a reason')",
+           R"(import sys
+class Exit(SystemExit):
+  code = property(lambda self: 3 if sys._getframe().f_back else 4)
+raise Exit)",
            "def f():\n  raise ValueError('x') from KeyError(1)\nprint('before')\nf()",
            "def broken(:",
            "raise KeyboardInterrupt",
@@ -110,6 +133,65 @@ with multiprocessing.Pool(2) as pool: print(pool.map(f, [2, 3]))
   ExpectAlike({.argv = {"python3", "-m", "absent"}});
   ExpectAlike({.argv = {"python3", "-c", "1 / 0"}});
   ExpectAlike({.argv = {"python3", "-c", "pass"}, .workdir = "absent"});
+}
+
+TEST_F(InterpreterTest, AProgramSeesOnlyTheModulesThatItHasImported) {
+  const std::string list = "\nimport sys; print(sorted(sys.modules), hash('a'), list({*'abcdef'}))";
+  for (const std::string module : {"sys", "collections", "copy", "json", "random", "re", "string",
+                                   "typing", "unittest, dataclasses, ctypes, socket"}) {
+    ExpectImportsAlike(fmt::format("import {}{}", module, list));
+  }
+  ExpectImportsAlike("import collections; print('abc' in vars(collections))");
+  ExpectImportsAlike("import collections, typing; print(collections.abc.Sized)");
+  ExpectImportsAlike("import absent");
+  ExpectImportsAlike("import mine", {{"mine.py", "import random\n1 / 0"}});
+}
+
+TEST_F(InterpreterTest, ACachedModuleGivesWayToWhatARealImportWouldFind) {
+  const Files files = {{"sub/bisect.py", "print('mine')"}};
+  ExpectImportsAlike("import sys; sys.path.insert(0, 'sub'); import random", files);
+  ExpectImportsAlike("open('heapq.py', 'w').write('print(1)'); import heapq");
+  ExpectImportsAlike("import sys; sys.path.clear(); import json");
+  ExpectImportsAlike("import sys; sys.modules['re'] = None; import string");
+  ExpectImportsAlike(
+      "import sys, copy; copy.x = 1; del sys.modules['copy']; import copy; print('x' in "
+      "dir(copy))");
+  ExpectImportsAlike(R"(import sys
+class Ban:
+  def find_spec(self, name, *rest):
+    if name == 'math': raise SystemExit('banned')
+sys.meta_path.insert(0, Ban())
+import math)");
+}
+
+TEST_F(InterpreterTest, AProgramCanRecurseAsDeeplyAsInAFreshOne) {
+  const std::string program = R"(
+def depth(n):
+  try: return depth(n + 1)
+  except RecursionError: return n
+print(depth(0), __import__('sys').getrecursionlimit()))";
+  ExpectScriptAlike(program);
+  ExpectAlike({.argv = {"python3", "-m", "main"}}, {{"main.py", program}});
+}
+
+TEST_F(InterpreterTest, AContainerComesFromAPoolOnlyIfThatGivesTheSameResult) {
+  CreateRequest request{.image = kFixtureImage, .may_use_pool = true, .fixes_hash_seed = true};
+  const auto second_is_forked = [&](const Runtime& runtime) {
+    request.runtime = runtime;
+    EXPECT_FALSE(IsForked(OwnedSandbox(client().Create(request))));
+    const OwnedSandbox second(client().Create(request));
+    EXPECT_EQ(second.info().backend, BackendKind::kContainer);
+    // Its files do not count as memory, as those of FnCall do.
+    EXPECT_EQ(OutputOf(second, "stat -f -c %b /"), OutputOf(Fresh(), "stat -f -c %b /"));
+    return IsForked(second);
+  };
+  EXPECT_FALSE(second_is_forked({.backend = BackendKind::kContainer}));
+  EXPECT_FALSE(second_is_forked({.env = {{"PYTHONHASHSEED", "random"}}}));
+  const bool has_cgroups = std::ranges::none_of(client().Node().capabilities, [](const auto& each) {
+    return (each.name == "pids limit" || each.name == "memory limit") &&
+           each.support != FeatureSupportLevel::kFull;
+  });
+  EXPECT_EQ(second_is_forked({}), has_cgroups);
 }
 
 TEST_F(InterpreterTest, EachForkHasRandomNumbersOfItsOwn) {

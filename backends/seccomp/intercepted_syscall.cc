@@ -1,5 +1,6 @@
 #include "backends/seccomp/intercepted_syscall.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
@@ -27,6 +28,15 @@ void InterceptedSyscall::Finish(int cause) const {
 void InterceptedSyscall::ContinueInKernel() const {
   seccomp_notif_resp response{.id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+bool InterceptedSyscall::ReplaceFd(uint32_t number, const Fd& fd) const {
+  seccomp_notif_addfd request{.id = id,
+                              .flags = SECCOMP_ADDFD_FLAG_SETFD,
+                              .srcfd = static_cast<uint32_t>(fd.get()),
+                              .newfd = number,
+                              .newfd_flags = O_CLOEXEC};
+  return ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0;
 }
 
 bool InterceptedSyscall::IsWaiting() const {

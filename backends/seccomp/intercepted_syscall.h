@@ -22,6 +22,10 @@ struct InterceptedSyscall : seccomp_notif {
   void Finish(int cause) const;
   void ContinueInKernel() const;
 
+  // Makes the caller's file descriptor `number` a copy of `fd`. Blocks until the caller gets a
+  // core.
+  [[nodiscard]] bool ReplaceFd(uint32_t number, const Fd& fd) const;
+
   // Whether the caller is still blocked. While it is, its PID cannot have been reused.
   [[nodiscard]] bool IsWaiting() const;
 };

@@ -19,6 +19,7 @@
 #include "backends/host/core_dump_policy.h"
 #include "base/error.h"
 #include "base/os/fd.h"
+#include "sdk/api/sandbox_lifecycle.h"
 
 namespace dsec::backend {
 namespace {
@@ -148,6 +149,7 @@ std::string CompileSyscallFilter(SyscallFilterProfile profile, FilterBypassToken
   for (const uint32_t request : kRefusedIoctls) {
     filter.Intercept("ioctl", {Low32Equals(1, request)});
   }
+  filter.Intercept("ioctl", {Low32Equals(1, kLinkPipesIoctl)});
   for (const uint16_t request : kUnsupportedDiskIoctls) {
     filter.Refuse(
         "ioctl", EOPNOTSUPP,
@@ -209,6 +211,7 @@ std::string SyscallName(const seccomp_data& call) {
 std::optional<SyscallRefusal> RefusalOf(const seccomp_data& call) {
   const std::string name = SyscallName(call);
   if (name == "connect" || name == "fallocate") return std::nullopt;
+  if (name == "ioctl" && static_cast<uint32_t>(call.args[1]) == kLinkPipesIoctl) return {};
   if (name == "setrlimit") return SyscallRefusal();  // Of a pinned core limit, so it succeeds.
   if (name == "prlimit64" && static_cast<pid_t>(call.args[0]) != 1) {
     const bool is_pinned =

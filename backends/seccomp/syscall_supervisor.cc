@@ -86,6 +86,7 @@ SyscallSupervisor::SyscallSupervisor(int pidfd, std::shared_ptr<NameServer> name
       egress_(handlers.egress),
       incidents_(handlers.incidents),
       may_allocate_(handlers.may_allocate),
+      open_link_(handlers.open_link),
       dns_registration_(name_server_ ? name_server_->AddClient(egress_) : nullptr) {}
 
 void SyscallSupervisor::Serve(Stream& listener) {
@@ -115,6 +116,8 @@ void SyscallSupervisor::Answer(const InterceptedSyscall& call) {
     Connect(call);
   } else if (SyscallName(call.data) == "fallocate") {
     Allocate(call);
+  } else if (SyscallName(call.data) == "ioctl") {
+    GiveLinkPipes(call);
   } else if (SyscallName(call.data) == "prlimit64") {
     AnswerLimitChange(call, pidfd_);
   } else {
@@ -137,6 +140,19 @@ void SyscallSupervisor::Allocate(const InterceptedSyscall& call) {
   } else {
     call.Finish(ENOSPC);
   }
+}
+
+void SyscallSupervisor::GiveLinkPipes(const InterceptedSyscall& call) {
+  const LinkPipes pipes = open_link_ ? open_link_() : LinkPipes();
+  if (!pipes.input) {
+    call.Finish(pipes.failure);
+    return;
+  }
+  const bool are_given = Offload([&] {
+    return call.ReplaceFd(call.data.args[0], pipes.input) &&
+           call.ReplaceFd(call.data.args[2], pipes.output);
+  });
+  call.Finish(are_given ? 0 : EBADF);
 }
 
 void SyscallSupervisor::Connect(const InterceptedSyscall& call) {

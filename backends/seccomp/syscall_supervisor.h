@@ -13,6 +13,7 @@
 #include <memory>
 #include <vector>
 
+#include "backends/network/link_pipes.h"
 #include "backends/network/name_server.h"
 #include "backends/seccomp/intercepted_syscall.h"
 
@@ -24,6 +25,7 @@ struct SyscallHandlers {
   IncidentLog& incidents;
   // Whether fallocate(2) may allocate that much. If it is empty, every call may.
   std::function<bool(Bytes)> may_allocate;
+  std::function<LinkPipes()> open_link;  // May be empty.
 };
 
 // Receives a container's seccomp listener on `listener_socket` (spawner/spawn_protocol.h), and
@@ -49,6 +51,7 @@ class SyscallSupervisor {
  private:
   void Answer(const InterceptedSyscall& call);
   void Allocate(const InterceptedSyscall& call);
+  void GiveLinkPipes(const InterceptedSyscall& call);
   void Connect(const InterceptedSyscall& call);
   void ConnectOutside(const InterceptedSyscall& call, const IpEndpoint& asked);
   void ProxySocket(Fd socket, const InterceptedSyscall& call, const EgressDestination& destination);
@@ -59,6 +62,7 @@ class SyscallSupervisor {
   EgressProxy& egress_;
   IncidentLog& incidents_;
   std::function<bool(Bytes)> may_allocate_;
+  std::function<LinkPipes()> open_link_;
   std::shared_ptr<void> dns_registration_;
   // The calls that wait for a connection in progress, by the inode of their socket. Before Linux
   // 5.19 a signal interrupts such a call, and the program or the kernel then repeats it.

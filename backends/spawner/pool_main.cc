@@ -15,6 +15,7 @@
 #include "backends/spawner/pool_protocol.h"
 #include "base/os/file.h"
 #include "base/text.h"
+#include "sdk/api/sandbox_lifecycle.h"
 
 namespace dsec::backend {
 namespace {
@@ -49,15 +50,20 @@ MountPlan InterpreterMountPlan(MountPlan plan) {
   const Pipe streams = MakePipe();
   dup2(Open("/dev/null", O_RDONLY).get(), STDIN_FILENO);
   for (const int output : {STDOUT_FILENO, STDERR_FILENO}) dup2(streams.write.get(), output);
-  const int script = self.fds.at(PoolMemberPlan::kScript).get();
-  for (const int inherited : {self.socket(), script}) fcntl(inherited, F_SETFD, 0);
+  fcntl(self.socket(), F_SETFD, 0);
+  const int files = self.fds.at(PoolMemberPlan::kFiles).get();
+  for (const auto& [path, content] : Decode<InterpreterFiles>(ReadAll(files, MiB(16)))) {
+    MakeFolders(Path(path).parent_path());
+    WriteFile(path, content);
+  }
 
   std::vector<std::string> argv = {"python3",
-                                   PathOf(script),
+                                   std::string(kInterpreterFolder) + "interpreter.py",
                                    std::to_string(self.socket()),
                                    std::to_string(SYS_setns),
                                    std::to_string(self.plan.bypass_token),
-                                   std::to_string(kCommandCapabilities)};
+                                   std::to_string(kCommandCapabilities),
+                                   kPythonLibraryFile};
   argv.insert(argv.end(), self.plan.preload.begin(), self.plan.preload.end());
   const guest::GuestConfig& settings = self.plan.settings;
   clearenv();
@@ -91,11 +97,9 @@ MountPlan InterpreterMountPlan(MountPlan plan) {
     DropPrivileges();
     std::vector<int> kept = {channel.get()};
     if (Decode<FnCallSpawnRequest>(request.bytes).may_use_interpreter) {
-      python.emplace(slot.plan.python, slot.fds.at(PoolMemberPlan::kInterpreter), slot.join_files(),
-                     slot.plan.bypass_token);
-      for (const Fd& fd : std::span(slot.fds).subspan(PoolMemberPlan::kInterpreter)) {
-        kept.push_back(fd.get());
-      }
+      const Fd& fork_server = slot.fds.at(PoolMemberPlan::kForkServer);
+      python.emplace(slot.plan.python, fork_server, slot.plan.bypass_token);
+      kept.push_back(fork_server.get());
     }
     CloseAllBut(kept);
   });

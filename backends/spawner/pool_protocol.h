@@ -3,16 +3,19 @@
 //
 //   pool               has the user namespace, and clones the next three into one PID namespace
 //   ├─ reaper          is its PID 1
-//   ├─ interpreter     is a warm Python on a read-only copy of the image (interpreter.py)
+//   ├─ interpreter     is a warm Python on a read-only copy of the image (fncall/python/)
+//   │  └─ fork server… is a fork of it in one slot's cgroup, and forks that slot's Python commands
 //   └─ slot…           has a cgroup, a network and a syscall filter, for one call after another
 //      └─ call         has PID, mount and IPC namespaces and a root of its own, and is a guest
 //
 // The calls' PID namespaces are nested in the interpreter's, because setns can enter only a
-// descendant PID namespace.
+// descendant PID namespace. The fork servers exist because moving a process into a cgroup v2 takes
+// milliseconds, and so that commands are forked on many cores at once.
 
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +24,10 @@
 #include "backends/spawner/spawn_protocol.h"
 
 namespace dsec::backend {
+
+// The files that the interpreter's own /dev/shm gets, by their paths.
+using InterpreterFiles = std::map<std::string, std::string>;
+inline constexpr const char* kInterpreterFolder = "/dev/shm/dsec-interpreter/";
 
 enum class PoolMemberRole : uint8_t { kReaper, kInterpreter, kSlot };
 constexpr auto Names(PoolMemberRole /*unused*/) {
@@ -32,12 +39,13 @@ constexpr auto Names(PoolMemberRole /*unused*/) {
 // ready message carries its seccomp listener.
 struct PoolMemberPlan {
   static constexpr size_t kSocket = 0;
-  // For the interpreter. Once it is ready, its socket receives the guests' requests.
+  // For the interpreter. Once it is ready, each packet on its socket asks for a fork server, and
+  // carries that server's socket and the join files of its cgroup.
   static constexpr size_t kRoot = 1;
-  static constexpr size_t kScript = 2;
-  // For a slot: the other end of the interpreter's socket. A slot's ready message also carries its
+  static constexpr size_t kFiles = 2;  // An encoded InterpreterFiles.
+  // For a slot: the other end of its fork server's socket. A slot's ready message also carries its
   // name server's socket.
-  static constexpr size_t kInterpreter = 1;
+  static constexpr size_t kForkServer = 1;
 
   PoolMemberRole member = PoolMemberRole::kReaper;
   std::string syscall_filter;

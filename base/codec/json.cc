@@ -1,133 +1,12 @@
 #include "base/codec/json.h"
 
 #include <algorithm>
-#include <span>
-#include <vector>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "base/codec/json_repair.h"
-
 namespace dsec::inline base {
 namespace {
-
-// Builds a document from the parser's events. The library's own builder is slower: each time an
-// object grows, it copies all members so far, because their keys are const and cannot be moved.
-class DocumentBuilder final : public Json::json_sax_t {
- public:
-  DocumentBuilder() { pending_.reserve(32); }
-
-  Json Take() { return std::move(pending_.back().second); }
-
-  bool null() override { return Add(nullptr); }
-  bool boolean(bool value) override { return Add(value); }
-  bool number_integer(int64_t value) override { return Add(value); }
-  bool number_unsigned(uint64_t value) override { return Add(value); }
-  bool number_float(double value, const std::string& text) override {
-    if (text.find_first_of(".eE") != std::string::npos) return Add(value);
-    return Add(Json::binary({text.begin(), text.end()}));
-  }
-  bool string(std::string& value) override { return Add(value); }
-  bool binary(binary_t& /*value*/) override { return false; }
-
-  bool key(std::string& name) override {
-    if (pending_.size() - open_.back() >= kWidest) {
-      throw Error(Code::kTooLarge, fmt::format("a JSON object of more than {} keys", kWidest));
-    }
-    key_ = name;
-    return true;
-  }
-
-  bool start_object(size_t /*size*/) override { return Open(Json::value_t::object); }
-  bool start_array(size_t /*size*/) override { return Open(Json::value_t::array); }
-
-  // A repeated key keeps its first position and its last value.
-  bool end_object() override {
-    constexpr size_t kMostSearched = 32;
-    const auto entries = std::span(pending_).subspan(open_.back());
-    auto& object = innermost().get_ref<Json::object_t&>();
-    object.reserve(entries.size());
-    std::map<std::string, size_t> places;
-    for (Entry& entry : entries) {
-      const size_t place = entries.size() <= kMostSearched
-                               ? static_cast<size_t>(object.find(entry.first) - object.begin())
-                               : places.try_emplace(entry.first, object.size()).first->second;
-      if (place == object.size()) {
-        object.emplace_back(std::move(entry));
-      } else {
-        std::next(object.begin(), place)->second = std::move(entry.second);
-      }
-    }
-    return Close();
-  }
-
-  bool end_array() override { return Close(); }
-
-  bool parse_error(size_t /*position*/, const std::string& /*token*/,
-                   const Json::exception& failure) override {
-    // "[json.exception.…] parse error at …: syntax error while … - CAUSE; last read: '…'"
-    std::string_view cause = failure.what();
-    cause = cause.substr(0, cause.find("; last read"));
-    const size_t dash = cause.find(" - ");
-    cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find("] ") + 2);
-    throw Error(Code::kInvalid, fmt::format("invalid JSON: {:.200}", cause));
-  }
-
- private:
-  using Entry = std::pair<std::string, Json>;  // The key is empty outside an object.
-
-  // These limits exist because the library prints and copies recursively, and searches an ordered
-  // object linearly.
-  static constexpr size_t kDeepest = 100;
-  static constexpr size_t kWidest = 1'000'000;
-  // Two bytes of text can become 64 in memory.
-  static constexpr size_t kMostValues = 10'000'000;
-
-  Json& innermost() { return pending_[open_.back() - 1].second; }
-
-  void PushPending(Json value) {
-    if (++values_ > kMostValues) {
-      throw Error(Code::kTooLarge, fmt::format("JSON of more than {} values", kMostValues));
-    }
-    pending_.emplace_back(std::exchange(key_, {}), std::move(value));
-  }
-
-  // Called when the last pending value is complete. If its parent is a list, moves it there.
-  bool FinishValue() {
-    if (open_.empty() || !innermost().is_array()) return true;
-    innermost().push_back(std::move(pending_.back().second));
-    pending_.pop_back();
-    return true;
-  }
-
-  bool Add(Json value) {
-    PushPending(std::move(value));
-    return FinishValue();
-  }
-
-  bool Open(Json::value_t type) {
-    if (open_.size() == kDeepest) {
-      throw Error(Code::kTooLarge, fmt::format("JSON nested more than {} deep", kDeepest));
-    }
-    PushPending(type);
-    open_.push_back(pending_.size());
-    return true;
-  }
-
-  bool Close() {
-    pending_.resize(open_.back());
-    open_.pop_back();
-    return FinishValue();
-  }
-
-  // Each open container. An open object is followed by its members so far.
-  std::vector<Entry> pending_;
-  // For each open container, the index in `pending_` where its entries begin.
-  std::vector<size_t> open_;
-  size_t values_ = 0;
-  std::string key_;
-};
 
 void RequireType(const Json& json, bool holds, std::string_view wanted) {
   if (!holds) {
@@ -136,39 +15,76 @@ void RequireType(const Json& json, bool holds, std::string_view wanted) {
   }
 }
 
-bool HoldsLongInteger(const Json& json) {
-  return json.is_structured() ? std::ranges::any_of(json, HoldsLongInteger) : json.is_binary();
+// Whether `text` is printable ASCII that needs no escape. It has no early exit, so that the
+// compiler can test many bytes at once.
+bool NeedsNoEscape(std::string_view text) {
+  constexpr size_t kBlock = 32;
+  const auto needs_escape = [](uint8_t c) { return c < ' ' || c > '~' || c == '"' || c == '\\'; };
+  uint8_t found = 0;
+  for (; text.size() >= kBlock; text.remove_prefix(kBlock)) {
+    for (size_t i = 0; i < kBlock; ++i) found |= static_cast<uint8_t>(needs_escape(text.data()[i]));
+  }
+  return found == 0 && std::ranges::none_of(text, needs_escape);
 }
 
-std::string TextOfJson(const Json& json, bool only_ascii) {
-  if (!HoldsLongInteger(json))
-    return json.dump(-1, ' ', only_ascii, Json::error_handler_t::replace);
-  if (json.is_binary()) return {json.get_binary().begin(), json.get_binary().end()};
-  std::string text = json.is_array() ? "[" : "{";
-  for (auto it = json.begin(); it != json.end(); ++it) {
-    if (json.is_object()) text += TextOfJson(it.key(), only_ascii) + ':';
-    text += TextOfJson(*it, only_ascii) + ',';
+// The library cannot print long integers, and is slow to print strings. It prints the rest.
+class JsonPrinter {
+ public:
+  explicit JsonPrinter(bool only_ascii) : only_ascii_(only_ascii) {}
+
+  std::string Print(const Json& json) && {
+    Append(json);
+    return std::move(text_);
   }
-  text.back() = json.is_array() ? ']' : '}';
-  return text;
-}
+
+ private:
+  void Append(const Json& json) {
+    if (json.is_structured()) {
+      AppendContainer(json);
+    } else if (json.is_string()) {
+      AppendString(json.get_ref<const std::string&>());
+    } else if (json.is_binary()) {
+      text_.append(json.get_binary().begin(), json.get_binary().end());
+    } else if (json.is_null()) {
+      text_ += "null";
+    } else {
+      AppendByLibrary(json);
+    }
+  }
+
+  void AppendContainer(const Json& json) {
+    text_ += json.is_array() ? '[' : '{';
+    for (auto it = json.begin(); it != json.end(); ++it) {
+      if (it != json.begin()) text_ += ',';
+      if (json.is_object()) {
+        AppendString(it.key());
+        text_ += ':';
+      }
+      Append(*it);
+    }
+    text_ += json.is_array() ? ']' : '}';
+  }
+
+  void AppendString(const std::string& value) {
+    if (NeedsNoEscape(value)) {
+      text_.append(1, '"').append(value) += '"';
+    } else {
+      AppendByLibrary(value);
+    }
+  }
+
+  void AppendByLibrary(const Json& json) {
+    text_ += json.dump(-1, ' ', only_ascii_, Json::error_handler_t::replace);
+  }
+
+  bool only_ascii_;
+  std::string text_;
+};
 
 }  // namespace
 
-Json ParseJson(std::string_view text) {
-  DocumentBuilder builder;
-  // JSON's grammar allows half a surrogate pair, but the library refuses it.
-  if (Contains(text, "\\ud") || Contains(text, "\\uD")) {
-    const std::string repaired = ReplaceLoneSurrogates(text);
-    Json::sax_parse(std::string_view(repaired), &builder);
-  } else {
-    Json::sax_parse(text, &builder);
-  }
-  return builder.Take();
-}
-
-std::string Dump(const Json& json) { return TextOfJson(json, false); }
-std::string DumpAsAscii(const Json& json) { return TextOfJson(json, true); }
+std::string Dump(const Json& json) { return JsonPrinter(/*only_ascii=*/false).Print(json); }
+std::string DumpAsAscii(const Json& json) { return JsonPrinter(/*only_ascii=*/true).Print(json); }
 
 bool IsNumber(const Json& json) { return json.is_number() || json.is_binary(); }
 

@@ -1,5 +1,7 @@
 #include "base/codec/json.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/codec/wire.h"
 #include "base/testing/scratch.h"
 
@@ -85,6 +87,25 @@ TEST(CodecTest, DeepJsonIsRefusedButBracketsInStringsDoNotCount) {
   EXPECT_THAT(FailureOf([] { FromJson<RawJson>(std::string(1'000'000, '[')); }),
               testing::StartsWith("too_large"));
   EXPECT_EQ(FromJson<std::string>(R"("\")" + std::string(500, '[') + '"').size(), 501);
+}
+
+TEST(JsonTest, ItReadsAndWritesAsTheDocumentLibraryDoes) {
+  const std::string long_text = std::string(5000, 'x') + R"(\n\u00e9é\"\/)" + "\x7f";
+  for (const std::string& value : std::vector<std::string>{
+           "0", "-0", "-0.0", "-12", "-9223372036854775808", "18446744073709551615", "0.1",
+           "-2.2250738585072011e-308", "0.30000000000000004", "1.7976931348623157E+308", "1e-400",
+           "123456789012345678901234567890.5", "true", R"("")", '"' + long_text + '"',
+           '"' + std::string(64, 'x') + '"', R"({")" + long_text + R"(": [{}, [], null]})"}) {
+    for (const std::string& text : {value, " [" + value + "]\r\n", "\uFEFF" + value}) {
+      const Json expected = Json::parse(text);
+      EXPECT_EQ(Dump(ParseJson(text)), expected.dump());
+      EXPECT_EQ(DumpAsAscii(ParseJson(text)), expected.dump(-1, ' ', true));
+    }
+  }
+  for (const char* text :
+       {"", "01", "1.", "-", "1e400", "[1,]", "NaN", "\"\xff\"", "\"\n\"", "1 1"}) {
+    EXPECT_THAT(FailureOf([&] { ParseJson(text); }), testing::HasSubstr("invalid JSON")) << text;
+  }
 }
 
 TEST(JsonTest, HalfASurrogatePairBecomesTheReplacementCharacter) {

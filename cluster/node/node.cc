@@ -209,8 +209,9 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   };
   const std::shared_ptr<HostedSandbox> sandbox(owned.release(), remove);
   sandbox->SetGpuClaim(std::move(gpus));
-  sandbox->Boot(backends_.at(sandbox->info().backend), request,
-                neighbour ? neighbour->sandbox.get() : nullptr, parent);
+  sandbox->Boot(
+      backends_.at(MayUsePool(request, runtime) ? BackendKind::kFnCall : sandbox->info().backend),
+      request, neighbour ? neighbour->sandbox.get() : nullptr, parent);
   if (request.private_network) JoinPrivateNetwork(*sandbox, *request.private_network, group);
   if (request.link)
     sandbox->LinkTo(*sandbox_table_.Find(request.group.value(), scope.project)->sandbox);
@@ -218,6 +219,12 @@ SandboxInfo Node::Boot(const CreateRequest& request, const OperationId& operatio
   sandbox_table_.Add(sandbox, operation, group);
   LogDebug(fmt::format("the sandbox has started, on image {}", Abbreviate(digest)));
   return sandbox->info();
+}
+
+// A pool's containers cannot change their host name, and its Python starts without a GPU's driver.
+bool Node::MayUsePool(const CreateRequest& request, const Runtime& runtime) const {
+  return request.may_use_pool && !runtime.backend && !request.private_network &&
+         runtime.gpus.value_or(0) == 0 && std::ranges::count(offered_, BackendKind::kFnCall) > 0;
 }
 
 // Returns null if neither the sandbox nor its group needs a GPU.

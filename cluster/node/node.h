@@ -93,6 +93,7 @@ class Node {
   std::shared_ptr<SandboxGroup> JoinGroup(const SandboxId& neighbour, const SandboxInfo& info);
   std::shared_ptr<SandboxGroup> Admit(const CreateRequest& request, const SandboxInfo& info,
                                       const Image& image, bool must_be_here);
+  [[nodiscard]] bool MayUsePool(const CreateRequest& request, const Runtime& runtime) const;
   std::shared_ptr<GpuClaim> ClaimGpus(const CreateRequest& request, const Image& image,
                                       const ProjectName& project);
   Holder NewHolder();

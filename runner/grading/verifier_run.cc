@@ -77,8 +77,13 @@ class VerifierRun {
                   .sample = assignment.sample,
                   .completion = submission.work.completion,
                   .nonce = nonce_},
+        run_(verifier_.run.Render(verifier_.BindingsForTests(bindings_))),
         secrets_(ReadSecrets(verifier_.secrets)) {
     distinct_secrets_.Add(secrets_, kShortestDistinctSecret);
+    if (separates_solution_) {
+      const Digest image = assignment.layers.verifier_image.value_or(assignment.image);
+      python_library_ = verifier_.reward->PythonLibrary(image, run_);
+    }
   }
 
   VerifierResult RunAndGrade() {
@@ -164,6 +169,12 @@ class VerifierRun {
     if (submission.live) {
       request.share = {*submission.live, submission.VerifierOnlyPaths(verifier_, bindings_)};
     }
+    if (verifier_.isolation == Isolation::kClean) {
+      // A pool without the library would serve only the job's first few rollouts.
+      request.may_use_pool = !separates_solution_ || !python_library_.empty();
+      request.fixes_hash_seed = StartsWithPython(run_);
+    }
+    request.python_library = python_library_;
     std::optional<Snapshot> files = submission.work.files;
     if (assignment_.task->phase.separate) {
       files = which == VerifierSandboxRole::kFirst
@@ -217,16 +228,16 @@ class VerifierRun {
     std::vector<Sandbox> running = {sandbox};
     if (separates_solution_) running.push_back(*solution_sandbox);
     sandboxes_.AcquireDeferredGpus(assignment_, running);
-    Command command = WithLimits(verifier_.run.Render(test_bindings), verifier_.timeout);
+    Command command = WithLimits(run_, verifier_.timeout);
     command.output_limit = output_limit;
     tripwire_ = Tripwire::Install(sandbox, verifier_, bindings_, submission_.review, command);
     if (!verifier_.reward->runs_only_solution()) command = WithSecrets(std::move(command));
     const auto run_in_second_sandbox = [&](const Command& each, const auto& files) {
       return RunInSecondSandbox(each, files);
     };
-    Score score =
-        verifier_.reward->Measure({sandbox, bindings_, command, run, run_in_second_sandbox,
-                                   solution_sandbox, !submission_.review.files.empty()});
+    Score score = verifier_.reward->Measure(
+        {sandbox, bindings_, command, run, run_in_second_sandbox, solution_sandbox,
+         !submission_.review.files.empty(), !python_library_.empty()});
     // A verifier that reports a failure does not have to print the `expect` text.
     const bool reports_failure = score.reward <= 0 && score.reward < verifier_.pass_threshold &&
                                  (!last_.ok() || score.reward <= verifier_.lowest_reward);
@@ -276,6 +287,8 @@ class VerifierRun {
   const Submission& submission_;
   std::string nonce_ = RandomHex(32);
   TemplateBindings bindings_;
+  Command run_;
+  std::string python_library_;
   Variables secrets_;
   SecretHider distinct_secrets_;
   std::optional<OwnedSandbox> second_sandbox_;

@@ -24,4 +24,9 @@ const std::string& CallsRewardPackageCache::For(const Sandbox& sandbox, const st
   return bundle.zip;
 }
 
+std::string CallsRewardPackageCache::Find(const Digest& image, const std::string& python) const {
+  const auto found = bundles_.find({image, python});
+  return found == bundles_.end() ? "" : found->second.zip;
+}
+
 }  // namespace dsec::runner

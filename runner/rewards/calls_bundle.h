@@ -1,5 +1,5 @@
 // The Python package that carries calls between the two sandboxes of the `calls` reward, as one zip
-// file. Its sources are in calls/, and calls_reward.cc puts it in both sandboxes.
+// file. Its sources are in calls/, and both sandboxes get it as their Python library.
 
 #pragma once
 
@@ -20,6 +20,8 @@ class CallsRewardPackageCache {
   // `sandbox` must have none of the agent's changes. Throws MissingRewardError if `python` cannot
   // compile.
   const std::string& For(const Sandbox& sandbox, const std::string& python);
+  // Empty until For has returned for a sandbox of `image`.
+  [[nodiscard]] std::string Find(const Digest& image, const std::string& python) const;
 
  private:
   struct Bundle {

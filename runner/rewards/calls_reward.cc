@@ -12,11 +12,13 @@ namespace dsec::runner {
 namespace {
 
 // Every user can write to /dev/shm, and no change of the agent's is carried over there.
-constexpr const char* kBundleFile = "/dev/shm/dsec-calls/bundle.zip";
 constexpr const char* kStatusFile = "/dev/shm/dsec-calls/status";
 
 // How long the solution's exit status may take to arrive, once the tests have seen it end.
 constexpr Duration kExitStatusDelay = 2s;
+
+// The arguments of Channel.open in calls/dsec_calls/channel.py.
+std::string LinkAddress() { return fmt::format("({}, {})", kLinkPort, kLinkPipesIoctl); }
 
 // The file that stands in for one of the agent's modules on the tests' side. It binds no name,
 // since that would hide the solution's own.
@@ -25,7 +27,7 @@ std::string StandInSource() {
       "__import__('sys').path.insert(0, '{0}')\n"
       "__import__('dsec_calls.tests_side').tests_side.replace_module(globals(), {1}, '{0}', "
       "'{2}')\n",
-      kBundleFile, kLinkPort, kStatusFile);
+      kPythonLibraryFile, LinkAddress(), kStatusFile);
 }
 
 // Python's garbage collector skips the server's own objects, which makes its start cheaper.
@@ -33,14 +35,12 @@ Command SolutionServer(const std::string& python) {
   const std::string code = fmt::format(
       "import gc, sys; gc.disable(); sys.path.insert(0, '{0}'); "
       "import dsec_calls.solution_side as side; gc.freeze(); gc.enable(); side.main({1}, '{0}')",
-      kBundleFile, kLinkPort);
+      kPythonLibraryFile, LinkAddress());
   return {.argv = {python, "-c", code}, .output_limit = KiB(4), .kill_children = true};
 }
 
 std::string InterpreterOf(const Command& tests) {
-  const bool runs_python =
-      !tests.argv.empty() && Path(tests.argv[0]).filename().native().starts_with("python");
-  return runs_python ? tests.argv[0] : "python3";
+  return !tests.argv.empty() && StartsWithPython(tests) ? tests.argv[0] : "python3";
 }
 
 // `module` is a module's name, or the path of its file or of its package's folder.
@@ -169,18 +169,25 @@ class CallsReward final : public Reward {
   [[nodiscard]] bool uses_second_sandbox() const override { return true; }
   [[nodiscard]] bool separates_solution() const override { return true; }
 
+  [[nodiscard]] std::string PythonLibrary(const Digest& image, const Command& run) const override {
+    return bundles_.Find(image, InterpreterOf(run));
+  }
+
   [[nodiscard]] Score Measure(const RewardContext& context) const override {
     if (context.solution_sandbox == nullptr) return ScoreOfExit(context.run(context.command));
 
     const std::string python = InterpreterOf(context.command);
-    const std::string& bundle = bundles_.For(context.sandbox, python);
-    context.solution_sandbox->WriteFile(kBundleFile, bundle);
+    if (!context.has_python_library) {
+      const std::string& bundle = bundles_.For(context.sandbox, python);
+      context.sandbox.WriteFile(kPythonLibraryFile, bundle);
+      context.solution_sandbox->WriteFile(kPythonLibraryFile, bundle);
+    }
     SolutionProcess solution(*context.solution_sandbox, SolutionServer(python));
     for (const std::string& module : ModulesOf(context.bindings)) {
       PlaceFiles(context.sandbox, {{FileOfModule(context.sandbox, module), StandInSource()}});
     }
     // This comes last, since the tests' side takes any newer file for one that the tests made.
-    context.sandbox.WriteFile(kBundleFile, bundle);
+    context.sandbox.WriteFile(kStatusFile, "");
 
     const ExecResult tests = context.run(context.command);
     Score score = ScoreOfCalls(tests, ReadCallEvents(context.sandbox), solution);

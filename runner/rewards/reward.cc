@@ -4,6 +4,13 @@
 
 namespace dsec::runner {
 
+bool StartsWithPython(const Command& command) {
+  if (!command.script && command.argv.empty()) return false;
+  const std::string_view text = Trim(command.script ? *command.script : command.argv.at(0));
+  const Path program = command.script ? text.substr(0, text.find_first_of(" \t\n")) : text;
+  return program.filename().native().starts_with("python");
+}
+
 bool IsAbsent(const Sandbox& sandbox, const std::string& path) {
   try {
     std::ignore = sandbox.Stat(path);

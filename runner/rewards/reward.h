@@ -39,7 +39,8 @@ struct RewardContext {
   // If the reward separates the solution from the tests: the sandbox with the agent's work, which
   // is linked to `sandbox`. It is null in a control that runs the two together.
   const Sandbox* solution_sandbox = nullptr;
-  bool has_changes = false;  // Whether the work has changed any file.
+  bool has_changes = false;         // Whether the work has changed any file.
+  bool has_python_library = false;  // Whether the sandboxes started with Reward::PythonLibrary.
 };
 
 // What a reward that needs no sandbox computes its score from.
@@ -100,6 +101,9 @@ inline bool HitTimeOrMemoryLimit(const ExecResult& result) {
   return result.exit == Exit::kTimedOut || result.exit == Exit::kOutOfMemory;
 }
 
+// Whether the first word of `command` names Python.
+bool StartsWithPython(const Command& command);
+
 bool IsAbsent(const Sandbox& sandbox, const std::string& path);
 
 // Throws MissingRewardError if the file that the verifier is about to write already exists. The
@@ -142,6 +146,12 @@ class Reward {
   [[nodiscard]] virtual bool uses_second_sandbox() const { return false; }
   // Whether the agent's work goes in a sandbox of its own, and never in that of the tests.
   [[nodiscard]] virtual bool separates_solution() const { return false; }
+  // What the sandboxes of `image` should get as CreateRequest::python_library, if that is known
+  // yet.
+  [[nodiscard]] virtual std::string PythonLibrary(const Digest& /*image*/,
+                                                  const Command& /*run*/) const {
+    return {};
+  }
   // Whether the manifest's `run` is the agent's own program, and not a test.
   [[nodiscard]] virtual bool runs_only_solution() const { return false; }
   // Whether the verifier sees the work as a patch to a fresh clone would show it: without the

@@ -12,8 +12,9 @@ namespace {
 constexpr size_t kMaxConcurrentStops = 16;
 
 // Tests may compare a list that the solution made from a set with one that they made themselves.
-Runtime WithFixedHashSeed(const Runtime& runtime) {
-  return Runtime{.env = {{"PYTHONHASHSEED", "0"}}}.With(runtime);
+// Nothing would read the bytecode of the solution's files again.
+Runtime WithVariablesForCalls(const Runtime& runtime) {
+  return Runtime{.env = {{"PYTHONHASHSEED", "0"}, {"PYTHONDONTWRITEBYTECODE", "1"}}}.With(runtime);
 }
 
 Runtime VerifierRuntime(const Task& task) {
@@ -240,7 +241,7 @@ OwnedSandbox JobSandboxes::ForVerifier(const RolloutAssignment& assignment,
   const bool is_for_solution = which == VerifierSandboxRole::kSolution;
   request.runtime = is_for_solution ? SolutionRuntime(task) : VerifierRuntime(task);
   if (task.phase.verifier.reward->separates_solution()) {
-    request.runtime = WithFixedHashSeed(request.runtime);
+    request.runtime = WithVariablesForCalls(request.runtime);
   }
   request.link = is_for_solution;
   request.defer_gpus = DefersGpus(assignment) && which != VerifierSandboxRole::kSecond;

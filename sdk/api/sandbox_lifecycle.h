@@ -79,6 +79,14 @@ struct Sharing {
 
 // Linked sandboxes reach each other through this port of their own loopback addresses.
 inline constexpr uint16_t kLinkPort = 31416;
+// In a linked container, ioctl(READ_FD, kLinkPipesIoctl, WRITE_FD) replaces both file descriptors
+// with pipes that lead straight to a process in the other container, which makes the same call.
+// It fails with EAGAIN while several earlier calls are unanswered, and with ENOTTY without a link.
+inline constexpr uint32_t kLinkPipesIoctl = 0xD5EC;
+
+// Where a sandbox has CreateRequest::python_library.
+inline constexpr const char* kPythonLibraryFile = "/dev/shm/dsec-python/library.zip";
+inline constexpr Bytes kLargestPythonLibrary = MiB(1);
 
 // Ends a sandbox after a fixed time, whether or not it is idle. The time starts again whenever the
 // lifetime is set and whenever the sandbox resumes. A paused sandbox does not expire.
@@ -117,6 +125,12 @@ struct CreateRequest {
   bool public_ports = false;  // Lets HTTP requests reach the sandbox's ports without a port token.
   // The sandbox starts with only the GPUs' driver, and gets its GPUs from the route kAcquireGpus.
   bool defer_gpus = false;
+  // If no backend is named, the container may come from a pool of FnCall's, which is faster for
+  // short work. Its Python commands are then forked, provided that PYTHONHASHSEED is a number.
+  bool may_use_pool = false;
+  bool fixes_hash_seed = false;  // Makes 0 the default of PYTHONHASHSEED, as it is on FnCall.
+  // A zip file of Python modules. A pool's Python has imported those that its file "preload" lists.
+  std::string python_library;
 
   // The layers on top of the image's own.
   [[nodiscard]] std::vector<Digest> layers() const {
@@ -142,6 +156,9 @@ struct CreateRequest {
     field("lifetime", self.lifetime);
     field("public_ports", self.public_ports);
     field("defer_gpus", self.defer_gpus);
+    field("may_use_pool", self.may_use_pool);
+    field("fixes_hash_seed", self.fixes_hash_seed);
+    field("python_library", Base64Field{self.python_library});
   }
 };
 

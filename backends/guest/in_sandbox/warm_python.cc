@@ -98,9 +98,8 @@ std::optional<WarmPython::ForkedProcess> WarmPython::Fork(const Invocation& invo
                                    OpenNamespace("cgroup"), OpenNamespace("mnt")};
     std::vector<int> fds(streams.begin(), streams.end());
     for (const Fd& each : namespaces) fds.push_back(each.get());
-    for (const Fd& join_file : cgroup_join_files_) fds.push_back(join_file.get());
     SendPacket(ours.get(), request, fds);
-    SendPacket(interpreter_.get(), "!", std::array{OpenNamespace("pid").get(), theirs.get()});
+    SendPacket(fork_server_.get(), "!", std::array{OpenNamespace("pid").get(), theirs.get()});
     theirs.Close();
     const pid_t pid = ParseNumber<pid_t>(ReceivePacket(ours.get()).bytes).value_or(0);
     if (pid <= 1) return;

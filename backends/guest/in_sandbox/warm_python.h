@@ -1,10 +1,10 @@
 // Lets the guest of an FnCall sandbox start a Python command quickly, by forking it from the pool's
-// already running interpreter (fncall/interpreter.py).
+// already running interpreter (fncall/python/interpreter.py).
 //
-// The guest sends the interpreter the sandbox's PID namespace and a socket. The interpreter forks.
-// The fork reads from that socket the command, its standard streams, the other namespaces and the
-// files for joining the cgroup. It answers with the pid of a process that is now the guest's child.
-// That process waits for one byte on the socket before it runs anything.
+// The guest sends its slot's fork server the sandbox's PID namespace and a socket. The server
+// forks. The fork reads from that socket the command, its standard streams and the other
+// namespaces. It answers with the pid of a process that is now the guest's child. That process
+// waits for one byte on the socket before it runs anything.
 
 #pragma once
 
@@ -12,7 +12,6 @@
 
 #include <array>
 #include <optional>
-#include <span>
 
 #include "backends/guest/files/user_account.h"
 #include "backends/guest/protocol/protocol.h"
@@ -38,12 +37,8 @@ class WarmPython {
   };
 
   // With `bypass_token`, the syscall filter lets the guest change a fork's resource limits.
-  WarmPython(const WarmPythonInfo& python_info, const Fd& interpreter,
-             std::span<const Fd> cgroup_join_files, uint64_t bypass_token)
-      : python_info_(python_info),
-        interpreter_(interpreter),
-        cgroup_join_files_(cgroup_join_files),
-        bypass_token_(bypass_token) {}
+  WarmPython(const WarmPythonInfo& python_info, const Fd& fork_server, uint64_t bypass_token)
+      : python_info_(python_info), fork_server_(fork_server), bypass_token_(bypass_token) {}
 
   // Returns nothing unless a fork would behave exactly like a fresh Python for `command`.
   [[nodiscard]] std::optional<Invocation> Match(const Command& command,
@@ -61,8 +56,7 @@ class WarmPython {
   void SetResourceLimitsOf(pid_t pid, std::optional<Bytes> stack) const;
 
   const WarmPythonInfo& python_info_;
-  const Fd& interpreter_;
-  std::span<const Fd> cgroup_join_files_;
+  const Fd& fork_server_;
   uint64_t bypass_token_;
 };
 

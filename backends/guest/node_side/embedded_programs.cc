@@ -3,21 +3,16 @@
 asm(".pushsection .rodata\n"
     "kDsecGuestBegin: .incbin \"" DSEC_GUEST_FILE
     "\"\n"
-    "kDsecGuestEnd: .incbin \"" DSEC_INTERPRETER_FILE
-    "\"\n"
-    "kDsecInterpreterEnd:\n"
+    "kDsecGuestEnd:\n"
     ".popsection");
 
 extern "C" {
-[[gnu::visibility("hidden")]] extern const char kDsecGuestBegin[];      // NOLINT(*-c-arrays)
-[[gnu::visibility("hidden")]] extern const char kDsecGuestEnd[];        // NOLINT(*-c-arrays)
-[[gnu::visibility("hidden")]] extern const char kDsecInterpreterEnd[];  // NOLINT(*-c-arrays)
+[[gnu::visibility("hidden")]] extern const char kDsecGuestBegin[];  // NOLINT(*-c-arrays)
+[[gnu::visibility("hidden")]] extern const char kDsecGuestEnd[];    // NOLINT(*-c-arrays)
 }
 
 namespace dsec::guest {
 
 std::string_view EmbeddedGuestBinary() { return {&kDsecGuestBegin[0], &kDsecGuestEnd[0]}; }
-
-std::string_view InterpreterScript() { return {&kDsecGuestEnd[0], &kDsecInterpreterEnd[0]}; }
 
 }  // namespace dsec::guest

@@ -1,5 +1,5 @@
-// The programs that run inside sandboxes, for the backends and `dsec guest install`. They are
-// embedded in the dsec executable, so they always have the same version as the node.
+// The program that runs inside sandboxes, for the backends and `dsec guest install`. It is
+// embedded in the dsec executable, so it always has the same version as the node.
 
 #pragma once
 
@@ -9,7 +9,5 @@ namespace dsec::guest {
 
 // The static executable dsec-guest.
 std::string_view EmbeddedGuestBinary();
-// The text of fncall/interpreter.py.
-std::string_view InterpreterScript();
 
 }  // namespace dsec::guest

@@ -52,7 +52,9 @@ TEST_F(GatewayLossTest, CheckpointsAndGradingGoOnAndTheFirstGatewayCatchesUp) {
 
   home().folder().Write("tests/check.sh", "seq 4 | diff - log");
   WriteTasks(3);
-  WriteManifest(Replace(CountingAgent(4), "run = 'seq 4 | diff - log'",
+  // Without that file, two rollouts that run at the same time could make the same layer.
+  WriteManifest(Replace(CountingAgent(4, "head -c 8 /dev/urandom > own"),
+                        "run = 'seq 4 | diff - log'",
                         "run = 'sh /tests/check.sh'\ncopy = 'tests'\ndest = '/tests'"));
   const Json job = RunJob();
   EXPECT_THAT(job, HasMembers(R"({"passed": 3, "errors": 0})"));

@@ -86,10 +86,10 @@ def test_every_backend_separates_the_solution(backend, image):
 
 def test_a_solution_that_breaks_its_side_gets_a_verdict_and_no_error():
     tests = "assert solution.f() == 5"
-    sockets = """
-        import gc, _socket
-        [socket] = [each._socket for each in gc.get_objects()
-                    if type(each).__name__ == "SolutionConnection"]
+    channel = """
+        import gc
+        [channel] = [each._channel for each in gc.get_objects()
+                     if type(each).__name__ == "SolutionConnection"]
         """
     cases = {
         "loops": "while True: pass",
@@ -97,9 +97,9 @@ def test_a_solution_that_breaks_its_side_gets_a_verdict_and_no_error():
         "segfaults": "import ctypes; ctypes.string_at(0)",
         "has a syntax error": "def f(:",
         "kills its processes": "import os; os.kill(os.getppid(), 9); os._exit(1)",
-        "hangs up": sockets + "socket.shutdown(2); __import__('time').sleep(99)",
-        "sends nonsense": sockets + "socket.sendall(b'M\\4\\0\\0\\0junk')",
-        "announces 4 GB": sockets + "socket.sendall(b'M\\xff\\xff\\xff\\xff')",
+        "hangs up": channel + "channel.close(); __import__('time').sleep(99)",
+        "sends nonsense": channel + "channel.send(b'M\\4\\0\\0\\0junk')",
+        "announces 4 GB": channel + "channel.send(b'M\\xff\\xff\\xff\\xff')",
         "nests deeply": "def f():\n x = ()\n for _ in range(999): x = (x,)\n return x",
     }
     graded = grade(

@@ -108,6 +108,7 @@ void HostedSandbox::LinkTo(HostedSandbox& other) {
 
 void HostedSandbox::ServeLink(SandboxLink::End end, const HostedSandbox& other,
                               const backend::CpuSamplingConfig& others_monitor) {
+  link_end_ = end;
   egress_.ServeLoopbackPort(kLinkPort, [link = link_, end](Stream connection) {
     link->Serve(end, std::move(connection));
   });

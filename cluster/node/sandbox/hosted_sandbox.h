@@ -102,7 +102,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   void ShareFilesOf(HostedSandbox& neighbour, const CreateRequest& request);
   void ServeLink(SandboxLink::End end, const HostedSandbox& other,
                  const backend::CpuSamplingConfig& others_monitor);
-  [[nodiscard]] guest::GuestConfig GuestSettings() const;
+  [[nodiscard]] guest::GuestConfig GuestSettings(const CreateRequest& request) const;
   void StartImageEntrypoint(const CreateRequest& request);
   void WakeServices();
   void SetUpGuest(guest::GuestConfig settings, const CreateRequest& request);
@@ -126,6 +126,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   backend::EgressProxy egress_;
   HttpRelay relay_;
   std::shared_ptr<SandboxLink> link_;
+  SandboxLink::End link_end_ = SandboxLink::End::kFirst;
   std::shared_ptr<PrivateNetwork> private_network_;
   NetworkMembership membership_;
   Holder hold_;

@@ -22,9 +22,18 @@ void AddGpuDriverToPaths(Variables& env) {
   libraries += fmt::format("{}/dev/{}", libraries.empty() ? "" : ":", backend::kGpuLibraryFolder);
 }
 
+backend::PythonLibrary PythonLibraryOf(const CreateRequest& request) {
+  const std::string& zip = request.python_library;
+  if (zip.empty()) return {};
+  if (zip.size() > kLargestPythonLibrary.count) {
+    throw Error(Code::kTooLarge, "python_library has at most " + Format(kLargestPythonLibrary));
+  }
+  return {std::make_shared<const std::string>(zip), DigestOf(zip)};
+}
+
 }  // namespace
 
-guest::GuestConfig HostedSandbox::GuestSettings() const {
+guest::GuestConfig HostedSandbox::GuestSettings(const CreateRequest& request) const {
   guest::GuestConfig settings{.workdir = runtime().Workdir(),
                               .user = runtime().user.value_or("root"),
                               .env = runtime().env,
@@ -33,6 +42,10 @@ guest::GuestConfig HostedSandbox::GuestSettings() const {
                                                 boots_ == backend::BootSourceKind::kNothing,
                               .memory = limits_.memory};
   settings.env.insert(site_.env.begin(), site_.env.end());
+  // Forks of a warm Python share their hash seed, so a fresh Python must have that seed too.
+  if (request.fixes_hash_seed || info_.backend == BackendKind::kFnCall) {
+    settings.env.emplace("PYTHONHASHSEED", "0");
+  }
   if (info_.gpus > 0) AddGpuDriverToPaths(settings.env);
   return settings;
 }
@@ -80,11 +93,13 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
   backend::SandboxPlan plan{
       .image_hold = stored_image_,
       .limits = limits_,
-      .settings = GuestSettings(),
+      .settings = GuestSettings(request),
       .runtime = runtime(),
       .egress = &egress_,
       .incidents = &incidents_,
       .may_allocate = std::bind_front(&SandboxDiskLimit::MayAllocate, &handle_.disk()),
+      .open_link = [this] { return link_ ? link_->OpenPipes(link_end_) : backend::LinkPipes(); },
+      .python_library = PythonLibraryOf(request),
       .unconfined_network = info_.network.mode == NetworkMode::kUnconfinedHost,
       .neighbour = neighbour_sandbox.get(),
       .captured = parent != nullptr ? parent->captured : nullptr};
@@ -104,6 +119,7 @@ void HostedSandbox::Boot(backend::Backend& backend, const CreateRequest& request
   if (plan.captured) return;
 
   if (info_.gpus > 0) MountGpus(request.defer_gpus ? 0 : info_.gpus);
+  if (plan.python_library.zip) Put({.path = kPythonLibraryFile, .data = *plan.python_library.zip});
   for (const std::string& path : request.decoys) PlantDecoy(NormalPath(runtime().Workdir(), path));
   if (neighbour != nullptr) {
     ShareFilesOf(*neighbour, request);

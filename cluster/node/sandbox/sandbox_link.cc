@@ -25,7 +25,24 @@ void SandboxLink::Serve(End end, Stream connection) {
   CopyBothWays(connection, partner, [this] { last_transfer_ = Clock::now(); });
 }
 
+backend::LinkPipes SandboxLink::OpenPipes(End end) {
+  constexpr size_t kMostOffered = 2;  // Each holds two of the node's file descriptors.
+  auto& own_end = offered_pipes_.at(end == End::kFirst ? 0 : 1);
+  auto& other_end = offered_pipes_.at(end == End::kFirst ? 1 : 0);
+  if (!own_end.empty()) {
+    backend::LinkPipes pipes = std::move(own_end.front());
+    own_end.pop_front();
+    return pipes;
+  }
+  if (other_end.size() == kMostOffered) return {.failure = EAGAIN};
+  Pipe inward = MakePipe();
+  Pipe outward = MakePipe();
+  if (!is_closed_) other_end.push_back({std::move(outward.read), std::move(inward.write)});
+  return {std::move(inward.read), std::move(outward.write)};
+}
+
 void SandboxLink::Close() {
+  offered_pipes_ = {};
   is_closed_ = true;
   changed_.NotifyAll();
 }

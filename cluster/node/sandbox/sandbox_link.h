@@ -1,6 +1,7 @@
 // A link between two sandboxes of a group, which otherwise cannot reach each other. The node pairs
 // each connection that one sandbox makes to kLinkPort with one that the other makes, and copies
-// their data. HostedSandbox creates the link, and both sandboxes own it.
+// their data. It also hands containers pipes that lead straight to each other. HostedSandbox
+// creates the link, and both sandboxes own it.
 
 #pragma once
 
@@ -9,6 +10,7 @@
 #include <memory>
 #include <optional>
 
+#include "backends/network/link_pipes.h"
 #include "backends/timing/time_limit.h"
 #include "base/fiber/stream.h"
 
@@ -21,6 +23,8 @@ class SandboxLink : public std::enable_shared_from_this<SandboxLink> {
   // Waits until the other end has a connection too. Whichever of the two calls came later then
   // copies the data, and the earlier one returns.
   void Serve(End end, Stream connection);
+  // Returns the pipes whose counterparts the other end has got, or else new ones.
+  backend::LinkPipes OpenPipes(End end);
   // Call this when either sandbox ends. Waiting and later connections are closed.
   void Close();
 
@@ -34,6 +38,8 @@ class SandboxLink : public std::enable_shared_from_this<SandboxLink> {
  private:
   // For each end, the connections that wait in Serve. The other end takes them from there.
   std::array<std::list<std::optional<Stream>*>, 2> waiting_;
+  // For each end, the pipes that it has yet to take.
+  std::array<std::list<backend::LinkPipes>, 2> offered_pipes_;
   FiberCondition changed_;
   Deadline last_transfer_;
   bool is_closed_ = false;

@@ -26,4 +26,5 @@ with zipfile.ZipFile(bundle, "w", zipfile.ZIP_DEFLATED) as archive:
         code = marshal.dumps(compile(source, path, "exec", optimize=2))
         archive.writestr(path + "c", importlib.util.MAGIC_NUMBER + UNCHECKED + code)
         archive.writestr(path, source)  # For tests that use another version of Python.
+    archive.writestr("preload", "dsec_calls.tests_side dsec_calls.solution_side")
 sys.stdout.buffer.write(bundle.getvalue())

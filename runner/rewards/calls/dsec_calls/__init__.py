@@ -1,11 +1,13 @@
 """Lets tests in one sandbox call a solution in another, for `reward = "calls"`.
 
-calls_reward.cc puts this package in both sandboxes, where it runs on the image's own Python.
-Both sides start for every rollout, so it imports as little as it can. It is compiled without
+Both sandboxes have this package, and it runs on the image's own Python. Both sides start for
+every rollout, so it imports as little as it can. A warm Python imports it before it forks, so no
+module may read the state of its process while it is imported. It is compiled without
 docstrings and `assert` statements.
 
 From the lowest to the highest:
 
+    channel       the pipes or the socket between the two sides
     value_types   the types that cross by value
     wire          the bytes of a message
     shared        keeps the two copies of a list or a dict equal

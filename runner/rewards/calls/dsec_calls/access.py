@@ -44,7 +44,9 @@ _NAMES = ("__name__", "__qualname__", "__doc__")
 
 
 def is_tests_file(path: str) -> bool:
-    is_library = path.startswith(_STANDARD_LIBRARY) or "-packages/" in path
+    is_library = (
+        path.startswith((_STANDARD_LIBRARY, "/dev/shm/dsec-")) or "-packages/" in path
+    )
     return path.endswith(".py") and not is_library and "dsec_calls/" not in path
 
 

@@ -18,7 +18,6 @@ A message has these lists of values (wire.py), in this order:
 
 from __future__ import annotations
 
-import _socket
 from _thread import RLock  # type: ignore[attr-defined]
 
 from .objects import ObjectTable
@@ -31,30 +30,13 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, NoReturn
 
+    from .channel import Channel
+
 __tracebackhide__ = True
 
 
 class ConnectionBroken(RuntimeError):
     """No more calls can cross."""
-
-
-def connect(port: int) -> _socket.socket:
-    """The node joins this connection to one from the other sandbox."""
-    socket = _socket.socket()
-    socket.settimeout(None)
-    socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-    socket.connect(("127.0.0.1", port))
-    return socket
-
-
-def receive_exactly(socket: _socket.socket, size: int) -> bytes:
-    pieces = []
-    while size > 0:
-        pieces.append(socket.recv(min(size, 1 << 20)))
-        if not pieces[-1]:
-            raise EOFError
-        size -= len(pieces[-1])
-    return b"".join(pieces)
 
 
 def without_traceback(method_name: str, arguments: Any) -> Any:
@@ -94,9 +76,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 
 
 class Connection(ObjectTable):
-    def __init__(self, socket: _socket.socket, first_number: int) -> None:
+    def __init__(self, channel: Channel, first_number: int) -> None:
         super().__init__(first_number)
-        self._socket = socket
+        self._channel = channel
         self._broken: str | None = None
         self.lock = RLock()  # Held by the thread whose turn it is.
         # Building a set of proxies makes requests, while other containers are still empty.
@@ -174,7 +156,7 @@ class Connection(ObjectTable):
             self.shared.write_contents(encoder, changed)
             encoder.write_list([] if self._decoding else self.shared.remove_unused())
             encoder.write_list([] if self._decoding else self.take_unused_proxies())
-            self._socket.sendall(encoder.finish())
+            self._channel.send(encoder.finish())
         except BaseException as cause:
             self._break(cause)
 
@@ -183,9 +165,9 @@ class Connection(ObjectTable):
         self.shared.write_contents(encoder, [])
 
     def read_message(self) -> bytes:
-        _, size = HEADER.unpack(receive_exactly(self._socket, HEADER.size))
+        _, size = HEADER.unpack(self._channel.receive_exactly(HEADER.size))
         check_size(size)
-        return receive_exactly(self._socket, size)
+        return self._channel.receive_exactly(size)
 
     def receive(self) -> list[Any]:
         self._decoding += 1
@@ -213,7 +195,7 @@ class Connection(ObjectTable):
         """A message that was sent or read in part leaves the two sides out of step for good."""
         if self._broken is None:
             self._broken = self.on_broken(cause)
-            self._socket.close()
+            self._channel.close()
         raise ConnectionBroken(self._broken) from None
 
 

@@ -7,13 +7,13 @@ here is trusted, since the solution can replace all of it.
 from __future__ import annotations
 
 import _signal  # type: ignore[import]
-import _socket
 import os
 import sys
 from os import _exit, fstat, ftruncate, pread
 from types import CoroutineType, FrameType, FunctionType
 
-from .connection import Connection, connect, describe_failure, receive_exactly
+from .channel import Channel
+from .connection import Connection, describe_failure
 from .objects import find_loaded
 from .proxies import COMPARISONS, is_proxy
 from .wire import HEADER
@@ -63,8 +63,8 @@ class _CapturedStream:
 
 
 class SolutionConnection(Connection):
-    def __init__(self, socket: _socket.socket) -> None:
-        super().__init__(socket, first_number=1)
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel, first_number=1)
         self._real_stderr = os.dup(2)
         self._streams = [_CapturedStream("stdout", 1), _CapturedStream("stderr", 2)]
         self._warnings: list[Any] = []
@@ -227,27 +227,27 @@ def _exit_if_a_fork_died(*_: Any) -> None:
             _exit(os.WEXITSTATUS(status))
 
 
-def serve_connection(fd: int) -> None:
-    SolutionConnection(_socket.socket(fileno=fd)).serve()
+def serve_connection(*fds: int) -> None:
+    SolutionConnection(Channel(*fds)).serve()
 
 
-def main(port: int, bundle: str) -> None:
+def main(link: tuple[int, int], bundle: str) -> None:
     _signal.signal(_signal.SIGCHLD, _exit_if_a_fork_died)
     while True:
-        socket = connect(port)
+        channel = Channel.open(*link)
         try:
-            _, size = HEADER.unpack(receive_exactly(socket, HEADER.size))
-            python = os.fsdecode(receive_exactly(socket, size))
+            _, size = HEADER.unpack(channel.receive_exactly(HEADER.size))
+            python = os.fsdecode(channel.receive_exactly(size))
         except EOFError:
             return
         if os.fork() == 0:
             break
-        socket.close()
+        channel.close()
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
-    fd = socket.detach()
     # The tests may run in a virtual environment, which has the packages that the solution needs.
     if python != sys.executable and os.path.exists(python):
-        os.set_inheritable(fd, True)
+        for fd in channel.fds:
+            os.set_inheritable(fd, True)
         start = f"import sys; sys.path.insert(0, {bundle!r}); import {__name__} as side"
-        os.execv(python, [python, "-c", f"{start}; side.serve_connection({fd})"])
-    serve_connection(fd)
+        os.execv(python, [python, "-c", f"{start}; side.serve_connection{channel.fds}"])
+    serve_connection(*channel.fds)

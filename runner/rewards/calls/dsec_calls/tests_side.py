@@ -9,7 +9,8 @@ import sys
 from os import getpid
 
 from . import access, comparisons, raising
-from .connection import Connection, connect, describe_failure, without_traceback
+from .channel import Channel
+from .connection import Connection, describe_failure, without_traceback
 from .modules import ProxyModule, SolutionImporter, is_from_solution
 from .objects import find_loaded
 from .process_state import StateWatcher, is_tests_path
@@ -36,12 +37,14 @@ class Withheld:
 
 
 class TestsConnection(Connection):
-    def __init__(self, port: int, status: StatusFile, started: int) -> None:
+    def __init__(self, channel: Channel, status: StatusFile, started: int) -> None:
         """`started` is the time, in nanoseconds, after which new files are the tests' own."""
-        socket = connect(port)
         python = os.fsencode(sys.executable)
-        socket.sendall(HEADER.pack(b"P", len(python)) + python)
-        super().__init__(socket, first_number=0)
+        try:
+            channel.send(HEADER.pack(b"P", len(python)) + python)
+        except ConnectionError:
+            pass  # The solution's process has ended, which the first request will report.
+        super().__init__(channel, first_number=0)
         self._status = status
         self._started = started
         self._state = StateWatcher()
@@ -245,7 +248,7 @@ def _exception_classes_in(argument: Any) -> list[type]:
 
 
 def replace_module(
-    namespace: dict[str, Any], port: int, bundle: str, status_file: str
+    namespace: dict[str, Any], link: tuple[int, int], bundle: str, status_file: str
 ) -> None:
     """The file that stands in for one of the agent's modules calls this with its globals."""
     sys.path[:] = [entry for entry in sys.path if entry != bundle]
@@ -254,8 +257,11 @@ def replace_module(
         StatusFile(status_file).cannot_cross(what)
     importer = next((e for e in sys.meta_path if type(e) is SolutionImporter), None)
     if importer is None:
-        started = os.stat(bundle).st_ctime_ns
-        connection = TestsConnection(port, StatusFile(status_file), started)
+        # The runner creates that folder just before the tests start.
+        started = os.stat(os.path.dirname(status_file)).st_ctime_ns
+        connection = TestsConnection(
+            Channel.open(*link), StatusFile(status_file), started
+        )
         importer = SolutionImporter(connection)
         atexit.register(
             gc.freeze

@@ -1,7 +1,8 @@
 """A warm Python process, from which an FnCall pool forks its calls' Python commands.
 
 Arguments: its socket, the syscall number of setns, the seccomp bypass token, a command's
-capabilities, and the modules to preload. backends/guest/in_sandbox/warm_python.h is the client.
+capabilities, the path of the library, and the modules to preload. backends/spawner/pool_protocol.h
+describes its processes, and backends/guest/in_sandbox/warm_python.h is the client.
 
 It runs on the image's own Python 3, and imports as little as it can. It never reads a
 request itself: one call's command must not appear in the memory of the next call.
@@ -16,8 +17,12 @@ import sys
 
 STARTUP_MODULES = frozenset(sys.modules) - {"__future__"}
 HAS_SCRIPT_FOLDER = not getattr(sys.flags, "safe_path", False)
-if HAS_SCRIPT_FOLDER:
-    del sys.path[0]
+if not HAS_SCRIPT_FOLDER:
+    sys.path.insert(0, __file__.rpartition("/")[0])
+
+from module_cache import ModuleCache, has_file_for
+
+del sys.path[0]
 
 import _signal  # type: ignore[import]
 import _socket
@@ -35,10 +40,16 @@ PR_CAPBSET_DROP = 24
 LARGEST_PACKET = 128 * 1024
 STACK_GUARD_GAP = 1024 * 1024
 PTHREAD_ATTR_SIZE = 128  # More than any C library needs.
-NAMESPACES = 5  # How many come with a request, besides the PID namespace.
+# Those that have been compared with a fresh Python. Others are forked only for `preload`.
+IS_KNOWN_VERSION = (3, 8) <= sys.version_info < (3, 15)
+# Importing these has no effect that a program could notice without them.
+COMMON_MODULES = (
+    *("bisect", "collections", "copy", "functools", "heapq", "itertools", "json", "math"),
+    *("operator", "random", "re", "string", "typing", "warnings"),
+)
 
 SOCKET, SYS_SETNS, SETNS_BYPASS_TOKEN, CAPABILITIES = map(int, sys.argv[1:5])
-PRELOAD = sys.argv[5:]
+LIBRARY, *PRELOAD = sys.argv[5:]
 LIBC = ctypes.PyDLL(None, use_errno=True)
 LIBC.syscall.argtypes = [ctypes.c_ulong] * 7
 LIBC.prctl.argtypes = [ctypes.c_ulong] * 5
@@ -50,6 +61,7 @@ FLUSH = LIBC.fflush
 FORK = LIBC.fork
 BEFORE_FORK = LIBC.PyOS_BeforeFork
 AFTER_FORK = LIBC.PyOS_AfterFork_Child
+SEARCH_PATH = os.get_exec_path()
 THIS_MODULE = sys.modules["__main__"]
 
 
@@ -88,8 +100,25 @@ def what_calls_would_share() -> str | None:
     return None
 
 
+def cache_modules() -> set[str]:
+    """Returns the names of the modules that commands can import at almost no cost."""
+    for name in set(sys.modules) - STARTUP_MODULES:
+        del sys.modules[name]
+    if not IS_KNOWN_VERSION:
+        return set()
+    cache = ModuleCache(LIBRARY)
+    cache.load(list(COMMON_MODULES))
+    if os.path.exists(LIBRARY):
+        cache.load_library()
+    cache.hide()
+    return cache.names
+
+
 def preload() -> str:
     """Imports the modules to preload. Returns an error message, or "" on success."""
+    shared = what_calls_would_share()
+    if shared:
+        return f"cannot preload: starting Python {shared}"
     for name in PRELOAD:
         try:
             __import__(name)
@@ -106,11 +135,13 @@ def preload() -> str:
 def find_programs() -> dict[str, str]:
     """Maps each command name that starts this same Python to its path."""
     programs: dict[str, str] = {}
-    searched = os.get_exec_path() + (os.environ.get("PYTHONPATH") or "/").split(":")
+    if not IS_KNOWN_VERSION and not PRELOAD:
+        return programs
+    searched = SEARCH_PATH + (os.environ.get("PYTHONPATH") or "/").split(":")
     if not all(map(os.path.isabs, searched)):
         return programs  # Relative paths depend on each command's working directory.
     for name in ("python", "python3", "python{}.{}".format(*sys.version_info)):
-        paths = (os.path.join(folder, name) for folder in os.get_exec_path())
+        paths = (os.path.join(folder, name) for folder in SEARCH_PATH)
         path = next(filter(os.path.exists, paths), "")
         is_beside = os.path.dirname(path) == os.path.dirname(sys.executable)
         if is_beside and os.path.samefile(path, sys.executable):
@@ -121,12 +152,12 @@ def find_programs() -> dict[str, str]:
 def find_sources() -> list[str]:
     """The places where a change could make a fresh Python differ from this one."""
     user_site = getattr(sys.modules.get("site"), "USER_SITE", None)
-    places = [*sys.path, *os.get_exec_path(), *filter(None, [user_site])]
+    places = [*sys.path, *SEARCH_PATH, *filter(None, [user_site])]
     sources = {os.path.realpath(str(place)) for place in places}
     # An import hook or a link may have led elsewhere.
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and not file.startswith("/proc/"):
+        if isinstance(file, str) and not file.startswith("/dev/"):
             folder = os.path.dirname(os.path.realpath(file))
             if not any(f"{folder}/".startswith(f"{each}/") for each in sources):
                 sources.add(folder)
@@ -167,9 +198,7 @@ def join_call(guest: _socket.socket) -> list[str]:
     request, fds = receive(guest, LARGEST_PACKET)
     flags, stack, workdir, ids, *argv = map(os.fsdecode, request.split(b"\0"))
     uid, gid, *groups = map(int, ids.split())
-    for join_file in fds[3 + NAMESPACES :]:
-        os.write(join_file, b"0")
-    for namespace in fds[3 : 3 + NAMESPACES]:
+    for namespace in fds[3:]:
         enter(namespace)
     for number, stream in enumerate(fds[:3]):
         os.dup2(stream, number)
@@ -212,11 +241,27 @@ def become_command(guest: _socket.socket) -> list[str]:
     os._exit(0)
 
 
-def serve(guests: _socket.socket) -> list[str]:
-    """Returns only in a fork, with its command."""
+def start_fork_servers(node: _socket.socket) -> _socket.socket:
+    """Returns only in a fork that has joined a slot's cgroup, with the socket of its guests."""
     _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
     compile("", "", "exec")  # The first compile builds a hundred types.
     gc.freeze()  # Otherwise each fork's first collection would copy every page.
+    while True:
+        mark, fds = receive(node, 1)
+        if not mark:
+            os._exit(0)
+        if FORK() == 0:
+            node.close()
+            for join_file in fds[1:]:
+                os.write(join_file, b"0")
+                os.close(join_file)
+            return _socket.socket(fileno=fds[0])
+        for fd in fds:
+            os.close(fd)
+
+
+def serve(guests: _socket.socket) -> list[str]:
+    """Returns only in a fork, with its command."""
     while True:
         mark, fds = receive(guests, 1)
         if not mark:
@@ -263,8 +308,7 @@ def load(argv: list[str], main: types.ModuleType) -> types.CodeType | None:
         loader = FILE_LOADER("__main__", path)
         vars(main).update(__file__=path, __cached__=None, __loader__=loader)
     if HAS_SCRIPT_FOLDER:
-        names = {name.partition(".")[0] for name in os.listdir(folder or ".")}
-        if not names.isdisjoint(IMPORTED):
+        if IMPORTED and has_file_for(folder, IMPORTED):
             raise ImportError("a file here would be found before a loaded module")
         sys.path.insert(0, folder)
     return code
@@ -287,7 +331,7 @@ def has_finalizers() -> bool:
     callbacks = (each.__callback__ for each in made if type(each) is _weakref.ref)
     if types.FunctionType in map(type, callbacks):
         return True
-    later = list(sys.modules.values())[len(LOADED) :]
+    later = (sys.modules[name] for name in sys.modules.keys() - KNOWN_NAMES)
     return any(
         type(getattr(each, "__loader__", None)) is NATIVE_LOADER for each in later
     )
@@ -297,7 +341,8 @@ def finish(status: int) -> None:
     """Exits. Skips Python's teardown if that is safe, since it copies every page."""
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
-    atexit._run_exitfuncs()
+    # Before Python 3.10, each import of the module has its own callbacks.
+    sys.modules.get("atexit", atexit)._run_exitfuncs()
     try:
         if not has_finalizers():
             for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
@@ -309,6 +354,16 @@ def finish(status: int) -> None:
     sys.exit(status)
 
 
+def discount_own_frames(calls_exec: bool) -> None:
+    """Lets the command recurse as deeply as in a fresh Python, despite two frames of this file."""
+    depth = 3 if calls_exec and sys.version_info < (3, 12) else 2
+    if (3, 9) <= sys.version_info < (3, 12):
+        for _ in range(depth):
+            LIBC.Py_LeaveRecursiveCall()
+    else:
+        sys.setrecursionlimit(sys.getrecursionlimit() + depth)
+
+
 def run(argv: list[str]) -> None:
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     sys.executable, sys.orig_argv = PROGRAMS[argv[0]], argv
@@ -317,6 +372,7 @@ def run(argv: list[str]) -> None:
     except Exception:
         os.execv(sys.executable, argv)  # Let a fresh Python run it or report the error.
     renew_randomness()
+    discount_own_frames(calls_exec=code is not None)
     try:
         if code:
             exec(code, vars(main))
@@ -324,6 +380,9 @@ def run(argv: list[str]) -> None:
             __import__("runpy")._run_module_as_main(argv[2])
         status = 0
     except SystemExit as request:
+        # A subclass may compute its code, which must then see none of this file's frames.
+        if type(request) is not SystemExit:
+            raise
         if not isinstance(request.code, (int, type(None))):
             raise
         status = request.code or 0
@@ -352,14 +411,18 @@ FRESH_MAIN: dict[str, object] = {"__loader__": sys.__loader__}
 if sys.version_info < (3, 14):
     FRESH_MAIN["__annotations__"] = {}
 NATIVE_LOADER = sys.modules["_frozen_importlib_external"].ExtensionFileLoader
-GUESTS = start()
+NODE = start()
 PROGRAMS = find_programs()
+CACHED = cache_modules()
 FAILURE = preload()
 STACK_ROOM = measure_stack_room()
 # Referenced so that Python clears them at exit: frozen objects are never collected.
 LOADED = list(sys.modules.values())
-IMPORTED = {name.partition(".")[0] for name in sys.modules} - STARTUP_MODULES
+KNOWN_NAMES = CACHED.union(sys.modules)
+IMPORTED = {name.partition(".")[0] for name in sys.modules} - {
+    name.partition(".")[0] for name in STARTUP_MODULES
+}
 SOURCES = [f"{change_time(place)} {place}" for place in find_sources()]
-GUESTS.send(pack(["python", FAILURE[:1000], *PROGRAMS, "", *SOURCES]))
+NODE.send(pack(["python", FAILURE[:1000], *PROGRAMS, "", *SOURCES]))
 if not FAILURE:
-    run(serve(GUESTS))
+    run(serve(start_fork_servers(NODE)))
