@@ -64,7 +64,7 @@ mount -t devpts devpts /dev/pts
 mount -t tmpfs tmpfs /run
 mount -t cgroup2 -o nsdelegate cgroup2 /sys/fs/cgroup
 mount --make-rshared /
-modprobe -a virtio_net overlay br_netfilter loop fuse
+modprobe -a virtio_net overlay br_netfilter nf_conntrack loop fuse
 hostname {MACHINE}
 echo {"1" * 32} >/etc/machine-id
 echo 127.0.0.1 localhost >/etc/hosts
