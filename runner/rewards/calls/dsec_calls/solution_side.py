@@ -46,9 +46,10 @@ class _CapturedStream:
         self._name = name
         self._stream = getattr(sys, name)
         self._stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-        self._file = os.open(
-            f"/proc/self/fd/{os.memfd_create(name)}", os.O_RDWR | os.O_APPEND
-        )
+        # conda's builds of Python lack memfd_create.
+        path = f"/dev/shm/dsec-{name}-{os.getpid()}"
+        self._file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC)
+        os.unlink(path)
         os.dup2(self._file, fd)
 
     def take(self) -> list[Any]:
