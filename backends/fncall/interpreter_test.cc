@@ -187,11 +187,7 @@ TEST_F(InterpreterTest, AContainerComesFromAPoolOnlyIfThatGivesTheSameResult) {
   };
   EXPECT_FALSE(second_is_forked({.backend = BackendKind::kContainer}));
   EXPECT_FALSE(second_is_forked({.env = {{"PYTHONHASHSEED", "random"}}}));
-  const bool has_cgroups = std::ranges::none_of(client().Node().capabilities, [](const auto& each) {
-    return (each.name == "pids limit" || each.name == "memory limit") &&
-           each.support != FeatureSupportLevel::kFull;
-  });
-  EXPECT_EQ(second_is_forked({}), has_cgroups);
+  EXPECT_EQ(second_is_forked({}), HasMemoryCgroup() && Enforces("pids limit"));
 }
 
 TEST_F(InterpreterTest, EachForkHasRandomNumbersOfItsOwn) {
@@ -215,6 +211,15 @@ TEST_F(InterpreterTest, ALoadedModuleThatIsShadowedOrChangedIsReadAnew) {
   EXPECT_EQ(changed.Exec(command).out.Text(), "42\n");
   const OwnedSandbox fork(changed.Fork(1).front());
   EXPECT_EQ(fork.Exec(command).out.Text(), "42\n");
+}
+
+TEST_F(InterpreterTest, AChangedLibraryOrSystemSettingNeedsAFreshPython) {
+  for (const char* change : {"touch /usr/lib/*/libm.so.6", "echo > /etc/ld.so.preload"}) {
+    const OwnedSandbox call = Warm();
+    EXPECT_TRUE(IsForked(call));
+    call.Exec({.script = change});
+    EXPECT_FALSE(IsForked(call)) << change;
+  }
 }
 
 TEST_F(InterpreterTest, ARelativeSearchPathStartsFromTheCommandsFolder) {

@@ -44,7 +44,16 @@ PTHREAD_ATTR_SIZE = 128  # More than any C library needs.
 IS_KNOWN_VERSION = (3, 8) <= sys.version_info < (3, 15)
 # Importing these has no effect that a program could notice without them.
 COMMON_MODULES = (
-    *("bisect", "collections", "copy", "functools", "heapq", "itertools", "json", "math"),
+    *(
+        "bisect",
+        "collections",
+        "copy",
+        "functools",
+        "heapq",
+        "itertools",
+        "json",
+        "math",
+    ),
     *("operator", "random", "re", "string", "typing", "warnings"),
 )
 
@@ -152,7 +161,10 @@ def find_programs() -> dict[str, str]:
 def find_sources() -> list[str]:
     """The places where a change could make a fresh Python differ from this one."""
     user_site = getattr(sys.modules.get("site"), "USER_SITE", None)
-    places = [*sys.path, *SEARCH_PATH, *filter(None, [user_site])]
+    with open("/proc/self/maps", "rb") as maps:
+        mapped = {os.fsdecode(line.split()[-1]) for line in maps}
+    libraries = {os.path.dirname(path) for path in mapped if path.startswith("/")}
+    places = [*sys.path, *SEARCH_PATH, *libraries, "/etc", *filter(None, [user_site])]
     sources = {os.path.realpath(str(place)) for place in places}
     # An import hook or a link may have led elsewhere.
     for module in list(sys.modules.values()):
