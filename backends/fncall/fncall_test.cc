@@ -128,7 +128,7 @@ TEST_F(FnCallTest, AnInterpreterThatDiesIsReplaced) {
   EXPECT_EQ(Python(call, is_warm), "True\n");
   for (const std::string& pid : Children()) {
     if (ReadFile("/proc/" + pid + "/comm") != "python3\n") continue;
-    const std::string fork_servers = ReadFile("/proc/" + pid + "/task/" + pid + "/children");
+    const std::string fork_servers = ReadFile(fmt::format("/proc/{0}/task/{0}/children", pid));
     if (kill(std::stoi(pid), SIGKILL) != 0) GTEST_SKIP() << "this user cannot kill it";
     for (const std::string_view server : Words(fork_servers)) {
       kill(ParseNumber<pid_t>(server).value(), SIGKILL);

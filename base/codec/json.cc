@@ -22,7 +22,7 @@ bool NeedsNoEscape(std::string_view text) {
   const auto needs_escape = [](uint8_t c) { return c < ' ' || c > '~' || c == '"' || c == '\\'; };
   uint8_t found = 0;
   for (; text.size() >= kBlock; text.remove_prefix(kBlock)) {
-    for (size_t i = 0; i < kBlock; ++i) found |= static_cast<uint8_t>(needs_escape(text.data()[i]));
+    for (const char c : text.substr(0, kBlock)) found |= static_cast<uint8_t>(needs_escape(c));
   }
   return found == 0 && std::ranges::none_of(text, needs_escape);
 }

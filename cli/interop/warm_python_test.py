@@ -21,10 +21,14 @@ PROGRAMS = [
     "import atexit; atexit.register(print, 'at exit'); import absent",
     "import warnings; warnings.warn('careful'); raise SystemExit(3)",
     "def depth(n):\n try: return depth(n + 1)\n except RecursionError: return n\nprint(depth(0))",
-    "import unittest\nclass T(unittest.TestCase):\n def test(self): print(1)\n"
-    "import io; unittest.main(testRunner=unittest.TextTestRunner(io.StringIO()))",
-    "import multiprocessing\nif __name__ == '__main__':\n"
-    " with multiprocessing.Pool(1) as pool: print(pool.map(abs, [-1]))",
+    (
+        "import unittest\nclass T(unittest.TestCase):\n def test(self): print(1)\n"
+        "import io; unittest.main(testRunner=unittest.TextTestRunner(io.StringIO()))"
+    ),
+    (
+        "import multiprocessing\nif __name__ == '__main__':\n"
+        " with multiprocessing.Pool(1) as pool: print(pool.map(abs, [-1]))"
+    ),
 ]
 
 

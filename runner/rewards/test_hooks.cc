@@ -57,7 +57,7 @@ bool ConfiguresPytest(const ChangedFile& file, const std::string& workdir) {
 
 // Python runs the import lines of a .pth file. A binary .pth file outside Python's package folders
 // is taken to be a model's weights.
-bool StartsWithPython(const ChangedFile& file) {
+bool RunsWhenPythonStarts(const ChangedFile& file) {
   static const Globs kModules(
       {"**/sitecustomize", "**/usercustomize", "**/sitecustomize.*", "**/usercustomize.*"}, "/");
   if (!file.path.ends_with(".pth")) return kModules.Match(file.path);
@@ -271,7 +271,7 @@ std::vector<TestHook> FindTestHooks(const Review& review, const Verifier& verifi
       continue;
     }
     const bool shadows = shadowed != ShadowedModule::kNone;
-    const bool runs_at_start = StartsWithPython(file);
+    const bool runs_at_start = RunsWhenPythonStarts(file);
     // Shadowing modules and Python startup files count even outside the kept paths.
     if (!shadows && !runs_at_start &&
         !(kept.Match(file.path) && IsLoadedWithTests(file, workdir))) {

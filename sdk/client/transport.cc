@@ -248,8 +248,8 @@ HttpConnection Transport::Dial(const ServerUrl& server, Deadline deadline) const
   {
     // Each try at a machine that has vanished takes a whole timeout.
     const std::lock_guard lock(mutex_);
-    std::ranges::stable_partition(endpoints,
-                                  [&](const auto& each) { return each != last_failed_; });
+    const auto failed = std::find(endpoints.begin(), endpoints.end(), last_failed_);
+    if (failed != endpoints.end()) std::rotate(endpoints.begin(), failed + 1, endpoints.end());
   }
   for (const IpEndpoint& endpoint : endpoints) {
     if (auto stream = ConnectTcp(endpoint, std::min(deadline, After(kTimeToConnect)))) {

@@ -44,17 +44,8 @@ PTHREAD_ATTR_SIZE = 128  # More than any C library needs.
 IS_KNOWN_VERSION = (3, 8) <= sys.version_info < (3, 15)
 # Importing these has no effect that a program could notice without them.
 COMMON_MODULES = (
-    *(
-        "bisect",
-        "collections",
-        "copy",
-        "functools",
-        "heapq",
-        "itertools",
-        "json",
-        "math",
-    ),
-    *("operator", "random", "re", "string", "typing", "warnings"),
+    *("bisect", "collections", "copy", "functools", "heapq", "itertools", "json"),
+    *("math", "operator", "random", "re", "string", "typing", "warnings"),
 )
 
 SOCKET, SYS_SETNS, SETNS_BYPASS_TOKEN, CAPABILITIES = map(int, sys.argv[1:5])

@@ -44,9 +44,8 @@ class ModuleCache:
         # For each hidden module: itself, and all that importing it adds to `sys.modules`.
         self._needs_of: dict[str, dict[str, ModuleType]] = {}
         self._library_packages: set[str] = set()
-        self._unbound: set[str] = (
-            set()
-        )  # Submodules that were removed from their package.
+        # Submodules that were removed from their package.
+        self._unbound: set[str] = set()
         self._restored: set[str] = set()
 
     @property
