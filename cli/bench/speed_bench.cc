@@ -12,6 +12,8 @@
 namespace dsec::cli {
 namespace {
 
+constexpr const char* kWithoutPool = "runtime.backend=container";
+
 // Writes each task's reference solution, with its tests, into root/programs. Returns their number.
 int WritePrograms(const TestHome& home, const runner::Manifest& manifest) {
   int count = 0;
@@ -27,8 +29,6 @@ int WritePrograms(const TestHome& home, const runner::Manifest& manifest) {
 }
 
 void HumanEval(benchmark::State& state) {
-  constexpr const char* kPreload =
-      "runtime.preload=['collections','copy','hashlib','math','random','re','string','typing']";
   if (Getenv("DSEC_HUMANEVAL").empty()) {
     state.SkipWithError("DSEC_HUMANEVAL does not name a copy of HumanEval.jsonl.gz");
     return;
@@ -44,13 +44,15 @@ void HumanEval(benchmark::State& state) {
   TimingSamples calls;
   TimingSamples fncall;
   TimingSamples containers;
+  TimingSamples unpooled;
   TimingSamples bare;
   TimingSamples loop;
   while (state.KeepRunning()) {
     calls.Add(RunWholeJob(home, example, {tasks}, count).time);
-    fncall.Add(RunWholeJob(home, file, {tasks, kOnFnCall, kPreload}, count).time);
+    fncall.Add(RunWholeJob(home, file, {tasks, kOnFnCall}, count).time);
     bare.Time([&] { RunChrootLoop(folder, "ls root/programs", "/usr/bin/python3 /programs/{}"); });
     containers.Add(RunWholeJob(home, file, {tasks}, count).time);
+    unpooled.Add(RunWholeJob(home, file, {tasks, kWithoutPool}, count).time);
     loop.Time(
         [&] { RunBubblewrapLoop(folder, "ls root/programs", "/usr/bin/python3 /programs/{}"); });
   }
@@ -61,7 +63,9 @@ void HumanEval(benchmark::State& state) {
                     {"fncall_ratio", fncall.Median() / bare.Median()},
                     {"containers_ms", containers.Median()},
                     {"bubblewrap_loop_ms", loop.Median()},
-                    {"containers_ratio", containers.Median() / loop.Median()}};
+                    {"containers_ratio", containers.Median() / loop.Median()},
+                    {"unpooled_ms", unpooled.Median()},
+                    {"unpooled_ratio", unpooled.Median() / loop.Median()}};
 }
 BENCHMARK(HumanEval)->Iterations(5);
 
@@ -80,13 +84,17 @@ void Throughput(benchmark::State& state) {
   while (state.KeepRunning()) {
     run_half();
     const double containers = count / Seconds(RunWholeJob(home, manifest, {}, count).time);
+    const double unpooled =
+        count / Seconds(RunWholeJob(home, manifest, {kWithoutPool}, count).time);
     const double fncall = count / Seconds(RunWholeJob(home, manifest, {kOnFnCall}, count).time);
     run_half();
     const double loop = 1e3 * count / (2 * halves.Mean());
     state.counters = {{"containers_per_s", containers},
+                      {"unpooled_per_s", unpooled},
                       {"fncall_per_s", fncall},
                       {"bubblewrap_loop_per_s", loop},
                       {"containers_ratio", containers / loop},
+                      {"unpooled_ratio", unpooled / loop},
                       {"fncall_ratio", fncall / loop}};
   }
 }

@@ -54,13 +54,16 @@ if mountpoint -q /sys/fs/cgroup/unified; then umount /sys/fs/cgroup/unified; fi
 for place in $(findmnt -nlo TARGET -t cgroup,cgroup2); do mount -o remount,bind,ro $place; done
 )";
 
+constexpr const char* kPodman =
+    "podman --runtime=crun --storage-driver=vfs --cgroup-manager=cgroupfs --events-backend=none "
+    "--network-config-dir=/run/networks";
+constexpr const char* kPodmanRunOptions =
+    "--rm --cgroups=disabled --network=none --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024";
+
 std::string EngineCommand(const std::string& engine) {
   if (engine == "crun") return "crun --cgroup-manager=disabled run bench";
   if (engine == "runc") return "runc --rootless=true run bench";  // Rootless, it needs no cgroups.
-  return "podman --runtime=crun --storage-driver=vfs --cgroup-manager=cgroupfs "
-         "--events-backend=none --network-config-dir=/run/networks run --rm "
-         "--cgroups=disabled --network=none --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 "
-         "--rootfs \"$PWD/root\" /bin/true";
+  return fmt::format(R"({} run {} --rootfs "$PWD/root" /bin/true)", kPodman, kPodmanRunOptions);
 }
 
 }  // namespace
@@ -104,6 +107,24 @@ void MinimalContainer::Wait() {
 }
 
 void MinimalContainer::Kill() { process_->Signal(SIGKILL); }
+
+void RunStepsInPodman(const Path& folder, const std::vector<std::string>& steps, int containers,
+                      int at_once) {
+  FindProgram("podman", "podman");
+  std::string script = fmt::format(
+      R"(id=$({0} run {1} --detach --workdir=/workspace --rootfs "$PWD/root:O" /bin/sleep infinity)
+trap "{0} rm --force --time=0 $id" EXIT
+)",
+      kPodman, kPodmanRunOptions);
+  for (const std::string& step : steps) {
+    script += fmt::format("{} exec $id /bin/sh -c {}\n", kPodman, ShellQuote(step));
+  }
+  WriteFile(folder / "steps.sh", script);
+  WriteFile(folder / "engine.sh",
+            fmt::format("{}seq {} | xargs -P{} -n1 bash -e steps.sh >/dev/null",
+                        kIsolateEngineScript, containers, at_once));
+  HostShell("unshare --mount --net bash -e engine.sh", folder);
+}
 
 TimingSamples TimeEngine(const Path& folder, const std::string& engine, int count) {
   FindProgram(engine, engine);

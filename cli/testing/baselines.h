@@ -36,6 +36,11 @@ class MinimalContainer {
   std::optional<ChildProcess> process_;
 };
 
+// Starts `containers` containers with podman, `at_once` at a time, and runs each of the shell
+// scripts `steps` in /workspace of each. Throws if one fails.
+void RunStepsInPodman(const Path& folder, const std::vector<std::string>& steps, int containers,
+                      int at_once);
+
 // Times `count` runs of `true` under "crun", "runc" or "podman". Throws if the engine is missing or
 // fails.
 TimingSamples TimeEngine(const Path& folder, const std::string& engine, int count);
