@@ -248,8 +248,9 @@ HttpConnection Transport::Dial(const ServerUrl& server, Deadline deadline) const
   {
     // Each try at a machine that has vanished takes a whole timeout.
     const std::lock_guard lock(mutex_);
-    const auto failed = std::find(endpoints.begin(), endpoints.end(), last_failed_);
-    if (failed != endpoints.end()) std::rotate(endpoints.begin(), failed + 1, endpoints.end());
+    const auto failed =
+        std::ranges::find_if(endpoints, [&](const auto& each) { return each == last_failed_; });
+    if (failed != endpoints.end()) std::ranges::rotate(endpoints, failed + 1);
   }
   for (const IpEndpoint& endpoint : endpoints) {
     if (auto stream = ConnectTcp(endpoint, std::min(deadline, After(kTimeToConnect)))) {
