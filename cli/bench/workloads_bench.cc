@@ -3,14 +3,13 @@
 
 #include <benchmark/benchmark.h>
 
-#include <csignal>
-
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "base/codec/json.h"
 #include "base/net/tcp.h"
 #include "cli/testing/baselines.h"
+#include "cli/testing/cluster_fixture.h"
 #include "cli/testing/measure.h"
 
 namespace dsec::cli {
@@ -111,30 +110,20 @@ void ContestCases(benchmark::State& state) {
 }
 BENCHMARK(ContestCases)->Iterations(1);
 
-IpEndpoint AwaitListening(const DsecProcess& node) {
-  constexpr std::string_view kBefore = "listens on http://";
-  std::string said;
-  if (!Eventually(
-          [&] { return Contains(said = node.ErrSoFar(), kBefore) && said.back() == '\n'; })) {
-    throw Error(Code::kInternal, "the node said: " + said);
-  }
-  return ResolveEndpoint(Trim(said.substr(said.find(kBefore) + kBefore.size()))).front();
-}
-
 // Each client sends its next request as soon as it has the last one's answer.
 void RunCodeLoad(benchmark::State& state) {
   const auto clients = state.range(0);
   const int requests = ScaledCount(10'000);
-  TestHome home;
+  DsecServer node;
+  const TestHome& home = node.home();
   UnpackImage(home, kFixtureImage);
-  home.environment()["DSEC_TOKEN"] = "made-up";
-  DsecProcess node =
-      home.Start({"node", "serve", "--listen", "127.0.0.1:0", "--run-code", kFixtureImage});
-  const IpEndpoint address = AwaitListening(node);
+  node.Start({"node", "serve", "--run-code", kFixtureImage});
+  const IpEndpoint address =
+      ResolveEndpoint(node.url().substr(std::string_view("http://").size())).front();
   const HttpRequest request{
       .method = "POST",
       .target = "/run_code",
-      .headers = {{"authorization", "Bearer made-up"}},
+      .headers = {{"authorization", std::string("Bearer ") + kAdminToken}},
       .body = Dump({{"language", "python"}, {"code", kDoubling}, {"stdin", "21"}})};
   TimingSamples each;
   int unsent = requests;
@@ -160,8 +149,6 @@ void RunCodeLoad(benchmark::State& state) {
                       {"p99_ms", each.Quantile(0.99)},
                       {"bare_python_per_s", runs / Seconds(TimeBareDoubling(home, runs))}};
   }
-  node.process().Signal(SIGTERM);
-  node.Wait();
 }
 BENCHMARK(RunCodeLoad)->ArgName("clients")->Arg(4)->Arg(64)->Iterations(1);
 
