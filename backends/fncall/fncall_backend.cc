@@ -158,8 +158,8 @@ class FnCallBackend final : public Backend {
   ContainerHost& host_;
   std::optional<PoolFilters> filters_;
   std::list<Entry> pools_;  // Most recently used first.
-  std::map<std::string, Deadline>
-      last_requests_;  // For a pooled container, by the key of its pool.
+  // When a pooled container was last asked for, by the key of its pool.
+  std::map<std::string, Deadline> last_requests_;
   FiberCondition started_;
   SpareContainers spares_{[this](const SandboxPlan& plan) { return Make(plan); }};
   FiberGroup cleanup_fiber_;
