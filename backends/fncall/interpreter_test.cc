@@ -176,6 +176,54 @@ sys.meta_path.insert(0, Ban())
 import math)");
 }
 
+TEST_F(InterpreterTest, ACachedModuleIsImportedAnewIfTheProgramHasPatchedWhatItUses) {
+  ExpectImportsAlike("import os; os.urandom = bytes; import random; print(random._urandom(2))");
+  ExpectImportsAlike("import math; math.sqrt = abs; import random; print(random._sqrt(4))");
+  ExpectImportsAlike("import os; del os.urandom; import random");
+  ExpectImportsAlike("import sys; sys.modules['os'] = None; import random");
+  ExpectImportsAlike("import builtins; builtins.frozenset = None; import re");
+  ExpectImportsAlike(R"(import sys
+files = set()
+sys.settrace(lambda frame, *_: files.add(frame.f_code.co_filename))
+import heapq
+sys.settrace(None)
+print(heapq.__file__ in files))");
+}
+
+TEST_F(InterpreterTest, FinalizersThatTheCollectorHidesRunAtExit) {
+  ExpectImportsAlike("class A:\n  __slots__ = ()\n  def __del__(self): print('deleted')\na = A()");
+  for (const char* reference : {"ref", "proxy", "ref.__class__('Ref', (_weakref.ref,), {})"}) {
+    ExpectImportsAlike(fmt::format(R"(import _weakref, os
+class Log:
+  def note(self, _, write=os.write): write(1, b'gone')
+watched = set()
+os.kept = _weakref.{}(watched, Log().note))",
+                                   reference));
+  }
+}
+
+TEST_F(InterpreterTest, AnImageWithStartupCodeOfItsOwnGetsAFreshPython) {
+  const auto with_file = [&](const std::string& name, const std::string& content) {
+    const OwnedSandbox builder = Create();
+    builder.WriteFile(name, content);
+    builder.Pack({.name = "customized"});
+    return OwnedSandbox(client().Create(
+        {.image = "customized", .runtime = Runtime{.backend = BackendKind::kFnCall}}));
+  };
+  const std::string site = "/usr/lib/python3/dist-packages/";
+  const std::string code = "import os; os.environ['SEEN'] = str(os.path.exists('/task'))\n";
+  const std::string sitecustomize(
+      Trim(OutputOf(Create(), "python3 -c 'import sitecustomize as s; print(s.__file__)'")));
+  for (const std::string& file : {site + "mine.pth", site + "usercustomize.py", sitecustomize}) {
+    const OwnedSandbox call = with_file(file, code);
+    call.WriteFile("/task", "");
+    const Command command{.argv = {"python3", "-c", "import os; print(os.environ['SEEN'])"}};
+    EXPECT_EQ(call.Exec(command).out.Text(), "True\n") << file;
+  }
+  EXPECT_FALSE(IsForked(with_file(sitecustomize, "1 / 0")));
+  EXPECT_TRUE(IsForked(with_file(site + "__editable__.mine-1.0.pth", "import sys\n")));
+}
+
 TEST_F(InterpreterTest, AProgramCanRecurseAsDeeplyAsInAFreshOne) {
   const std::string program = R"(
 def depth(n):

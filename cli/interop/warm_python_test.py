@@ -19,6 +19,10 @@ PROGRAMS = [
     "import sys; print(sorted(sys.modules), sorted(globals()), hash('a'), sys.path, sys.argv)",
     "import ctypes, socket, struct; print(ctypes.c_int(1), socket.AF_INET, struct.pack('b', 1))",
     "import atexit; atexit.register(print, 'at exit'); import absent",
+    "import os; os.urandom = bytes; import random; print(random._urandom(2))",
+    # A loop lets Python specialise the assignment, which must still be noticed.
+    "import os\nfor f in [os.urandom] * 999 + [bytes]: os.urandom = f\nimport random; print(random._urandom(2))",
+    "class A:\n __slots__ = ()\n def __del__(self): print('deleted')\na = A()",
     "import warnings; warnings.warn('careful'); raise SystemExit(3)",
     "def depth(n):\n try: return depth(n + 1)\n except RecursionError: return n\nprint(depth(0))",
     (

@@ -21,6 +21,7 @@ if not HAS_SCRIPT_FOLDER:
     sys.path.insert(0, __file__.rpartition("/")[0])
 
 from module_cache import ModuleCache, has_file_for
+from site_hooks import find_site_folders, has_run_unknown_code
 
 del sys.path[0]
 
@@ -63,6 +64,7 @@ FLUSH = LIBC.fflush
 EXIT_AT_ONCE = os._exit
 LIST_OBJECTS = gc.get_objects
 RUN_EXIT_FUNCTIONS = atexit._run_exitfuncs
+WEAK_PROXY_TYPES = (_weakref.ProxyType, _weakref.CallableProxyType)
 # os.fork in pieces, so that Python's hooks run once, and only in the command.
 FORK = LIBC.fork
 BEFORE_FORK = LIBC.PyOS_BeforeFork
@@ -107,18 +109,18 @@ def what_calls_would_share() -> str | None:
     return None
 
 
-def cache_modules() -> set[str]:
-    """Returns the names of the modules that commands can import at almost no cost."""
+def cache_modules() -> ModuleCache:
+    """Loads the modules that commands can then import at almost no cost."""
     for name in set(sys.modules) - STARTUP_MODULES:
         del sys.modules[name]
-    if not IS_KNOWN_VERSION:
-        return set()
     cache = ModuleCache(LIBRARY)
+    if not IS_KNOWN_VERSION:
+        return cache
     cache.load(list(COMMON_MODULES))
     if os.path.exists(LIBRARY):
         cache.load_library()
     cache.hide()
-    return cache.names
+    return cache
 
 
 def preload() -> str:
@@ -142,7 +144,7 @@ def preload() -> str:
 def find_programs() -> dict[str, str]:
     """Maps each command name that starts this same Python to its path."""
     programs: dict[str, str] = {}
-    if not IS_KNOWN_VERSION and not PRELOAD:
+    if not PRELOAD and (not IS_KNOWN_VERSION or has_run_unknown_code()):
         return programs
     searched = SEARCH_PATH + (os.environ.get("PYTHONPATH") or "/").split(":")
     if not all(map(os.path.isabs, searched)):
@@ -154,26 +156,6 @@ def find_programs() -> dict[str, str]:
         if is_beside and os.path.samefile(path, sys.executable):
             programs[name] = programs[path] = path
     return programs
-
-
-def find_site_folders() -> list[str]:
-    """The folders that `site` puts on `sys.path` if they exist, as for an editable install."""
-    site = sys.modules.get("site")
-    if not site:
-        return []
-    site_folders = [*site.getsitepackages(), *filter(None, [site.USER_SITE])]
-    folders = list(site_folders)
-    for folder in filter(os.path.isdir, site_folders):
-        files = (os.path.join(folder, name) for name in os.listdir(folder))
-        for file in (f for f in files if f.endswith(".pth") and os.path.isfile(f)):
-            with open(file, "rb") as lines:
-                folders += [
-                    os.path.join(folder, os.fsdecode(line.rstrip()))
-                    for line in lines
-                    if line.strip()
-                    and not line.startswith((b"#", b"import ", b"import\t"))
-                ]
-    return folders
 
 
 def find_watched_folders() -> list[str]:
@@ -357,13 +339,25 @@ def report(error: BaseException) -> None:
     sys.excepthook(type(error), error.with_traceback(trace), trace)
 
 
+def has_visible_callback(reference: _weakref.ref[object]) -> bool:
+    """Every `isinstance` with an abstract class leaves a callback that only clears a cache."""
+    callback = reference.__callback__
+    is_builtin = issubclass(type(callback), types.BuiltinFunctionType)
+    return callback is not None and not (is_builtin and callback.__name__ == "_destroy")
+
+
 def has_finalizers() -> bool:
     """Whether the command has created anything that runs code during teardown."""
     made = LIST_OBJECTS()
-    if any(hasattr(kind, "__del__") for kind in set(map(type, made))):
+    kinds = set(map(type, made))
+    # The collector does not list every instance, so a new class counts as well as its instances.
+    classes = (each for each in made if issubclass(type(each), type))
+    if any(hasattr(kind, "__del__") for kind in (*kinds, *classes)):
         return True
-    callbacks = (each.__callback__ for each in made if type(each) is _weakref.ref)
-    if types.FunctionType in map(type, callbacks):
+    if not kinds.isdisjoint(WEAK_PROXY_TYPES):
+        return True  # A proxy does not show whether it has a callback.
+    references = (each for each in made if issubclass(type(each), _weakref.ref))
+    if any(map(has_visible_callback, references)):
         return True
     later = (sys.modules[name] for name in sys.modules.keys() - KNOWN_NAMES)
     return any(
@@ -455,16 +449,19 @@ if sys.version_info < (3, 14):
 NATIVE_LOADER = sys.modules["_frozen_importlib_external"].ExtensionFileLoader
 NODE = start()
 PROGRAMS = find_programs()
-CACHED = cache_modules()
+CACHE = cache_modules()
 FAILURE = preload()
 STACK_ROOM = measure_stack_room()
 # Referenced so that Python clears them at exit: frozen objects are never collected.
 LOADED = list(sys.modules.values())
-KNOWN_NAMES = CACHED.union(sys.modules)
+KNOWN_NAMES = CACHE.names.union(sys.modules)
 IMPORTED = {name.partition(".")[0] for name in sys.modules} - {
     name.partition(".")[0] for name in STARTUP_MODULES
 }
 WATCHED = [f"{change_time(place)} {place}" for place in find_watched_folders()]
 NODE.send(pack(["python", FAILURE[:1000], *PROGRAMS, "", *WATCHED]))
 if not FAILURE:
-    run(serve(start_fork_servers(NODE)))
+    try:
+        run(serve(start_fork_servers(NODE)))
+    finally:
+        CACHE.prepare_for_teardown()

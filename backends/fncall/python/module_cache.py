@@ -12,6 +12,8 @@ import builtins
 import sys
 from posix import listdir
 
+from module_snapshot import ModuleSnapshot
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, ModuleType
@@ -39,11 +41,13 @@ class ModuleCache:
         self._library = library
         self._startup_modules = set(sys.modules)
         self._startup_path = list(sys.path)
-        self._startup_import = builtins.__import__
         self._startup_finders = list(sys.meta_path)
         self._imports_of: dict[str, set[str]] = {}
         # For each hidden module: itself, and all that importing it adds to `sys.modules`.
         self._needs_of: dict[str, dict[str, ModuleType]] = {}
+        # For each hidden module: all modules that it can use, including those of Python's startup.
+        self._uses_of: dict[str, set[str]] = {}
+        self._snapshots: dict[str, ModuleSnapshot] = {}
         self._library_packages: set[str] = set()
         # Submodules that were removed from their package.
         self._unbound: set[str] = set()
@@ -106,6 +110,7 @@ class ModuleCache:
         }
         for name in hidden:
             needed = self._find_needs(name)
+            self._uses_of[name] = {"builtins", *needed}
             self._needs_of[name] = {n: m for n, m in hidden.items() if n in needed}
         for name, module in hidden.items():
             package, _, attribute = name.rpartition(".")
@@ -113,9 +118,15 @@ class ModuleCache:
             if is_bound and name not in self._needs_of.get(package, ()):
                 delattr(sys.modules[package], attribute)
                 self._unbound.add(name)
+        self._intercept_imports()
+        self._snapshots = {name: ModuleSnapshot(name) for name in sys.modules}
         for name in hidden:
             del sys.modules[name]
-        self._intercept_imports()
+
+    def prepare_for_teardown(self) -> None:
+        """Releases objects such as `sys.stdout`, which is flushed for the last time when it is freed."""
+        self._uses_of.clear()
+        self._snapshots.clear()
 
     def _find_needs(self, name: str) -> set[str]:
         needed, unvisited = set(), [name]
@@ -143,11 +154,7 @@ class ModuleCache:
         importlib._find_and_load = _find_and_load
 
     def _restore(self, name: str) -> bool:
-        # A replaced __import__ expects to see the module's own imports.
-        if (
-            name not in self._needs_of
-            or builtins.__import__ is not self._startup_import
-        ):
+        if name not in self._uses_of:
             return False
         needs = self._needs_of[name]
         missing = {n: m for n, m in needs.items() if sys.modules.get(n) is not m}
@@ -155,6 +162,8 @@ class ModuleCache:
         if any(each in sys.modules or each in self._restored for each in missing):
             return False
         try:
+            if not self._would_run_alike(self._uses_of[name].difference(missing)):
+                return False
             if not self._would_be_found({each.partition(".")[0] for each in missing}):
                 return False
         except Exception:  # noqa: BLE001 The real import decides.
@@ -167,6 +176,15 @@ class ModuleCache:
         sys.modules.update(missing)
         self._restored.update(missing)
         return True
+
+    def _would_run_alike(self, used: set[str]) -> bool:
+        """False if the program traces what runs, or has patched one of the `used` modules.
+
+        For example, a real `import random` would pick up a patched `os.urandom`.
+        """
+        if sys.gettrace() or sys.getprofile():
+            return False
+        return all(self._snapshots[name].is_unchanged() for name in used)
 
     def _would_be_found(self, packages: set[str]) -> bool:
         """Whether a real import would find the same files as the cache did."""
