@@ -54,6 +54,14 @@ install_test_packages() {
   install_packages chromium cmark-gfm jq python3 # They read what jobs export.
 }
 
+install_lint_packages() {
+  install_packages clang-format-19 clang-tidy-19 shellcheck mypy
+  # Debian 12 has no ruff; conda-forge does.
+  PATH=$PATH:$PWD/build/ruff/bin
+  command -v ruff >/dev/null ||
+    micromamba create --quiet --yes --prefix "$PWD/build/ruff" --channel conda-forge ruff
+}
+
 # The servers that tests start. They are unpacked into build/tools, since installing them would start
 # them on the host.
 fetch_test_servers() {
