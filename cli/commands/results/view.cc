@@ -55,7 +55,10 @@ std::string UrlFragmentFor(runner::JobDatabase* jobs, const ViewOptions& options
 
 int ServeView(const ViewOptions& options) {
   options.Validate();
-  runner::ViewService service(Home::FromEnvironment(), options.fields);
+  const Home home = Home::FromEnvironment();
+  // The server only reads, so this upgrades a database that an older release wrote.
+  if (exists(home.database())) std::ignore = runner::JobDatabase(home);
+  runner::ViewService service(home, options.fields);
   const std::string fragment = UrlFragmentFor(service.OpenDatabase(), options);
   runner::ViewServer server(service, static_cast<uint16_t>(options.port.value_or(0)));
   Print(server.url() + fragment);

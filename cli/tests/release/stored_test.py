@@ -5,6 +5,7 @@ import re
 import sqlite3
 import subprocess
 import tarfile
+import urllib.request
 from contextlib import closing
 from pathlib import Path
 
@@ -50,6 +51,19 @@ def test_commands_say_what_they_said_then(facts):
         assert dsec("audit", job, "--verify")["problems"] == []
         subprocess.run(["dsec", "report", job, "-o", "report.html"], check=True)
     assert dsec("gc", "--verify")["damaged"] == []
+
+
+def test_dsec_view_can_be_the_first_command(facts):
+    with subprocess.Popen(["dsec", "view"], stdout=subprocess.PIPE, text=True) as view:
+        try:
+            url, token = view.stdout.readline().strip().split("/?token=")
+            request = urllib.request.Request(
+                url + "/api/jobs", headers={"Authorization": "Bearer " + token}
+            )
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            assert facts["finished"] in direct.open(request).read().decode()
+        finally:
+            view.terminate()
 
 
 def test_a_cursor_reads_every_stored_result(facts):
