@@ -42,8 +42,9 @@ foreach(file IN LISTS python_tests)
   endif()
 endforeach()
 
-# On a small machine a node has one thread for its sandboxes. These tests give it several.
+# On a small machine the node and the runner have one thread each. These tests give them several.
 if(DSEC_TESTS)
   set_property(TEST cli_cluster_test_2 cli_fault_test_1 cli_fault_test_2 cli_test_4 gpus_test ports_test
-    services_test APPEND PROPERTY ENVIRONMENT_MODIFICATION DSEC_NODE_THREADS=set:3)
+    services_test APPEND PROPERTY ENVIRONMENT_MODIFICATION
+    DSEC_NODE_THREADS=set:3 DSEC_RUNNER_THREADS=set:3)
 endif()

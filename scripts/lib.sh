@@ -9,7 +9,7 @@ as_root() {
   if [[ $EUID -eq 0 ]]; then
     "$@"
   else
-    sudo --preserve-env=DSEC_HOME,DSEC_SCRATCH,DSEC_NODE_THREADS,DSEC_HUMANEVAL,DSEC_SWE_BENCH,http_proxy,https_proxy,no_proxy "$@"
+    sudo --preserve-env=DSEC_HOME,DSEC_SCRATCH,DSEC_NODE_THREADS,DSEC_RUNNER_THREADS,DSEC_HUMANEVAL,DSEC_SWE_BENCH,http_proxy,https_proxy,no_proxy "$@"
   fi
 }
 

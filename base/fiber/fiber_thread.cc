@@ -17,6 +17,7 @@ void FiberThread::RunFromOtherThread(const std::function<void()>& work) const {
   // The fiber that runs `work`, which only the other thread reads and writes. It is on the heap,
   // because a request to cancel may arrive there after this function has returned.
   const auto callee = std::make_shared<std::shared_ptr<Fiber>>();
+  const bool is_shielded = caller->shields > 0;
   std::exception_ptr failure;
   bool has_ended = false;
   const auto wake_caller = [&] {
@@ -26,6 +27,8 @@ void FiberThread::RunFromOtherThread(const std::function<void()>& work) const {
   const auto run = [&] {
     try {
       const LogContext context(log_context);
+      std::optional<CancellationShield> shield;
+      if (is_shielded) shield.emplace();
       work();
     } catch (...) {
       failure = std::current_exception();
@@ -42,10 +45,10 @@ void FiberThread::RunFromOtherThread(const std::function<void()>& work) const {
     }
   });
 
-  bool may_cancel = caller->shields == 0;
+  bool has_passed_on_cancellation = false;
   const CancellationShield shield;
   while (!has_ended) {
-    if (caller->cancelled && std::exchange(may_cancel, false)) {
+    if (caller->cancelled && !std::exchange(has_passed_on_cancellation, true)) {
       other.Post([&other, callee] {
         if (*callee) other.Cancel(*callee);
       });

@@ -18,8 +18,8 @@ class FiberThread {
   static FiberThread Current();
 
   // Runs `work` as a fiber on that thread, and returns its result or throws its exception. It has
-  // the caller's log context, and is cancelled when the caller is. On that thread itself, this just
-  // calls `work`.
+  // the caller's log context and CancellationShield, and is cancelled when the caller is. On that
+  // thread itself, this just calls `work`.
   template <class Work>
   auto Run(const Work& work) const {
     if (is_current()) return work();

@@ -27,7 +27,12 @@ TEST(FiberThreadTest, CancellingTheCallerCancelsTheWorkUnlessItIsShielded) {
       EXPECT_THROW(other.get().Run([] { SleepFor(24h); }), Cancelled);
       events.emplace_back("cancelled");
       const CancellationShield shield;
-      other.get().Run([] { SleepFor(1ms); });
+      // A client that is cleaning up asks IsCancelled, to stop retrying an unreachable server.
+      other.get().Run([] {
+        do {
+          SleepFor(1ms);
+        } while (!IsCancelled());
+      });
       events.emplace_back("cleaned up");
     });
     Yield();

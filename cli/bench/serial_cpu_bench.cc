@@ -40,6 +40,7 @@ void SerialCpuOfNode(benchmark::State& state) {
   const int rollouts = ScaledCount(5000);
   TestHome home;
   home.environment()["DSEC_NODE_THREADS"] = std::to_string(state.range(0));
+  home.environment()["DSEC_RUNNER_THREADS"] = std::to_string(state.range(1));
   DsecProcess node = home.Start({"node", "serve"});
   Eventually([&] { return ConnectUnix(home.home().socket()).has_value(); });
   while (state.KeepRunning()) {
@@ -52,7 +53,12 @@ void SerialCpuOfNode(benchmark::State& state) {
                       {"rollouts_per_s", rollouts / Seconds(time)}};
   }
 }
-BENCHMARK(SerialCpuOfNode)->ArgName("threads")->Arg(1)->Arg(8)->Iterations(1);
+// The numbers of threads that a machine has with 2 cores, and with 64.
+BENCHMARK(SerialCpuOfNode)
+    ->ArgNames({"node_threads", "runner_threads"})
+    ->Args({1, 1})
+    ->Args({8, 3})
+    ->Iterations(1);
 
 // Answers as a large node would, at once and without running anything.
 HttpResponse AnswerWithoutSandboxes(const HttpRequest& request) {
@@ -75,6 +81,7 @@ void SerialCpuOfBusyRunner(benchmark::State& state) {
   TestHome home;
   const Path socket = home.folder().path() / "simulated.sock";
   home.environment()["DSEC_URL"] = "unix:" + socket.native();
+  home.environment()["DSEC_RUNNER_THREADS"] = std::to_string(state.range(0));
   RunFibers([&] {
     Stream listener = ListenUnix(socket);
     FiberGroup serving;
@@ -92,7 +99,7 @@ void SerialCpuOfBusyRunner(benchmark::State& state) {
     }
   });
 }
-BENCHMARK(SerialCpuOfBusyRunner)->Iterations(1);
+BENCHMARK(SerialCpuOfBusyRunner)->ArgName("runner_threads")->Arg(1)->Arg(3)->Iterations(1);
 
 }  // namespace
 }  // namespace dsec::cli

@@ -15,6 +15,7 @@ ClientOptions DefaultClientOptions() {
   options.idle_connections = 512;  // A job on a large node has hundreds of requests under way.
   options.first_ping_timeout = 10s;
   options.ping_timeout = 1min;
+  options.program = OwnExecutablePath();
   return options;
 }
 
@@ -22,12 +23,14 @@ ClientOptions DefaultClientOptions() {
 
 Path OwnExecutablePath() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
-Client Connect(Duration patience) {
+Client Connect() { return Client(envspec::WithPublishing(DefaultClientOptions())); }
+
+Client ConnectForJob(RequestThreads& threads) {
+  constexpr Duration kServerReconnectTimeout = 5min;
   ClientOptions options = DefaultClientOptions();
-  options.program = OwnExecutablePath();
-  if (patience > Duration()) options.ping_timeout = {};
-  if (ServerUrl::Parse(options.url)) options.patience = patience;
-  return Client(envspec::WithPublishing(std::move(options)));
+  options.ping_timeout = {};
+  if (ServerUrl::Parse(options.url)) options.patience = kServerReconnectTimeout;
+  return Client(threads.AddTo(envspec::WithPublishing(std::move(options))));
 }
 
 std::optional<Client> ConnectIfRunning() {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/client/request_threads.h"
 #include "cli/output/progress_display.h"
 #include "envspec/build/environment_resolver.h"
 #include "sdk/client.h"
@@ -16,12 +17,12 @@ namespace dsec::cli {
 Path OwnExecutablePath();
 
 // Returns a client for DSEC_URL, or else for the private node, which the client starts from this
-// executable on first use. The client uploads any image that a gateway lacks. It retries an
-// unreachable HTTP server for `patience`.
-//
-// A request fails if the server answers no ping for 10 s at first contact, or for a minute later
-// on. If `patience` is set, as it is for a job, the one-minute limit does not apply.
-Client Connect(Duration patience = {});
+// executable on first use. The client uploads any image that a gateway lacks. A request fails if
+// the server answers no ping for 10 s at first contact, or for a minute later on.
+Client Connect();
+// As Connect, but without the one-minute limit. The client retries an unreachable gateway or remote
+// node for five minutes, and sends its requests from `threads`.
+Client ConnectForJob(RequestThreads& threads);
 // Never starts a node. Returns nullopt if DSEC_URL is unset and no local node is running.
 std::optional<Client> ConnectIfRunning();
 

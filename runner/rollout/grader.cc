@@ -44,9 +44,14 @@ AuditedGrade Grader::GradeAndAudit(const RolloutAssignment& assignment, AgentOut
     if (assignment.log != nullptr) assignment.log->SavePatch(submission.Patch());
     throw;
   }
-  AuditedGrade audited_grade =
-      Audit(assignment.manifest->audit, {verifier, submission, verifier_result});
-  audited_grade.patch = submission.Patch();
+  const auto audit = [&] {
+    AuditedGrade audited =
+        Audit(assignment.manifest->audit, {verifier, submission, verifier_result});
+    audited.patch = submission.Patch();
+    return audited;
+  };
+  // The time that this takes grows with the changed files, so other rollouts do not wait for it.
+  AuditedGrade audited_grade = submission.review.files.empty() ? audit() : Offload(audit);
   audited_grade.phase_name = assignment.task->phase.name;
   if (const std::string& cause = submission.work.behavior.ending_cause; !cause.empty()) {
     std::string& detail = audited_grade.grade.detail;

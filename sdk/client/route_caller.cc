@@ -41,6 +41,14 @@ std::string CallPath(Transport& transport, std::string_view method, std::string_
   return BodyOrThrow(transport.Exchange(std::move(message)));
 }
 
+void RunRequest(const Transport& transport, const std::function<void()>& request) {
+  if (const auto& run_request = transport.options().run_request) {
+    run_request(request);
+  } else {
+    request();
+  }
+}
+
 std::unique_ptr<ByteStream> OpenTunnel(Transport& transport, const SandboxId& sandbox,
                                        uint16_t port, HttpHeaders headers) {
   std::unique_ptr<ByteStream> stream;

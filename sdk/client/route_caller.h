@@ -28,12 +28,19 @@ HttpRequest HttpRequestFor(const api::UntypedRoute& route, std::string body = ""
 std::string BodyOrThrow(HttpResponse response);
 std::string CallPath(Transport& transport, std::string_view method, std::string_view path,
                      std::string body, const RequestPathAndHeaders& metadata);
+// Calls `request`, through ClientOptions::run_request if that is set.
+void RunRequest(const Transport& transport, const std::function<void()>& request);
 
 template <class Request, class Reply>
 Reply CallRoute(Transport& transport, const api::Route<Request, Reply>& route,
                 const Request& request, const RequestPathAndHeaders& metadata = {}) {
-  std::string body = std::is_same_v<Request, Nothing> ? "" : ToJson(request);
-  return FromJson<Reply>(CallPath(transport, route.method, route.path, std::move(body), metadata));
+  std::optional<Reply> reply;
+  RunRequest(transport, [&] {
+    std::string body = std::is_same_v<Request, Nothing> ? "" : ToJson(request);
+    reply.emplace(
+        FromJson<Reply>(CallPath(transport, route.method, route.path, std::move(body), metadata)));
+  });
+  return std::move(reply).value();
 }
 
 // Calls api::kTunnel, with any further `headers`.

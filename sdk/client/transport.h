@@ -37,6 +37,9 @@ struct ClientOptions {
   Path program = "dsec";
   // Called when the server lacks an image or layers. Returns whether it has uploaded them.
   std::function<bool(const std::string& image, const std::vector<Digest>& layers)> publish;
+  // If set, it is given the work of each request, and may run that work on another thread. It
+  // returns when the work has ended, and passes on its exception.
+  std::function<void(const std::function<void()>& request)> run_request;
 
   // From DSEC_URL, DSEC_TOKEN, DSEC_CA and DSEC_HOME. It reads DSEC_CA's file, which may be a pipe.
   static ClientOptions FromEnvironment();

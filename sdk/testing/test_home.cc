@@ -50,7 +50,7 @@ DsecResult DsecProcess::Wait() {
 TestHome::TestHome()
     : home_{folder_.path() / "home"},
       environment_{{"PATH", Getenv("PATH")}, {"DSEC_HOME", home_.root}} {
-  for (const char* name : {"DSEC_SCRATCH", "DSEC_NODE_THREADS"}) {
+  for (const char* name : {"DSEC_SCRATCH", "DSEC_NODE_THREADS", "DSEC_RUNNER_THREADS"}) {
     if (std::string value = Getenv(name); !value.empty()) environment_[name] = std::move(value);
   }
   using Copy = std::filesystem::copy_options;

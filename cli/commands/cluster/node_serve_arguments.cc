@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/client/gateway_client.h"
+#include "cli/client/request_threads.h"
 #include "cli/commands/logs.h"
 #include "envspec/spec/spec.h"
 
@@ -27,16 +28,6 @@ Path UserTemporaryFolder() {
   return folder;
 }
 
-std::optional<int> ThreadsFromEnvironment() {
-  constexpr int kMostThreads = 256;
-  const std::string text = Getenv("DSEC_NODE_THREADS");
-  if (text.empty()) return std::nullopt;
-  const int threads = ParseNumber<int>(text).value_or(0);
-  if (threads >= 1 && threads <= kMostThreads) return threads;
-  throw Error(Code::kInvalid,
-              fmt::format("DSEC_NODE_THREADS must be a whole number from 1 to {}", kMostThreads));
-}
-
 cluster::NodeOptions MakeNodeOptions(const NodeServeArguments& options,
                                      std::optional<ScratchFolder>& temporary_home) {
   Path scratch = Getenv("DSEC_SCRATCH");
@@ -51,7 +42,7 @@ cluster::NodeOptions MakeNodeOptions(const NodeServeArguments& options,
           .scratch = scratch.empty() ? NodeScratchRoot(home) : scratch,
           .name = options.name.empty() ? HostName() : options.name,
           .backends = ParseEnumNames<BackendKind>("--backends", options.backends),
-          .threads = ThreadsFromEnvironment()};
+          .threads = ThreadCountFromEnvironment("DSEC_NODE_THREADS")};
 }
 
 // The node only starts listening later, because the process may first execute itself again, which

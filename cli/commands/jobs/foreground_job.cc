@@ -18,20 +18,18 @@
 namespace dsec::cli {
 namespace {
 
-// How long a job keeps retrying an unreachable gateway or remote node before it stops.
-constexpr Duration kServerReconnectTimeout = 5min;
 // The results of a larger job are grouped, and not listed.
 constexpr int64_t kMostRolloutsListed = 24;
 
 // Runs the job's rollouts on a private cluster. Images are not built on that
 // cluster, but on the usual node.
 void RunOnPrivateCluster(const runner::JobRunContext& run_context, const runner::OwnedJob& owned,
-                         const cluster::ScalingSettings& settings) {
+                         const cluster::ScalingSettings& settings, RequestThreads& threads) {
   const Home home = Home::FromEnvironment();
   const cluster::PrivateCluster cluster(home, home.cluster(owned.job.id.text),
                                         home.job_logs(owned.job.id.text), settings,
                                         run_context.observer.notify);
-  const Client client(cluster.client());
+  const Client client(threads.AddTo(cluster.client()));
   runner::RunJob({run_context.jobs, run_context.manifest, client, run_context.environments,
                   run_context.observer, run_context.trainer_server},
                  owned);
@@ -106,7 +104,8 @@ int RunJobInForeground(
     LogNotice(message);
     progress.Notify(message);
   };
-  const Client client = Connect(kServerReconnectTimeout);
+  RequestThreads request_threads;
+  const Client client = ConnectForJob(request_threads);
   envspec::EnvironmentResolver environments(
       Home::FromEnvironment(), client, notify,
       std::bind_front(&ProgressDisplay::UpdateBuildSteps, &progress));
@@ -131,7 +130,7 @@ int RunJobInForeground(
     if (cluster.engine == cluster::NodeProviderKind::kNone) {
       runner::RunJob(run_context, owned);
     } else {
-      RunOnPrivateCluster(run_context, owned, cluster);
+      RunOnPrivateCluster(run_context, owned, cluster, request_threads);
     }
   } catch (...) {
     progress.End();
