@@ -47,7 +47,8 @@ install_build_packages() {
 install_test_packages() {
   install_packages libgtest-dev libgmock-dev libbenchmark-dev librapidcheck-dev erofs-utils git \
     buildah skopeo fdisk mtools syslinux syslinux-common util-linux-extra iproute2 python3-yaml \
-    libhwloc15 libmunge2 libnuma1 libreadline8
+    libhwloc15 libmunge2 libnuma1
+  if is_debian_12; then install_packages libreadline8; else install_packages libreadline8t64; fi
   install_packages python3-httpx python3-pytest python3-jsonschema python3-pip python3-venv \
     python3-setuptools python3-wheel dpkg-dev file openssl curl jq zsh fish
   is_debian_12 || install_packages netavark # A newer buildah does not start without it.

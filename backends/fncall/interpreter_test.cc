@@ -125,6 +125,8 @@ threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
            "import random; random.file = open('kept', 'w'); random.file.write('on a module')",
            "class A:\n  def __del__(self): print('deleted')\na = A()",
            "import sys; sys.stdout = open('kept', 'w'); print('redirected')",
+           "import sys; print('flushed'); sys.stdout = sys.__stdout__ = sys.stderr",
+           "class M(type):\n  def __getattr__(*_): print('asked')\nclass A(metaclass=M): pass",
            "import ctypes; ctypes.CDLL(None).printf(b'from C')",
            R"(import multiprocessing
 def f(x): return x * x
@@ -182,6 +184,7 @@ TEST_F(InterpreterTest, ACachedModuleIsImportedAnewIfTheProgramHasPatchedWhatItU
   ExpectImportsAlike("import os; del os.urandom; import random");
   ExpectImportsAlike("import sys; sys.modules['os'] = None; import random");
   ExpectImportsAlike("import builtins; builtins.frozenset = None; import re");
+  ExpectImportsAlike("import builtins; builtins.all = builtins.any = print; import math");
   ExpectImportsAlike(R"(import sys
 files = set()
 sys.settrace(lambda frame, *_: files.add(frame.f_code.co_filename))

@@ -19,11 +19,11 @@ std::optional<int> ThreadCountFromEnvironment(const char* variable);
 // Create and destroy it on a fiber.
 class RequestThreads {
  public:
-  // Starts one thread for every 32 cores, or as many as DSEC_RUNNER_THREADS has beyond the main
-  // thread. On a smaller machine, waking another thread would cost more than it saves.
+  // Starts one thread for every 32 cores, or DSEC_RUNNER_THREADS minus one. A smaller machine
+  // gets none, since the runner's main thread can keep all of its cores busy.
   RequestThreads();
 
-  // Returns options for a client that uses these threads, and must not outlive them.
+  // Returns options for a client that uses these threads. The client must not outlive them.
   ClientOptions AddTo(ClientOptions options);
 
  private:

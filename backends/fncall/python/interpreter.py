@@ -352,7 +352,8 @@ def has_finalizers() -> bool:
     kinds = set(map(type, made))
     # The collector does not list every instance, so a new class counts as well as its instances.
     classes = (each for each in made if issubclass(type(each), type))
-    if any(hasattr(kind, "__del__") for kind in (*kinds, *classes)):
+    bases = (base for kind in (*kinds, *classes) for base in kind.__mro__)
+    if any("__del__" in vars(base) for base in bases):
         return True
     if not kinds.isdisjoint(WEAK_PROXY_TYPES):
         return True  # A proxy does not show whether it has a callback.

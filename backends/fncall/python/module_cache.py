@@ -11,6 +11,7 @@ from __future__ import annotations
 import builtins
 import sys
 from posix import listdir
+from sys import getprofile, gettrace
 
 from module_snapshot import ModuleSnapshot
 
@@ -18,6 +19,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, ModuleType
     from typing import Any
+
+# A copy, so that a program's patches of built-in functions do not apply to this module.
+globals()["__builtins__"] = dict(vars(builtins))
 
 
 def _module_being_imported() -> str:
@@ -85,7 +89,7 @@ class ModuleCache:
         builtins.__import__ = recording_import
         try:
             for name in names:
-                __import__(name)
+                builtins.__import__(name)
         finally:
             builtins.__import__ = real_import
 
@@ -124,7 +128,7 @@ class ModuleCache:
             del sys.modules[name]
 
     def prepare_for_teardown(self) -> None:
-        """Releases objects such as `sys.stdout`, which is flushed for the last time when it is freed."""
+        """Releases the modules and their attributes, so that Python frees them in its usual order."""
         self._uses_of.clear()
         self._snapshots.clear()
 
@@ -182,7 +186,7 @@ class ModuleCache:
 
         For example, a real `import random` would pick up a patched `os.urandom`.
         """
-        if sys.gettrace() or sys.getprofile():
+        if gettrace() or getprofile():
             return False
         return all(self._snapshots[name].is_unchanged() for name in used)
 

@@ -6,8 +6,15 @@ import ctypes
 import sys
 from _operator import is_
 
-# These differ for each command, and no cached module reads them while it is imported.
-COMMAND_ATTRIBUTES_OF_SYS = ("argv", "executable", "orig_argv")
+# A copy, so that a program's patches of built-in functions do not apply to this module.
+globals()["__builtins__"] = dict(vars(sys.modules["builtins"]))
+
+# No cached module reads these while it is imported. A stream must also be freed, and so flushed, as
+# soon as the program drops it.
+COMMAND_ATTRIBUTES_OF_SYS = (
+    *("argv", "executable", "orig_argv", "stdin", "stdout", "stderr"),
+    *("__stdin__", "__stdout__", "__stderr__"),
+)
 
 
 def _version_tag_of(namespace: dict[str, object]) -> ctypes.c_uint64:

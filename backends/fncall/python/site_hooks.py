@@ -24,7 +24,7 @@ def _site_packages_folders() -> list[str]:
 
 
 def _pth_lines() -> list[tuple[str, str]]:
-    """Every line of a .pth file that is not blank or a comment, after the file's path."""
+    """Every line of a .pth file that is not blank or a comment, as (path, line) pairs."""
     found = []
     for folder in filter(os.path.isdir, _site_packages_folders()):
         files = (os.path.join(folder, name) for name in os.listdir(folder))

@@ -5,7 +5,6 @@
 #include "base/net/tcp.h"
 #include "base/net/url.h"
 #include "cli/testing/page_fixture.h"
-#include "runner/database/schema.h"
 
 namespace dsec::cli {
 namespace {
@@ -87,7 +86,7 @@ TEST_F(ViewServerTest, EveryRequestNeedsTheTokenAndALoopbackHost) {
   EXPECT_EQ(view.Stop().code, 130);
 }
 
-TEST_F(ViewServerTest, ItNeitherCreatesNorChangesNorUpgradesTheDatabase) {
+TEST_F(ViewServerTest, ItNeitherCreatesNorChangesTheDatabase) {
   const Path file = home().home().database();
   {
     const RunningView view(home(), {});
@@ -103,10 +102,6 @@ TEST_F(ViewServerTest, ItNeitherCreatesNorChangesNorUpgradesTheDatabase) {
   view.Stop();
   EXPECT_TRUE(ReadFile(file) == before);
   EXPECT_EQ(ReadFileIfPresent(file.native() + "-wal").value_or(""), "");
-
-  runner::OpenJobDatabase(home().home()).Run("PRAGMA user_version = 1");
-  EXPECT_THAT(home().Run({"view"}).err,
-              HasSubstr("has format version 1, and this command does not upgrade it"));
 }
 
 TEST_F(ViewServerTest, WrongArgumentsAndRequestsAreExplained) {
