@@ -1,5 +1,6 @@
 #include "sdk/client.h"
 
+#include "base/defer.h"
 #include "base/fiber/fiber.h"
 #include "sdk/client/file_pieces.h"
 #include "sdk/client/route_caller.h"
@@ -125,8 +126,7 @@ Client::Client(ClientOptions options)
     : transport_(std::make_shared<Transport>(std::move(options))),
       calls_(std::make_shared<RouteCaller>(transport_)) {}
 
-// Runs `body`. If the server lacks the image or layers, uploads them and runs `body` again. That is
-// safe, because the server has run nothing in that case.
+// Runs `body`. If the server lacks the image or layers, uploads them and runs `body` again.
 template <class Body>
 auto Client::PublishIfMissing(const std::string& image, const std::vector<Digest>& layers,
                               const Body& body) const {
@@ -140,12 +140,14 @@ auto Client::PublishIfMissing(const std::string& image, const std::vector<Digest
 }
 
 Sandbox Client::Create(const CreateRequest& request, const OperationId& operation) const {
+  // A gateway that has restarted may miss a layer of a sandbox that a node has already created. The
+  // request after the upload therefore has the same operation id, and finds that sandbox.
+  RequestPathAndHeaders metadata{.operation = operation.empty() ? NewOperation() : operation,
+                                 .is_first_try = operation.empty()};
   return PublishIfMissing(request.image, request.layers(), [&] {
     // Cancelling this request halfway would leave a sandbox whose id nobody knows.
     const CancellationShield shield;
-    const RequestPathAndHeaders metadata{
-        .operation = operation.empty() ? NewOperation() : operation,
-        .is_first_try = operation.empty()};
+    const Defer tried([&] { metadata.is_first_try = false; });
     return Sandbox(transport_, CallRoute(*transport_, api::kCreate, request, metadata));
   });
 }

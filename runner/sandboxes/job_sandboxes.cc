@@ -5,6 +5,7 @@
 #include "runner/rewards/test_hooks.h"
 #include "runner/sandboxes/artifacts.h"
 #include "runner/sandboxes/service_starter.h"
+#include "sdk/client/route_caller.h"
 
 namespace dsec::runner {
 namespace {
@@ -338,9 +339,12 @@ Review JobSandboxes::ReviewChanges(const RolloutAssignment& assignment, const Sn
 
 Sandbox JobSandboxes::Create(const RolloutAssignment& assignment, CreateRequest request) {
   request.labels.insert({{"job", job_.id.text}, {"rollout", job_.RolloutId(assignment.rollout)}});
+  // If a try has created a member without our knowing, a later try must find that member, and not
+  // wait forever for its place in the group.
+  const OperationId operation = request.group ? NewOperation() : OperationId();
   OwnedSandbox sandbox(RetryWhileFull([&] {
     const auto turn = starting_.Take();
-    return client_.Create(request);
+    return client_.Create(request, operation);
   }));
   if (assignment.log != nullptr) assignment.log->RecordNode(sandbox.info().node);
   for (const Capability& lacking : sandbox.info().warnings) {
