@@ -81,10 +81,16 @@ OwnedFiberThread::OwnedFiberThread() {
 
 OwnedFiberThread::~OwnedFiberThread() {
   const CancellationShield shield;
-  get().Run([this] {
-    must_stop_ = true;
-    stop_requested_.NotifyAll();
+  // This fiber may be cancelled. Run would pass that on to the thread, which may have exited by
+  // then, so a new fiber makes the call.
+  FiberGroup stopping;
+  stopping.Spawn([this] {
+    get().Run([this] {
+      must_stop_ = true;
+      stop_requested_.NotifyAll();
+    });
   });
+  stopping.Join();
   thread_.join();
 }
 

@@ -41,6 +41,24 @@ TEST(FiberThreadTest, CancellingTheCallerCancelsTheWorkUnlessItIsShielded) {
   });
 }
 
+TEST(FiberThreadTest, ACancelledFiberCanStopItsThread) {
+  RunFibers([] {
+    int stopped = 0;
+    for (int i = 0; i < 100; ++i) {
+      FiberGroup owners;
+      owners.Spawn([&] {
+        {
+          const OwnedFiberThread other;
+          EXPECT_THROW(SleepFor(24h), Cancelled);
+        }
+        ++stopped;
+      });
+      Yield();
+    }
+    EXPECT_EQ(stopped, 100);
+  });
+}
+
 TEST(FiberThreadTest, ManyThreadsCanUseAnObjectThroughItsOwnThread) {
   RunFibers([] {
     const FiberThread own = FiberThread::Current();

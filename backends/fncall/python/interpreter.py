@@ -34,6 +34,9 @@ import gc
 import os
 import types
 
+# A copy, so that a program's patches of built-in functions do not apply to this script.
+globals()["__builtins__"] = dict(vars(sys.modules["builtins"]))
+
 CAP_SYS_ADMIN = 21
 CAPABILITY_VERSION_3 = 0x20080522
 PR_SET_DUMPABLE = 4
