@@ -18,7 +18,7 @@ TEST(ClientRetryTest, ACreationKeepsItsOperationIdAfterUploadingAnImage) {
   std::vector<HttpRequest> requests;
   const auto answer = [&](const HttpRequest& request) {
     requests.push_back(request);
-    if (requests.size() == 1) throw Error(Code::kNotFound, "there is no such layer");
+    if (requests.size() == 1) return FailureResponse({Code::kNotFound, "there is no such layer"});
     return ReplyWith(SandboxInfo{.id = {"a-1"}});
   };
   RunFibers([&] {
