@@ -19,6 +19,9 @@ namespace {
 constexpr const char* kRegistryHint =
     "log in with `docker login`, `podman login` or `skopeo login`, or name a mirror under "
     "[mirrors] in config.toml";
+constexpr const char* kUnreachableRegistryHint =
+    "check that this machine can reach the registry, or name a mirror under [mirrors] in "
+    "config.toml";
 constexpr const char* kAcceptedManifests =
     "Accept: application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, "
     "application/vnd.docker.distribution.manifest.v2+json, "
@@ -136,8 +139,10 @@ class OciRegistryReader final : public OciReader {
         after_failure.Sleep();
       } else {
         const bool is_ours = failure.code() == Code::kInternal;  // Such as a full disk.
+        const char* hint =
+            failure.code() == Code::kUnavailable ? kUnreachableRegistryHint : kRegistryHint;
         throw Error(is_ours ? Code::kInternal : Code::kInvalid, failure.message(),
-                    is_ours || !failure.hint().empty() ? failure.hint() : kRegistryHint);
+                    is_ours || !failure.hint().empty() ? failure.hint() : hint);
       }
     }
   }
