@@ -140,8 +140,8 @@ auto Client::PublishIfMissing(const std::string& image, const std::vector<Digest
 }
 
 Sandbox Client::Create(const CreateRequest& request, const OperationId& operation) const {
-  // A gateway that has restarted may miss a layer of a sandbox that a node has already created. The
-  // request after the upload therefore has the same operation id, and finds that sandbox.
+  // A restarted gateway may report a missing layer although a node has already created the sandbox.
+  // The request after the upload therefore keeps the operation id, and finds that sandbox.
   RequestPathAndHeaders metadata{.operation = operation.empty() ? NewOperation() : operation,
                                  .is_first_try = operation.empty()};
   return PublishIfMissing(request.image, request.layers(), [&] {

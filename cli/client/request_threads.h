@@ -1,6 +1,5 @@
 // The threads on which a job's requests to its node or gateway are encoded, sent and decoded. That
-// is about half of the runner's work for a small rollout, and the only part that shares no state
-// with other rollouts.
+// is about half of the runner's work for a small rollout, and it needs none of the job's state.
 
 #pragma once
 
@@ -19,8 +18,8 @@ std::optional<int> ThreadCountFromEnvironment(const char* variable);
 // Create and destroy it on a fiber.
 class RequestThreads {
  public:
-  // Starts one thread for every 32 cores, or DSEC_RUNNER_THREADS minus one. A smaller machine
-  // gets none, since the runner's main thread can keep all of its cores busy.
+  // Starts one thread for every 32 cores. With fewer cores, the runner's main thread is fast enough
+  // alone. If DSEC_RUNNER_THREADS is set, it gives the number of threads, including the main one.
   RequestThreads();
 
   // Returns options for a client that uses these threads. The client must not outlive them.

@@ -50,7 +50,7 @@ AuditedGrade Grader::GradeAndAudit(const RolloutAssignment& assignment, AgentOut
     audited.patch = submission.Patch();
     return audited;
   };
-  // The time that this takes grows with the changed files, so other rollouts do not wait for it.
+  // Auditing large changes is slow, so a worker thread does it while other rollouts go on.
   AuditedGrade audited_grade = submission.review.files.empty() ? audit() : Offload(audit);
   audited_grade.phase_name = assignment.task->phase.name;
   if (const std::string& cause = submission.work.behavior.ending_cause; !cause.empty()) {

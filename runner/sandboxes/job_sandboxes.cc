@@ -339,8 +339,8 @@ Review JobSandboxes::ReviewChanges(const RolloutAssignment& assignment, const Sn
 
 Sandbox JobSandboxes::Create(const RolloutAssignment& assignment, CreateRequest request) {
   request.labels.insert({{"job", job_.id.text}, {"rollout", job_.RolloutId(assignment.rollout)}});
-  // If a try has created a member without our knowing, a later try must find that member, and not
-  // wait forever for its place in the group.
+  // A request whose reply was lost may have created a member of a group. With the same operation
+  // id, a retry finds that member. With a new id, it would wait forever for the member's place.
   const OperationId operation = request.group ? NewOperation() : OperationId();
   OwnedSandbox sandbox(RetryWhileFull([&] {
     const auto turn = starting_.Take();

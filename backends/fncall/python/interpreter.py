@@ -343,7 +343,7 @@ def report(error: BaseException) -> None:
 
 
 def has_visible_callback(reference: _weakref.ref[object]) -> bool:
-    """Every `isinstance` with an abstract class leaves a callback that only clears a cache."""
+    """Ignores `_destroy`, the callback with which an abstract class clears its own cache."""
     callback = reference.__callback__
     is_builtin = issubclass(type(callback), types.BuiltinFunctionType)
     return callback is not None and not (is_builtin and callback.__name__ == "_destroy")

@@ -18,7 +18,7 @@ COMMAND_ATTRIBUTES_OF_SYS = (
 
 
 def _version_tag_of(namespace: dict[str, object]) -> ctypes.c_uint64:
-    """The counter that every change to a dict raises (PEP 509). It follows the dict's length."""
+    """A counter that grows whenever the dict changes (PEP 509). In memory, it follows the length."""
     offset = object.__basicsize__ + ctypes.sizeof(ctypes.c_ssize_t)
     return ctypes.c_uint64.from_address(id(namespace) + offset)
 
@@ -43,8 +43,8 @@ class ModuleSnapshot:
         """New attributes do not count, since importing a submodule adds one."""
         if sys.modules.get(self._name) is not self._module:
             return False
-        # Reading the attributes writes to their reference counts, which costs a fork a copy of
-        # every page that has one of them.
+        # The tag is checked first, because reading the attributes changes their reference counts.
+        # A fork would then have to copy every memory page that holds an attribute.
         if self._tag is not None and self._tag.value == self._version:
             return True
         current = map(self._namespace.get, self._attributes)
